@@ -1,0 +1,20 @@
+"""Hold back the images that lie near a class which a classifier must not miss."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from classguard.errors import InputError
+
+if TYPE_CHECKING:
+    from classguard.api import Result, open_run, protect, reject, resume
+    from classguard.runs.pipeline import run
+    from classguard.runs.settings import RunSettings
+
+__all__ = ["InputError", "Result", "RunSettings", "open_run", "protect", "reject", "resume", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import torch on first use, so that `classguard --help` does not wait for it."""
+    if name in __all__:
+        return getattr(import_module("classguard.api"), name)
+    raise AttributeError(f"module 'classguard' has no attribute '{name}'")

@@ -1,0 +1,3 @@
+from classguard.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The norm balls, the margin loss, and FGSM and PGD."""

@@ -1,0 +1,44 @@
+"""Attacking a batch of images toward a goal."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from classguard.attacks.margins import any_other, only
+from classguard.attacks.norms import NORMS
+from classguard.attacks.pgd import pgd, random_start
+from classguard.attacks.settings import Attack
+from classguard.models.classifier import Classifier
+from classguard.steps import Steps
+
+
+def attacked(
+    classifier: Classifier,
+    images: Tensor,
+    labels: Tensor,
+    protected: Tensor,
+    attacks: Sequence[Attack],
+    randoms: Sequence[np.random.Generator],
+) -> Steps[Tensor]:
+    """Each image after its own attack. The attacks may differ in size only.
+
+    `protected` masks the classes that the goal "hide" leaves.
+    """
+    attack = attacks[0]
+    norm = NORMS[attack.norm]
+    eps = images.new_tensor([each.eps for each in attacks])
+    match attack.goal:
+        case "untargeted":
+            targets = ~only(labels, classifier.classes)
+        case "random":
+            draws = images.new_tensor([random.random(dtype=np.float32) for random in randoms])
+            targets = any_other(labels, classifier.classes, draws)
+        case "hide":
+            targets = torch.tile(~protected, (len(images), 1))
+    start = random_start(images, norm, eps, randoms) if attack.name == "pgd" else None
+    result, _ = yield from pgd(
+        classifier.differentiate, images, targets, norm, eps, attack.steps, start
+    )
+    return result

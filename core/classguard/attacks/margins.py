@@ -1,0 +1,52 @@
+"""How far logits lean toward a set of target classes: the loss of every attack and search.
+
+`targets` is a boolean mask, images × classes. Margins are taken on logits, so their gradients do
+not vanish on confident images as those of probabilities do.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def _sides(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    return logits.masked_fill(~targets, -torch.inf), logits.masked_fill(targets, -torch.inf)
+
+
+def soft_margin(logits: Tensor, targets: Tensor) -> Tensor:
+    """The log-odds of the target set. Its gradient points the way of the cross-entropy's."""
+    inside, outside = _sides(logits, targets)
+    return inside.logsumexp(1) - outside.logsumexp(1)
+
+
+def tempered_margin(logits: Tensor, aim: Tensor, targets: Tensor, temperature: Tensor) -> Tensor:
+    """The lead of the `aim` classes over all that are not targets: hard as the temperature falls.
+
+    Classes within about one temperature of the leader share the gradient, so a step that beats
+    one rival does not hand the lead to the next.
+    """
+    cooled = logits / temperature[:, None]
+    return temperature * (
+        _sides(cooled, aim)[0].logsumexp(1) - _sides(cooled, targets)[1].logsumexp(1)
+    )
+
+
+def hard_margin(logits: Tensor, targets: Tensor) -> Tensor:
+    """Positive exactly when the prediction is in the target set."""
+    inside, outside = _sides(logits, targets)
+    return inside.amax(1) - outside.amax(1)
+
+
+def target_probability(logits: Tensor, targets: Tensor) -> Tensor:
+    """η, the softmax mass of the target set."""
+    return soft_margin(logits, targets).sigmoid()
+
+
+def only(chosen: Tensor, classes: int) -> Tensor:
+    """The mask that holds one chosen class per image."""
+    return functional.one_hot(chosen, classes).bool()
+
+
+def any_other(chosen: Tensor, classes: int, draws: Tensor) -> Tensor:
+    """The mask of one class other than the chosen one, picked by uniform `draws` in [0, 1)."""
+    return only((chosen + 1 + (draws * (classes - 1)).long()) % classes, classes)

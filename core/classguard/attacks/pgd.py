@@ -1,0 +1,49 @@
+"""Projected gradient ascent (Madry et al. 2018, arXiv:1706.06083). FGSM is its one-step case."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from classguard.attacks.margins import soft_margin
+from classguard.attacks.norms import Norm, just_inside, per_image
+from classguard.models.gradients import Differentiate
+from classguard.steps import Steps
+
+
+def pgd(
+    differentiate: Differentiate,
+    images: Tensor,
+    targets: Tensor,
+    norm: Norm,
+    eps: Tensor,
+    steps: int,
+    start: Tensor | None = None,
+) -> Steps[tuple[Tensor, Tensor]]:
+    """Push each image toward its target classes, in `steps` steps of ε/√steps.
+
+    One step from no `start` is FGSM (Goodfellow et al. 2015, arXiv:1412.6572). Returns the last
+    iterate, which lies in [0, 1] and within ε, and for each image whether it was steered: every
+    gradient was finite, and at least one was not zero.
+    """
+    radius = just_inside(eps)
+    stride = per_image(radius / math.sqrt(steps), images)
+    point = images if start is None else (images + norm.project(start - images, radius)).clamp(0, 1)
+    steepness = torch.zeros_like(eps)
+    for _ in range(steps):
+        gradient = differentiate(point, soft_margin, targets).gradient
+        steepness += norm.dual(gradient)
+        moved = point - images + stride * norm.ascent(gradient.nan_to_num(0, 0, 0))
+        point = (images + norm.project(moved, radius)).clamp(0, 1)
+        yield
+    return point, steepness.isfinite() & (steepness > 0)
+
+
+def random_start(
+    images: Tensor, norm: Norm, eps: Tensor, randoms: Sequence[np.random.Generator]
+) -> Tensor:
+    """A random point of each ball. With a generator per image, batching does not change it."""
+    noise = torch.stack([norm.draw(random, tuple(images.shape[1:])) for random in randoms])
+    return images + per_image(eps, images) * noise.to(images.device)

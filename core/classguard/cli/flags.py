@@ -1,0 +1,35 @@
+"""Command-line flags, made from the fields of the settings."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import click
+
+from classguard.options import choices, flag
+from classguard.runs.settings import RunSettings
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def flags(names: Iterable[str], required: Iterable[str] = ()) -> Callable[[Command], Command]:
+    """Values arrive as typed, or as None; the settings do all the checking."""
+
+    def decorate(command: Command) -> Command:
+        for name in reversed(list(names)):
+            field = RunSettings.model_fields[name]
+            text = field.description or ""
+            if not field.is_required() and field.default is not None:
+                text += f" [default: {field.default}]"
+            if field.annotation == bool | None:
+                option = click.option(f"{flag(name)}/{flag(f'no_{name}')}", default=None, help=text)
+            else:
+                option = click.option(
+                    flag(name),
+                    metavar="|".join(choices(field.annotation)) or name.split("_")[-1].upper(),
+                    required=name in required,
+                    help=text,
+                )
+            command = option(command)
+        return command
+
+    return decorate

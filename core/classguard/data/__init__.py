@@ -1,0 +1,1 @@
+"""Datasets, image decoding, and the mapping from dataset labels to model outputs."""

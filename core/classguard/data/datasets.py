@@ -1,0 +1,52 @@
+"""Images from a torch Dataset."""
+
+import hashlib
+import threading
+from typing import Any
+
+from PIL import Image
+
+from classguard.data.arrays import as_array, channels_last, scaled, white_level
+from classguard.data.decoding import pixels_of
+from classguard.data.imageset import UNLABELLED, ImageSet, Pixels
+
+
+class DatasetImages(ImageSet):
+    """Items are `(image, label)`, or an image alone. A label is a model output's index."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.name = type(dataset).__name__
+        self.source = f"python:{self.name}"
+        self._dataset = dataset
+        self._lock = threading.Lock()  # a Dataset need not be safe to share between threads
+        self._last: tuple[int, Any, int] = (-1, None, UNLABELLED)
+        # A Subset and other wrappers keep the names on the dataset inside.
+        while not hasattr(dataset, "classes") and hasattr(dataset, "dataset"):
+            dataset = dataset.dataset
+        if hasattr(dataset, "classes") and getattr(dataset, "target_transform", None) is None:
+            self.classes = tuple(str(name) for name in dataset.classes)
+
+    def __len__(self) -> int:
+        return len(self._dataset)
+
+    def _item(self, index: int) -> tuple[Any, int]:
+        with self._lock:
+            if self._last[0] != index:
+                item = self._dataset[index]
+                image, *rest = item if isinstance(item, tuple | list) else (item,)
+                self._last = index, image, max(int(rest[0]), UNLABELLED) if rest else UNLABELLED
+            return self._last[1:]
+
+    def pixels(self, index: int, channels: int | None) -> Pixels:
+        image = self._item(index)[0]
+        if isinstance(image, Image.Image):
+            return pixels_of(image, channels)
+        array = channels_last(as_array(image)[None])[0]
+        return scaled(array, white_level(array))
+
+    def label(self, index: int) -> int:
+        return self._item(index)[1]
+
+    def digest(self) -> str:
+        """Only the length and names: a resumed run checks each finished image for itself."""
+        return hashlib.sha256(ascii((len(self), self.classes)).encode()).hexdigest()

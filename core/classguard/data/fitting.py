@@ -1,0 +1,57 @@
+"""Bringing an image to the model's frame. This happens before any perturbation is measured."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from classguard.data.imageset import Pixels
+from classguard.errors import InputError
+from classguard.frames import Frame, Size, describe_size
+
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601, as Pillow uses
+
+
+def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
+    """Channels × height × width, in [0, 1]."""
+    size = pixels.shape[0], pixels.shape[1]
+    if frame.size is not None and size != frame.size:
+        if frame.fit is None:
+            raise InputError(
+                f"An image is {describe_size(size)} but the model takes "
+                f"{describe_size(frame.size)}; check the data, or resize with --fit crop, "
+                "squash or pad."
+            )
+        pixels = _centred(_resized(pixels, scaled_size(size, frame), frame), frame.size)
+    values = pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
+    if not np.isfinite(values).all():
+        raise ValueError("its pixels are not all numbers")
+    if frame.channels not in (None, values.shape[2]):
+        values = (values @ LUMA).clip(0, 1) if frame.channels == 1 else values.repeat(3, 2)
+    return np.ascontiguousarray(values.transpose(2, 0, 1), np.float32)
+
+
+def scaled_size(size: Size, frame: Frame) -> Size:
+    """The size of an image after scaling, and before its centre is cut out or padded."""
+    target = frame.resize or frame.size or size
+    (height, width), (to_height, to_width) = size, target
+    if frame.fit == "squash":
+        return target
+    if (to_height * width >= to_width * height) == (frame.fit == "crop"):
+        return to_height, max(1, to_height * width // height)
+    return max(1, to_width * height // width), to_width
+
+
+def _resized(pixels: Pixels, size: Size, frame: Frame) -> Pixels:
+    method = Image.Resampling[frame.interpolation.upper()]
+    planes = [
+        Image.fromarray(plane).resize(size[::-1], method) for plane in pixels.transpose(2, 0, 1)
+    ]
+    stacked = np.stack([np.asarray(plane) for plane in planes], 2)
+    return stacked if stacked.dtype == np.uint8 else stacked.clip(0, 1)
+
+
+def _centred(pixels: Pixels, size: Size) -> Pixels:
+    spare = [have - want for have, want in zip(pixels.shape, size, strict=False)]
+    top, left = (max(0, round(extra / 2)) for extra in spare)
+    padding = [(-extra // 2, -extra - -extra // 2) if extra < 0 else (0, 0) for extra in spare]
+    return np.pad(pixels[top : top + size[0], left : left + size[1]], [*padding, (0, 0)])

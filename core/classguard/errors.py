@@ -1,0 +1,41 @@
+"""The one exception that stands for a user's mistake."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """Something that the user can put right. The message names the cause and the remedy."""
+
+
+def summary(error: BaseException) -> str:
+    """The first line of an exception, to quote inside a sentence."""
+    text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
+    lines = text.strip().splitlines()
+    return lines[0][:200].rstrip(".:") if lines else type(error).__name__
+
+
+@contextmanager
+def blaming(cause: str, remedy: str) -> Iterator[None]:
+    """Report any failure of the user's own file or code as "cause (error); remedy."."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{cause} ({summary(error)}); {remedy}.") from error
+
+
+def listing(names: Iterable[object], most: int = 10) -> str:
+    """Names separated by commas, cut short when there are many."""
+    words = [str(name) for name in names]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def suggestion(typed: str, choices: Iterable[str]) -> str:
+    """The end of a sentence that offers the nearest choice, or else lists them."""
+    options = list(choices)
+    close = get_close_matches(typed, options, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"choose from {listing(options)}."

@@ -1,0 +1,1 @@
+"""Load, describe and speed up a classifier."""

@@ -1,0 +1,91 @@
+"""A classifier on its device: images in [0, 1] go in, and logits or gradients come out."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from classguard.errors import InputError, blaming
+from classguard.frames import describe_size
+from classguard.models.devices import fitting_batch, full_precision
+from classguard.models.gradients import Loss, Slope, differentiate
+from classguard.models.outputs import Logits
+from classguard.models.speedup import faster_twin
+
+
+class Classifier:
+    """Takes over `module`: it is moved to the probe's device, frozen and put in eval mode.
+
+    `probe` holds a few real images. Use a classifier from one thread at a time.
+    """
+
+    def __init__(self, module: nn.Module, probe: Tensor, batch_size: int | None = None) -> None:
+        self.device = probe.device
+        self._probe = probe
+        module = module.to(self.device, torch.float32).eval()
+        for parameter in module.parameters():
+            parameter.requires_grad_(False)
+        shape = describe_size(probe.shape[1:])
+        with blaming(f"The model fails on {shape} images", "check their size, or give --size"):
+            self._model = Logits(module, probe)
+            self.classes = self.judge(probe).shape[1]
+        self._batch_size = batch_size
+
+    @cached_property
+    def _twin(self) -> Logits:
+        with (
+            blaming("The model gives no gradients", "remove no_grad() or detach() from it"),
+            full_precision(self.device),
+            torch.inference_mode(False),
+        ):
+            differentiate(self._model, self._probe, lambda logits: logits[:, 0])
+            return faster_twin(self._model, self._probe)
+
+    @cached_property
+    def batch_size(self) -> int:
+        """How many images to pass at once. It halves whenever the device runs out of memory."""
+        twin = self._twin
+        return self._batch_size or fitting_batch(
+            lambda images: differentiate(twin, images, lambda logits: logits[:, 0]), self._probe
+        )
+
+    def prepare(self) -> None:
+        """Do the one-off work now, so that a model without gradients is refused before a run."""
+        _ = self.batch_size
+
+    def logits(self, images: Tensor) -> Tensor:
+        """The verdict of the user's own model, in float32."""
+        if not len(images):
+            return images.new_empty(0, self.classes)
+        return self._in_batches(lambda batch: [self.judge(batch)], images)[0]
+
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
+        """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
+
+        def slope(images: Tensor, *arguments: Tensor) -> Slope:
+            with full_precision(self.device):
+                return differentiate(self._twin, images, loss, *arguments)
+
+        return Slope(*self._in_batches(slope, images, *arguments))
+
+    def judge(self, images: Tensor) -> Tensor:
+        """As `logits`, in a single batch and with no preparation."""
+        with torch.no_grad(), full_precision(self.device):
+            logits: Tensor = self._model(images.clone())  # it may normalise its input in place
+        return logits
+
+    def _in_batches(
+        self, function: Callable[..., Sequence[Tensor]], *tensors: Tensor
+    ) -> list[Tensor]:
+        while True:
+            try:
+                batches = zip(*(tensor.split(self.batch_size) for tensor in tensors), strict=True)
+                results = [function(*batch) for batch in batches]
+                return [torch.cat(parts) for parts in zip(*results, strict=True)]
+            except torch.OutOfMemoryError as error:
+                tried = min(self.batch_size, len(tensors[0]))
+                if tried == 1:
+                    message = f"One image does not fit on {self.device}; choose another --device."
+                    raise InputError(message) from error
+                self.batch_size = tried // 2

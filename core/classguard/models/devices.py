@@ -1,0 +1,64 @@
+"""Choosing a device, its arithmetic, and a batch that fits its memory."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psutil
+import torch
+from torch import Tensor
+
+from classguard.errors import InputError, blaming
+
+CPU_BATCH_BYTES = 128 << 20  # larger batches fall out of the cache, and make Stop slow
+LARGEST_BATCH = {"cpu": 256, "mps": 512, "cuda": 1024}
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is CUDA where there is one, else Apple MPS, else the CPU."""
+    if name == "auto":
+        has_mps = torch.backends.mps.is_available()
+        name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+    if name.partition(":")[0] not in LARGEST_BATCH:
+        raise InputError(f"There is no device '{name}'; choose auto, cpu, cuda, cuda:N or mps.")
+    with blaming(f"The device '{name}' cannot be used", "try --device cpu"):
+        return torch.empty(1, device=name).device
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """True float32: no TF32, which cuDNN uses by default, and no autocast from the caller."""
+    backends: Any = torch.backends
+    switches = {
+        "cuda": [backends.cuda.matmul, backends.cudnn.conv],
+        "cpu": [backends.mkldnn.matmul, backends.mkldnn.conv],
+    }.get(device.type, [])
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
+
+
+def fitting_batch(run_gradient: Callable[[Tensor], object], probe: Tensor) -> int:
+    """A batch size for the probe's device, from the activations that one gradient keeps."""
+    kept: dict[int, int] = {}
+
+    def count(tensor: Tensor) -> Tensor:
+        if tensor.requires_grad:
+            kept[tensor.data_ptr()] = tensor.nbytes
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        run_gradient(probe)
+    per_image = (sum(kept.values()) + 12 * probe.nbytes) // len(probe)  # 12: the search's state
+    kind = probe.device.type
+    free = psutil.virtual_memory().available
+    budget = (torch.cuda.mem_get_info(probe.device)[0] if kind == "cuda" else free) // 4
+    if kind == "cpu":
+        budget = min(budget, max(CPU_BATCH_BYTES, 4 * per_image))
+    return max(1, min(LARGEST_BATCH[kind], budget // per_image))

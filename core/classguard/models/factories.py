@@ -1,0 +1,59 @@
+"""Models built by the user's own code, named as `file.py:function`."""
+
+import hashlib
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from types import ModuleType
+
+from torch import nn
+
+from classguard.errors import InputError, blaming
+from classguard.files import existing, file_digest, user_folder
+
+
+def is_factory(source: str) -> bool:
+    return source.lower().endswith(".py") or source.rpartition(":")[0].lower().endswith(".py")
+
+
+def locate(source: str) -> tuple[Path, str]:
+    file, _, function = source.rpartition(":")
+    if not function.isidentifier():
+        raise InputError(f"Name the function that returns the model, as in '{source}:build'.")
+    return existing(file, "model file"), function
+
+
+def build(source: str) -> nn.Module:
+    """Run the file, call the function, and remember that the user named this code."""
+    path, function = locate(source)
+    # Results go to standard output, so whatever the user's code prints must not.
+    with blaming(f"'{path.name}:{function}' failed", "mend it"), redirect_stdout(sys.stderr):
+        code = ModuleType(f"classguard_user_{path.stem}")
+        code.__file__, sys.modules[code.__name__] = str(path), code
+        if str(path.parent) not in sys.path:  # as for a script, its neighbours can be imported
+            sys.path.append(str(path.parent))
+        # Compiled afresh: cached bytecode misses an edit made within the same second.
+        exec(compile(path.read_bytes(), path, "exec"), vars(code))
+        if not callable(factory := getattr(code, function, None)):
+            raise InputError(f"'{path.name}' has no function '{function}'; check the name.")
+        module = factory if isinstance(factory, nn.Module) else factory()
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"'{path.name}:{function}' returned {type(module).__name__}; return a torch.nn.Module."
+        )
+    with suppress(OSError):  # without the mark, the user is only asked to name the code again
+        mark = _mark(source)
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+    return module
+
+
+def was_named(source: str) -> bool:
+    """Whether this user has named exactly this code before. A run file's word is not enough."""
+    return _mark(source).exists()
+
+
+def _mark(source: str) -> Path:
+    path, function = locate(source)
+    identity = f"{path.as_uri()}:{function}:{file_digest(path)}"
+    return user_folder("named-code") / hashlib.sha256(identity.encode()).hexdigest()

@@ -1,0 +1,56 @@
+"""A loaded network, before it meets a device or any data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from classguard.errors import InputError
+from classguard.frames import Frame
+
+Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
+"""The mean and the standard deviation: one number for all channels, or one for each."""
+
+UNNORMALISED: Normalisation = ((0.0,), (1.0,))
+
+
+@dataclass(frozen=True)
+class Network:
+    """One reading of a model source. A checkpoint that leaves things open has several."""
+
+    name: str
+    body: nn.Module  # takes normalised images
+    normalisation: Normalisation = UNNORMALISED
+    frame: Frame = field(default_factory=Frame)
+    class_names: tuple[str, ...] | None = None
+    aliases: tuple[tuple[str, ...], ...] = ()  # per class: WordNet ID and synonyms
+    settled: Mapping[str, Any] = field(default_factory=dict)  # settings that pick this reading
+    reading: str = ""  # those settings, in words
+
+    def module(self) -> nn.Module:
+        """The network as a function of images in [0, 1]."""
+        if self.normalisation == UNNORMALISED:
+            return self.body
+        return nn.Sequential(Normalise(*self.normalisation), self.body)
+
+    def check_channels(self, channels: int) -> None:
+        if any(len(values) not in (1, channels) for values in self.normalisation):
+            raise InputError(
+                f"The images have {channels} channel(s), so --mean and --std each need "
+                f"{channels} number(s), or one for all channels."
+            )
+
+
+class Normalise(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, mean: tuple[float, ...], std: tuple[float, ...]) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean).view(-1, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(-1, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return (images - self.mean) / self.std

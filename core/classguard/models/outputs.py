@@ -1,0 +1,93 @@
+"""Logits from whatever a model returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from classguard.errors import InputError, listing
+
+SQUASHERS = ("softmax", "sigmoid", "expit")
+
+
+class Logits(nn.Module):
+    """A model that returns images × classes logits, given one that returns something like them."""
+
+    def __init__(self, module: nn.Module, probe: Tensor) -> None:
+        super().__init__()
+        self.module = module
+        with torch.no_grad(), _Squashes() as squashes:
+            scores = _scores(module(probe), len(probe))
+        # Unit rows can also be small logits by chance; a lone one needs the sigmoid as proof.
+        sums_to_one = bool(((scores.sum(1) - 1).abs() < 1e-3).all() and (scores >= 0).all())
+        self.squashed = squashes.undo(scores) is not None or (sums_to_one and scores.shape[1] > 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not self.squashed:
+            logits = _scores(self.module(images), len(images))
+        else:
+            with _Squashes() as squashes:
+                scores = _scores(self.module(images), len(images))
+            undone = squashes.undo(scores)
+            logits = scores.clamp_min(1e-37).log() if undone is None else undone
+        if logits.shape[1] == 1:
+            logits = torch.cat([torch.zeros_like(logits), logits], 1)
+        return logits.float()
+
+
+class _Squashes(TorchFunctionMode):
+    """Remembers the last softmax or sigmoid, whose input keeps the gradient that it loses."""
+
+    last: tuple[Tensor, Tensor] | None = None
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if args and getattr(func, "__name__", "").partition(".")[0].endswith(SQUASHERS):
+            self.last = args[0], result
+        return result
+
+    def undo(self, scores: Tensor) -> Tensor | None:
+        """The logits behind `scores`, if they are the output of the last squashing function."""
+        if self.last is None or self.last[1].numel() != scores.numel():
+            return None
+        before, after = (tensor.reshape(scores.shape) for tensor in self.last)
+        same = torch.allclose(after, scores, rtol=0, atol=0, equal_nan=True)
+        return before if same else None
+
+
+def _scores(output: object, count: int) -> Tensor:
+    """The one tensor of `output` that has a row of class scores for each of `count` images."""
+    output = getattr(output, "logits", output)
+    if isinstance(output, Mapping | tuple | list):
+        parts = dict(output if isinstance(output, Mapping) else enumerate(output))
+        fitting = [part for part in parts.values() if _is_scores(part, count)]
+        if "logits" not in parts and len(fitting) != 1:
+            raise InputError(
+                f"The model returns several things ({listing(parts)}) and it is not clear which "
+                "are the logits; return them alone, or under the key 'logits'."
+            )
+        output = parts["logits"] if "logits" in parts else fitting[0]
+    if not _is_scores(output, count):
+        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
+        raise InputError(
+            f"The model returns {found} for {count} images; it must return one row of class "
+            "scores for each."
+        )
+    assert isinstance(output, Tensor)
+    return output.reshape(count, -1)
+
+
+def _is_scores(part: object, count: int) -> bool:
+    if not isinstance(part, Tensor) or not part.is_floating_point():
+        return False
+    if count == 1:  # a model that calls squeeze() drops the batch of one
+        return part.squeeze().ndim <= 1
+    return part.shape[:1] == (count,) and part[0].squeeze().ndim <= 1

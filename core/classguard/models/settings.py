@@ -1,0 +1,56 @@
+"""Which model to load, and what its file does not say."""
+
+import re
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from classguard.errors import InputError
+from classguard.frames import Fit
+from classguard.options import AnyCase, Numbers, Options, Source
+
+Shortcut = Literal["centred", "trailing"]
+"""Where a CIFAR ResNet's widening shortcut puts its zero channels. Weights do not record it."""
+
+Side = Annotated[int, Field(gt=0, le=4096)]
+
+
+def _height_and_width(typed: object) -> object:
+    sides = re.split(r"\s*[x×,]\s*", str(typed).lower()) if isinstance(typed, str | int) else typed
+    return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
+
+
+class ModelSettings(Options):
+    model: Source = Field(
+        description="A checkpoint, torchvision:NAME, timm:NAME, file.py:function, "
+        "demo:robust or demo:standard."
+    )
+    arch: Annotated[str | None, AnyCase] = Field(
+        None, description="The checkpoint's architecture, such as resnet56. [default: recognised]"
+    )
+    shortcut: Annotated[Shortcut | None, AnyCase] = Field(
+        None, description="Where a CIFAR ResNet pads its shortcut. [default: what fits the data]"
+    )
+    mean: Numbers | None = Field(
+        None, description="The model's normalisation: the mean of each channel, in [0, 1]."
+    )
+    std: Numbers | None = Field(None, description="The standard deviations that go with --mean.")
+    class_names: Source | tuple[str, ...] | None = Field(
+        None, description="A file of the model's class names, one a line, in output order."
+    )
+    size: Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)] = Field(
+        None, description="The model's input size, as 224 or HEIGHTxWIDTH, where it does not say."
+    )
+    fit: Annotated[Fit | None, AnyCase] = Field(
+        None, description="How to bring images of another size to the model's."
+    )
+
+    @model_validator(mode="after")
+    def _check_normalisation(self) -> Self:
+        if (self.mean is None) != (self.std is None):
+            raise InputError("--mean and --std go together; give both or neither.")
+        if self.std is not None and min(self.std, default=0) <= 0:
+            raise InputError("--std must be positive; for no normalisation give --mean 0 --std 1.")
+        if self.mean is not None and max(self.mean, default=2) > 1:
+            raise InputError("--mean and --std are for pixels in [0, 1]; divide yours by 255.")
+        return self

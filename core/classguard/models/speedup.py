@@ -1,0 +1,52 @@
+"""A faster twin of a model, to steer searches and attacks. It never judges an image."""
+
+import copy
+import logging
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
+
+from classguard.models.gradients import differentiate
+from classguard.models.outputs import Logits
+
+log = logging.getLogger(__name__)
+
+
+class ChannelsLast(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module.to(memory_format=torch.channels_last)
+
+    def forward(self, images: Tensor) -> object:
+        return self.module(images.contiguous(memory_format=torch.channels_last))
+
+
+REWRITES: dict[str, Callable[[nn.Module], nn.Module]] = {
+    "folding batch norm": fuse,
+    "channels-last": lambda module: ChannelsLast(copy.deepcopy(module)),
+}
+
+
+def faster_twin(model: Logits, probe: Tensor) -> Logits:
+    """Apply each rewrite that leaves the logits and the gradient on `probe` as they were."""
+
+    def behaviour(module: Logits) -> list[Tensor]:
+        slope = differentiate(module, probe, lambda logits: logits[:, 0] - logits[:, 1])
+        return [slope.logits, slope.gradient]
+
+    if not any(isinstance(layer, nn.Conv2d) for layer in model.modules()):
+        return model
+    twin, expected = model, behaviour(model)
+    for name, rewrite in REWRITES.items():
+        try:
+            trial = Logits(rewrite(twin.module), probe)
+            # The gradient's bound is loose because rounding can flip a ReLU.
+            for got, wanted, bound in zip(behaviour(trial), expected, (1e-4, 5e-2), strict=True):
+                if not (got - wanted).norm() <= bound * wanted.norm():
+                    raise ValueError("the model behaves differently")
+            twin = trial
+        except Exception as error:  # tracing arbitrary code can raise anything
+            log.info("Going without %s: %s", name, error)
+    return twin

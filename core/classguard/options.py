@@ -1,0 +1,63 @@
+"""The base of every group of settings, and the field types that they share."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from classguard.errors import InputError, suggestion
+from classguard.sizes import parse_numbers
+
+
+def _word(typed: object) -> object:
+    return typed.strip().lower() if isinstance(typed, str) else typed
+
+
+def _text(typed: object) -> object:
+    return str(typed) if isinstance(typed, Path) else typed
+
+
+Numbers = Annotated[tuple[float, ...], BeforeValidator(parse_numbers)]
+Source = Annotated[str, BeforeValidator(_text)]
+AnyCase = BeforeValidator(_word)
+
+
+def flag(field: str) -> str:
+    return "--" + field.replace("_", "-")
+
+
+def choices(annotation: object) -> tuple[str, ...]:
+    """The words that a field of this type accepts, if it is a choice."""
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return tuple(word for part in get_args(annotation) for word in choices(part))
+
+
+class Options(BaseModel):
+    """Validated settings. A field's name is its flag, its keyword and its key in a run file."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", protected_namespaces=())
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Settings from what a user gave. None stands for the default."""
+        try:
+            return cls(**{name: value for name, value in values.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = str(problem["loc"][0]) if problem["loc"] else ""
+            if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
+                message = f"{flag(name)}: {cause}" if name else str(cause)
+            elif problem["type"] == "extra_forbidden":
+                message = f"There is no setting '{name}'; {suggestion(name, cls.model_fields)}"
+            elif problem["type"] == "missing":
+                message = f"{flag(name)} is missing; please give it."
+            else:
+                wanted = problem["msg"].replace("Input should", "it should")
+                message = f"{flag(name)} cannot be '{problem['input']}': {wanted}."
+            raise InputError(message) from None
+
+    def but(self, **changes: Any) -> Self:
+        """A validated copy with some fields changed."""
+        return self.parse({**dict(self), **changes})

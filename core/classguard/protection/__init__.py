@@ -1,0 +1,1 @@
+"""Witness searches, the rule that rejects on their evidence, and its metrics."""

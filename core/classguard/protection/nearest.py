@@ -1,0 +1,50 @@
+"""The nearest-witness search: one pass for every ε, on a batch that is refilled as it drains."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from classguard.attacks.norms import Norm
+from classguard.models.classifier import Classifier
+from classguard.protection.nearest_step import Climbers, advance
+from classguard.protection.scouting import nearest_class
+from classguard.protection.witnesses import Candidates
+from classguard.steps import Steps
+
+
+class NearestSearch:
+    def __init__(self, classifier: Classifier, norm: Norm, sizes: Sequence[float]) -> None:
+        self._classifier, self._norm = classifier, norm
+        self._sizes = torch.tensor(sizes, dtype=torch.float32, device=classifier.device)
+        self._climbers: Climbers | None = None
+        self._owners: list[tuple[Candidates, int]] = []  # where each climber's result goes
+
+    @property
+    def full(self) -> bool:
+        return len(self._owners) >= self._classifier.batch_size
+
+    def submit(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Candidates]:
+        """Queue images that are predicted outside their targets. `step` fills the result in."""
+        aim = yield from nearest_class(self._classifier, images, logits, targets, self._norm)
+        new = Climbers.start(images, logits, targets, aim)
+        offered, failed = torch.zeros(2, len(images), dtype=torch.bool, device=images.device)
+        result = Candidates(images.clone(), offered, offered, failed, new.steps.long())
+        self._climbers = new if self._climbers is None else self._climbers + new
+        self._owners += [(result, row) for row in range(len(images))]
+        return result
+
+    def step(self) -> None:
+        """Take one gradient for a batch of the longest-waiting images."""
+        if not self._climbers:
+            return
+        batch = self._classifier.batch_size
+        climbers, done, broken = advance(
+            self._classifier.differentiate, self._climbers[:batch], self._norm, self._sizes
+        )
+        found, steps = climbers.distance.isfinite(), climbers.steps.long()
+        for place in reversed(done.nonzero()[:, 0].tolist()):
+            result, row = self._owners.pop(place)
+            result.points[row], result.offered[row] = climbers.witness[place], found[place]
+            result.failed[row], result.steps[row] = broken[place], steps[place]
+        self._climbers = climbers[~done] + self._climbers[batch:]

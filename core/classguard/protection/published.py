@@ -1,0 +1,33 @@
+"""The paper's search (Algorithm 1), with the sign of its equation (3) mended."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from classguard.attacks.norms import Norm
+from classguard.attacks.pgd import pgd, random_start
+from classguard.models.classifier import Classifier
+from classguard.protection.witnesses import Candidates
+from classguard.steps import Steps
+
+STEPS = 30
+
+
+def published_search(
+    classifier: Classifier,
+    images: Tensor,
+    targets: Tensor,
+    norm: Norm,
+    eps: float,
+    randoms: Sequence[np.random.Generator],
+) -> Steps[Candidates]:
+    """PGD toward the target set at one ε. Only its last step is judged."""
+    sizes = images.new_full((len(images),), eps)
+    start = random_start(images, norm, sizes, randoms)
+    points, steered = yield from pgd(
+        classifier.differentiate, images, targets, norm, sizes, STEPS, start
+    )
+    every = torch.ones_like(steered)
+    return Candidates(points, offered=every, claimed=~every, failed=~steered, steps=every * STEPS)

@@ -1,0 +1,67 @@
+"""What a run knows about each image, as columns. Tables and curves are functions of these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+NO_CLASS = -1
+
+
+@dataclass(frozen=True)
+class Records:
+    """N images under A attacks, of which the first is "none".
+
+    Each was searched S times: once by the nearest search, or at each of the E listed sizes by
+    the published one.
+    """
+
+    index: NDArray[np.int64]  # N: the position in the dataset
+    label: NDArray[np.int64]  # N: a model output, or NO_CLASS
+    prediction: NDArray[np.int64]  # N × A: NO_CLASS where the image or its logits were unusable
+    probability: NDArray[np.float64]  # N × A: η, the softmax mass of the target set
+    moved: NDArray[np.float64]  # N × A: the attacker's perturbation, in the protection norm
+    distance: NDArray[np.float64]  # N × A × S: 0 if predicted protected, infinite if no witness
+    failed: NDArray[np.bool_]  # N × A × S: the image could not be read or searched
+    steps: NDArray[np.int64]  # N × A × S: gradients that the search spent
+    worst: NDArray[np.float64]  # N × A × E: η at the worst point of the ball, or NaN
+
+    @classmethod
+    def blank(cls, images: int, attacks: int, searches: int, sizes: int) -> Self:
+        """Records of images about which nothing is known, which are therefore inconclusive."""
+        return cls(
+            index=np.zeros(images, np.int64),
+            label=np.full(images, NO_CLASS),
+            prediction=np.full((images, attacks), NO_CLASS),
+            probability=np.full((images, attacks), np.nan),
+            moved=np.zeros((images, attacks)),
+            distance=np.full((images, attacks, searches), np.inf),
+            failed=np.ones((images, attacks, searches), bool),
+            steps=np.zeros((images, attacks, searches), np.int64),
+            worst=np.full((images, attacks, sizes), np.nan),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, rows: NDArray[np.int64] | slice) -> Self:
+        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def repeat_clean(self, untouched: NDArray[np.bool_]) -> None:
+        """Give the clean row's evidence to the images that an attack left alone (N × A)."""
+        for field in fields(self):
+            if (column := getattr(self, field.name)).ndim > 1:
+                column[untouched] = column[np.nonzero(untouched)[0], 0]
+
+    @cached_property
+    def nearest(self) -> NDArray[np.float64]:
+        """N × A: the distance of the nearest witness that any search found."""
+        nearest: NDArray[np.float64] = self.distance.min(2)
+        return nearest

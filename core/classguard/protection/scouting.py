@@ -1,0 +1,40 @@
+"""Which of several target classes to head for."""
+
+import torch
+from torch import Tensor
+
+from classguard.attacks.margins import only, tempered_margin
+from classguard.attacks.norms import Norm
+from classguard.models.classifier import Classifier
+from classguard.steps import Steps
+
+SCOUTS = 4
+WITHIN = 1.6  # a class is worth a look if it trails by at most this many times the least
+
+
+def nearest_class(
+    classifier: Classifier, images: Tensor, logits: Tensor, targets: Tensor, norm: Norm
+) -> Steps[Tensor]:
+    """The mask of the target class whose boundary is nearest by linear estimate.
+
+    That need not be the likeliest one, whose logit may be slow to move. Where there is a choice,
+    each contender costs one gradient.
+    """
+    trailing = (logits.amax(1, keepdim=True) - logits).masked_fill(~targets, torch.inf)
+    deficits, classes = trailing.topk(min(SCOUTS, classifier.classes), largest=False)
+    contends = deficits <= WITHIN * deficits[:, :1]
+    contends[:, 0] = contends[:, 1]
+    estimates = torch.full_like(deficits, torch.inf)
+    for rank, rows in enumerate(contends.T):
+        if rows.any():
+            aim, cold = (
+                only(classes[rows, rank], classifier.classes),
+                torch.full_like(deficits[rows, 0], 1e-3),
+            )
+            slope = classifier.differentiate(
+                images[rows], tempered_margin, aim, targets[rows], cold
+            )
+            estimates[rows, rank] = deficits[rows, rank] / norm.dual(slope.gradient)
+            yield
+    chosen = classes.gather(1, estimates.nan_to_num(torch.inf).argmin(1, keepdim=True))
+    return only(chosen[:, 0], classifier.classes)

@@ -1,0 +1,73 @@
+"""The one place that decides whether a search's candidate is a witness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from classguard.attacks.margins import hard_margin
+from classguard.attacks.norms import Norm
+from classguard.models.classifier import Classifier
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """What a search offers for a batch. It fills these in as its images finish."""
+
+    points: Tensor
+    offered: Tensor  # whether the point is worth judging
+    claimed: Tensor  # whether the search took it for a witness
+    failed: Tensor  # whether the search broke down
+    steps: Tensor  # gradients spent; 0 until the image has finished
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.steps.all())
+
+
+@dataclass(frozen=True)
+class Witnesses:
+    points: Tensor
+    logits: Tensor  # NaN where nothing was offered
+    distance: NDArray[np.float64]  # infinite where the point is no witness
+    failed: NDArray[np.bool_]
+    steps: NDArray[np.int64]
+
+    @classmethod
+    def nearest(cls, searches: Sequence[Self]) -> Self:
+        """For each image, the nearest of the witnesses that several searches found."""
+        at = np.argmin([each.distance for each in searches], 0), np.arange(len(searches[0].points))
+        return cls(
+            torch.stack([each.points for each in searches])[at],
+            torch.stack([each.logits for each in searches])[at],
+            np.stack([each.distance for each in searches])[at],
+            np.stack([each.failed for each in searches])[at],
+            np.stack([each.steps for each in searches])[at],
+        )
+
+
+def clearly_inside(logits: Tensor, targets: Tensor, caution: float = 1.0) -> Tensor:
+    """Predicted in the target set by more than rounding, which varies with the batch, can undo."""
+    return hard_margin(logits, targets) > caution * 1e-5 * logits.amax(1).abs().clamp_min(0.1)
+
+
+def confirm(
+    classifier: Classifier, images: Tensor, targets: Tensor, norm: Norm, candidates: Candidates
+) -> Witnesses:
+    """Judge the candidates on the user's own model, in float32.
+
+    A claim that the model does not bear out is a failure of the search, not a lack of witnesses.
+    """
+    offered = candidates.offered
+    logits = images.new_full(targets.shape, torch.nan)
+    logits[offered] = classifier.logits(candidates.points[offered])
+    found = clearly_inside(logits, targets)
+    failed = candidates.failed | (candidates.claimed & ~found) | (offered & logits.isnan().any(1))
+    distance = np.where(found.cpu().numpy(), norm.distance(images, candidates.points), np.inf)
+    return Witnesses(
+        candidates.points, logits, distance, failed.cpu().numpy(), candidates.steps.cpu().numpy()
+    )

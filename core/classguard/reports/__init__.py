@@ -1,0 +1,1 @@
+"""Tables and exports made from a run."""

@@ -1,0 +1,51 @@
+"""Exporting a run."""
+
+from collections.abc import Callable, Generator
+from pathlib import Path
+
+from classguard.errors import InputError
+from classguard.reports.spreadsheets import write_metrics, write_samples
+from classguard.reports.witnesses import WitnessExport
+from classguard.runs.runfile import RunFile
+from classguard.runs.schema import is_run_file
+from classguard.runs.setup import Setup
+
+Destination = str | Path | None
+
+
+def export(
+    file: RunFile,
+    load: Callable[[], Setup],
+    metrics: Destination = None,
+    samples: Destination = None,
+    witnesses: Destination = None,
+    images: Destination = None,
+) -> Generator[str | None]:
+    """Write each part that is given a destination. `load` gives the run's model, if needed.
+
+    Pauses often, and ends with remarks on anything that the files lack.
+    """
+    given = {"metrics": metrics, "samples": samples, "witnesses": witnesses, "images": images}
+    paths = {part: Path(path).expanduser().resolve() for part, path in given.items() if path}
+    if not paths:
+        raise InputError("Nothing to export; give --metrics, --samples, --witnesses or --images.")
+    if len(set(paths.values())) < len(paths):
+        raise InputError("Two exports would go to one file; give each its own name.")
+    settings = file.info.settings
+    sources = {Path(source).resolve() for source in (settings.model, settings.data)}
+    for path in paths.values():
+        if is_run_file(path) or path in sources:
+            raise InputError(f"'{path.name}' is a run or one of its sources; export elsewhere.")
+    records = file.records()
+    if "metrics" in paths:
+        write_metrics(file, records, paths["metrics"])
+    if "samples" in paths:
+        write_samples(file, records, paths["samples"])
+    pictures = WitnessExport(file, records, load)
+    if "witnesses" in paths:
+        yield from pictures.arrays(paths["witnesses"])
+    if "images" in paths:
+        yield from pictures.images(paths["images"])
+    if len(records) < file.info.total:
+        yield f"This run is partial: the export has {len(records):,} of {file.info.total:,} images."
+    yield from dict.fromkeys(pictures.remarks)

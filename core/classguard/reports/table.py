@@ -1,0 +1,157 @@
+"""The paper's table, and the sentences that go with it, for every place that shows them."""
+
+from dataclasses import dataclass
+
+from classguard.attacks.settings import Attack
+from classguard.errors import listing
+from classguard.protection.metrics import Cell, Share, cells
+from classguard.protection.records import Records
+from classguard.runs.info import RunInfo
+from classguard.sizes import NORM_SYMBOLS, format_size
+
+DASH = "–"
+
+
+@dataclass(frozen=True)
+class Row:
+    """One attack at one protection size. The cell's counts and metrics are its attributes too."""
+
+    attack: Attack
+    eps: float | None  # None: without protection
+    cell: Cell
+
+    def __getattr__(self, name: str) -> float | None:
+        if name in SHARES:
+            return self.cell.share(name).value
+        if name in Cell.__dataclass_fields__:
+            value: float | None = getattr(self.cell, name)
+            return value
+        raise AttributeError(name)
+
+
+@dataclass(frozen=True)
+class Column:
+    key: str
+    title: str
+    meaning: str
+
+    def text(self, row: Row) -> str:
+        if self.key in SHARES:
+            return percent(getattr(row, self.key))
+        if self.key == "check":
+            known = row.cell.known_witnesses
+            return f"{known - row.cell.search_failures:,}/{known:,}" if known else DASH
+        value = getattr(row, self.key)
+        return DASH if value is None else f"{value:.4f}"
+
+    def interval(self, row: Row) -> str:
+        """The counts behind a share, and its 95% interval."""
+        if self.key not in SHARES or not (share := row.cell.share(self.key)).whole:
+            return ""
+        return f"{share.part:,} of {share.whole:,}; {interval(share)}"
+
+
+ACCURACY = Column("accuracy", "Acc %", "Accuracy: right decisions among the accepted images.")
+PRECISION = Column("precision", "Pre %", "Precision: truly protected among those predicted so.")
+RECALL = Column("recall", "Rec %", "Recall: predicted protected among the accepted that truly are.")
+CAUGHT = Column("caught", "Caught %", "The share of the model's misses that are held back.")
+REJECTION = Column("rejection_rate", "Rej %", "Rejection rate: images that go to review.")
+USEFUL = Column("rejection_precision", "PR %", "Precision of rejection: misses among the rejected.")
+COST = Column("cost", "Cost", "The mean cost of a rejection, ½ − |η(x) − η(z*)|.")
+RISK = Column("risk", "Risk", "The mean loss: 1 for an accepted error, the cost for a rejection.")
+CHECK = Column(
+    "check",
+    "Check",
+    "Attacked images held back, out of those whose clean self is known to be a witness. "
+    "Any shortfall is a failure of the search.",
+)
+SHARES = {column.key for column in (ACCURACY, PRECISION, RECALL, CAUGHT, REJECTION, USEFUL)}
+
+
+def columns(info: RunInfo) -> list[Column]:
+    return [
+        ACCURACY,
+        *([PRECISION, RECALL] if info.protected else [CAUGHT]),
+        REJECTION,
+        USEFUL,
+        *([COST, RISK] if info.settings.costed else []),
+        *([CHECK] if len(info.settings.attacks) > 1 else []),
+    ]
+
+
+def rows_at(info: RunInfo, records: Records, eps: float | None) -> list[Row]:
+    """One row per attack."""
+    found = cells(records, info.rule, eps, info.settings.costed)
+    return [
+        Row(attack, eps, cell) for attack, cell in zip(info.settings.attacks, found, strict=True)
+    ]
+
+
+def table(info: RunInfo, records: Records) -> list[Row]:
+    """Each attack without protection, and then at each listed size."""
+    by_size = [rows_at(info, records, eps) for eps in (None, *info.settings.sizes)]
+    return [row for by_attack in zip(*by_size, strict=True) for row in by_attack]
+
+
+def protection_label(row: Row) -> str:
+    return "without" if row.eps is None else format_size(row.eps)
+
+
+def percent(value: float | None) -> str:
+    return DASH if value is None else f"{100 * value:.2f}"
+
+
+def interval(share: Share) -> str:
+    low, high = share.interval()
+    return f"95% interval {100 * low:.1f}–{100 * high:.1f}%"
+
+
+def heading(info: RunInfo, done: int) -> str:
+    if info.protected is None:
+        aim = "rejecting any change of class"
+    else:
+        aim = f"protecting {listing(map(info.class_name, info.protected), 4)}"
+    count = (
+        f"{done:,} images" if done == info.total else f"partial: {done:,} of {info.total:,} images"
+    )
+    norm = NORM_SYMBOLS[info.settings.norm]
+    return f"{info.model_name} on {info.data_name}, {aim} in {norm} ({count})"
+
+
+def trade_off(row: Row) -> str:
+    """What one row gains, and what that costs."""
+    caught, review = row.cell.share("caught"), row.cell.share("rejection_rate")
+    if review.value is None:
+        return "No images yet."
+    misses = "misses" if row.cell.protects else "errors"
+    gain = f"Caught {caught.part:,} of {caught.whole:,} {misses}"
+    gain = gain if caught.whole else f"No known {misses}"
+    return f"{gain}; {review.value:.1%} of images go to review."
+
+
+def estimates(row: Row) -> str:
+    """The two figures of the trade-off, each with its 95% interval."""
+    gain = ("Recall", "recall") if row.cell.protects else ("Errors caught", "caught")
+    return "    ".join(
+        f"{title} {share.value:.1%} ({interval(share)})"
+        for title, key in (gain, ("Rejection rate", "rejection_rate"))
+        if (share := row.cell.share(key)).whole
+    )
+
+
+def cautions(rows: list[Row]) -> list[str]:
+    """What a reader of these rows must not overlook."""
+    found = []
+    if inconclusive := max(row.cell.inconclusive for row in rows):
+        found.append(
+            f"{inconclusive:,} image(s) could not be read or searched. They are inconclusive, "
+            "and count as rejected."
+        )
+    if failing := [row for row in rows if row.cell.search_failures]:
+        worst = max(failing, key=lambda row: row.cell.search_failures)
+        found.append(
+            f"The search is known to have missed witnesses in {len(failing)} row(s), at worst "
+            f"{worst.cell.search_failures:,} of {worst.cell.known_witnesses:,} "
+            f"({worst.attack}, ε = {protection_label(worst)})."
+        )
+    return found

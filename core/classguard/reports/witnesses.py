@@ -1,0 +1,135 @@
+"""A run's witnesses, as exact arrays and as pictures."""
+
+import csv
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from classguard.attacks.norms import NORMS
+from classguard.errors import InputError
+from classguard.files import writing
+from classguard.protection.records import Records
+from classguard.runs.pictures import Array, Pictures, magnified, to_levels, to_pillow
+from classguard.runs.recovery import recover
+from classguard.runs.runfile import RunFile
+from classguard.runs.setup import Setup
+from classguard.steps import Steps
+
+
+@dataclass(frozen=True)
+class Witness:
+    index: int
+    attack: int
+    input: Array
+    witness: Array
+    prediction: int  # for the input
+
+
+class WitnessExport:
+    """`load` gives the run's set-up. It is called only if the model is needed."""
+
+    def __init__(self, file: RunFile, records: Records, load: Callable[[], Setup]) -> None:
+        self._file, self._records, self._load = file, records, load
+        self._info = file.info
+        self.remarks: list[str] = []  # what the export had to leave out, and why
+
+    @cached_property
+    def _setup(self) -> Setup | None:
+        try:
+            return self._load()
+        except InputError as error:
+            self.remarks.append(f"The export went on without the model. {error}")
+            return None
+
+    def arrays(self, path: Path) -> Steps[None]:
+        """The images pass through files on disk, so memory does not grow with the run."""
+        shape, norm = self._info.shape, NORMS[self._info.settings.norm]
+        index, attack_eps, distance = [], [], []
+        with (
+            writing(path) as scratch,
+            tempfile.TemporaryFile(dir=path.parent) as inputs,
+            tempfile.TemporaryFile(dir=path.parent) as witnesses,
+        ):
+            for each in self._witnesses():
+                if each is not None:
+                    inputs.write(each.input.tobytes())
+                    witnesses.write(each.witness.tobytes())
+                    index.append(each.index)
+                    attack_eps.append(self._info.settings.attacks[each.attack].eps)
+                    pair = (torch.tensor(image[None]) for image in (each.input, each.witness))
+                    distance.append(norm.distance(*pair)[0])
+                yield
+            images = {
+                name: np.memmap(raw, np.float32, "r", shape=(len(index), *shape))
+                if index
+                else np.empty((0, *shape), np.float32)
+                for name, raw in (("input", inputs), ("witness", witnesses))
+            }
+            with scratch.open("wb") as file:
+                np.savez(
+                    file,
+                    index=np.array(index, np.int64),
+                    attack_eps=np.array(attack_eps),
+                    distance=np.array(distance),
+                    input=images["input"],
+                    witness=images["witness"],
+                )
+
+    def images(self, folder: Path) -> Steps[None]:
+        """Three PNGs per witness, and a list that says which survive the rounding to 8 bits."""
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"'{folder}' is not an empty folder; choose a new one.")
+        with writing(folder / "witnesses.csv") as scratch, scratch.open("w", newline="") as file:
+            listed = csv.writer(file)
+            listed.writerow(("index", "attack_eps", "file", "gain", "after_rounding"))
+            for each in self._witnesses():
+                if each is not None:
+                    stem = f"{each.index:06d}" + (f"-attack{each.attack}" if each.attack else "")
+                    change, gain = magnified(each.witness - each.input)
+                    parts = {"input": each.input, "witness": each.witness, "difference": change}
+                    for part, image in parts.items():
+                        to_pillow(image).save(folder / f"{stem}-{part}.png")
+                    eps = self._info.settings.attacks[each.attack].eps
+                    fate = self._after_rounding(each)
+                    listed.writerow((each.index, eps, f"{stem}-witness.png", f"{gain:.4g}", fate))
+                yield
+
+    def _after_rounding(self, each: Witness) -> str:
+        if self._setup is None:
+            return "unchecked"
+        classifier, protected = self._setup.classifier, self._info.protected
+        rounded = torch.tensor(to_levels(each.witness)[None], device=classifier.device) / 255
+        predicted = int(classifier.logits(rounded).argmax())
+        survives = predicted in protected if protected else predicted != each.prediction
+        return "survives" if survives else "lost"
+
+    def _witnesses(self) -> Iterator[Witness | None]:
+        """The stored ones, then those that are searched for again. None is a pause."""
+        records = self._records.take(np.argsort(self._records.index))
+        missing = set()
+        for attack, row in np.argwhere(((records.nearest > 0) & (records.nearest < np.inf)).T):
+            key = int(records.index[row]), int(attack)
+            if (stored := _witness(key, self._file.pictures(*key))) is None:
+                missing.add(key)
+            yield stored
+        if missing and self._setup is not None:
+            for found in recover(self._file, self._setup, sorted({index for index, _ in missing})):
+                yield None
+                for key in sorted(found.keys() & missing):
+                    if (again := _witness(key, found[key])) is not None:
+                        missing.remove(key)
+                        yield again
+        if missing:
+            self.remarks.append(f"{len(missing):,} witnesses were not stored, and are left out.")
+
+
+def _witness(key: tuple[int, int], pictures: Pictures | None) -> Witness | None:
+    if pictures is None or pictures.witness is None:
+        return None
+    shown = pictures.input
+    return Witness(*key, shown.image, pictures.witness.image, int(shown.logits.argmax()))

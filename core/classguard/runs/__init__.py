@@ -1,0 +1,1 @@
+"""The pipeline, its events and the run file."""

@@ -1,0 +1,46 @@
+"""What a running job tells whoever consumes it."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from classguard.protection.records import Records
+from classguard.runs.info import RunInfo
+
+
+@dataclass(frozen=True)
+class Started:
+    info: RunInfo
+    records: Records  # those that a resumed run already has
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """These records are committed to the run file."""
+
+    records: Records
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Sent after every model step. Closing the generator here stops the run."""
+
+    done: int
+    total: int
+    rate: float | None  # images a second, once there is something to go by
+
+    def __str__(self) -> str:
+        count = f"{self.done:,} / {self.total:,}"
+        if not self.rate:
+            return count
+        left = timedelta(seconds=round((self.total - self.done) / self.rate))
+        return f"{count} · {self.rate:,.{0 if self.rate >= 10 else 1}f} images/s · {left} left"
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Every image has its records."""
+
+    seconds: float
+
+
+Event = Started | Recorded | Progress | Finished

@@ -1,0 +1,217 @@
+"""The work on the images: attack, predict, search and confirm."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from classguard.attacks.attacker import attacked
+from classguard.attacks.margins import only, target_probability
+from classguard.attacks.norms import NORMS
+from classguard.data.batches import Sample
+from classguard.models.classifier import Classifier
+from classguard.protection.cost import worst_probabilities
+from classguard.protection.nearest import NearestSearch
+from classguard.protection.published import published_search
+from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.witnesses import Candidates, Witnesses, confirm
+from classguard.runs.info import RunInfo
+from classguard.runs.pictures import Pictures, View
+from classguard.steps import Steps
+
+ATTACK_STREAM, SEARCH_STREAM = 1, 2
+
+
+@dataclass(frozen=True)
+class Examined:
+    """A finished block of images."""
+
+    samples: Sequence[Sample]
+    records: Records
+    pictures: dict[tuple[int, int], Pictures]  # by row of the block, and attack
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What the model is shown: one entry for each image and each attack that touched it."""
+
+    row: NDArray[np.int64]
+    attack: NDArray[np.int64]
+    images: Tensor
+    logits: Tensor
+
+    def where(self, keep: Tensor) -> "_Inputs":
+        mask = keep.cpu().numpy()
+        return _Inputs(self.row[mask], self.attack[mask], self.images[keep], self.logits[keep])
+
+
+@dataclass(frozen=True)
+class _Block:
+    samples: Sequence[Sample]
+    inputs: _Inputs
+    searched: _Inputs
+    candidates: list[Candidates]
+
+
+class Examiner:
+    """Turns blocks of images into records, in the order given, keeping the search's batch full."""
+
+    def __init__(self, classifier: Classifier, info: RunInfo) -> None:
+        self._classifier, self._info, self._settings = classifier, info, info.settings
+        self._norm = NORMS[info.settings.norm]
+        self._protected = torch.zeros(
+            classifier.classes, dtype=torch.bool, device=classifier.device
+        )
+        self._protected[list(info.protected or ())] = True
+        self._search = NearestSearch(classifier, self._norm, info.settings.sizes)
+
+    @property
+    def block_size(self) -> int:
+        """As many images as fill one batch of the attack."""
+        rows = 1 if self._settings.attack_goal == "hide" else len(self._settings.attacks) - 1
+        return max(1, self._classifier.batch_size // max(1, rows))
+
+    def examine(self, blocks: Iterable[Sequence[Sample]]) -> Generator[Examined | None]:
+        """Yields None after every model step, and each block once all of it is known."""
+        waiting: deque[_Block] = deque()
+
+        def step() -> Generator[Examined | None]:
+            self._search.step()
+            yield None
+            while waiting and all(each.complete for each in waiting[0].candidates):
+                yield (yield from self._conclude(waiting.popleft()))
+
+        for samples in blocks:
+            waiting.append((yield from self._begin(samples)))
+            yield from step()
+            while self._search.full:
+                yield from step()
+        while waiting:
+            yield from step()
+
+    def _begin(self, samples: Sequence[Sample]) -> Steps[_Block]:
+        rows = np.flatnonzero([sample.pixels is not None for sample in samples])
+        pixels = np.array([samples[row].pixels for row in rows.tolist()], np.float32)
+        images = torch.from_numpy(pixels.reshape(-1, *self._info.shape)).to(self._classifier.device)
+        clean = _Inputs(rows, np.zeros_like(rows), images, self._classifier.logits(images))
+        yield
+        inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
+        searched = inputs.where(_usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)])
+        # From here on there is no label and no clean image, so the check of the search is fair.
+        images, targets = searched.images, self._targets(searched.logits)
+        found = []
+        for eps in self._info.search_sizes:
+            if eps and len(images):
+                randoms = self._randoms(samples, searched.row, searched.attack, SEARCH_STREAM)
+                search = published_search(
+                    self._classifier, images, targets, self._norm, eps, randoms
+                )
+            else:
+                search = self._search.submit(images, searched.logits, targets)
+            found.append((yield from search))
+        return _Block(samples, inputs, searched, found)
+
+    def _with_attacks(self, samples: Sequence[Sample], clean: _Inputs) -> Steps[_Inputs]:
+        attacks = self._settings.attacks
+        labels = clean.logits.new_tensor(
+            [samples[row].label for row in clean.row], dtype=torch.long
+        )
+        labels = torch.where(labels == NO_CLASS, clean.logits.argmax(1), labels)
+        touched = self._protected[labels] | (self._settings.attack_goal != "hide")
+        grid = np.meshgrid(np.flatnonzero(touched.cpu().numpy()), np.arange(1, len(attacks)))
+        place, attack = (axis.ravel() for axis in grid)
+        if not len(place):
+            return clean
+        images = yield from attacked(
+            self._classifier,
+            clean.images[place],
+            labels[place],
+            self._protected,
+            [attacks[each] for each in attack],
+            self._randoms(samples, clean.row[place], attack, ATTACK_STREAM),
+        )
+        return _Inputs(
+            np.concatenate([clean.row, clean.row[place]]),
+            np.concatenate([clean.attack, attack]),
+            torch.cat([clean.images, images]),
+            torch.cat([clean.logits, self._classifier.logits(images)]),
+        )
+
+    def _conclude(self, block: _Block) -> Steps[Examined]:
+        searched, targets = block.searched, self._targets(block.searched.logits)
+        records = self._predictions(block)
+        at = searched.row, searched.attack
+        searches = []
+        for search, candidates in enumerate(block.candidates):
+            found = confirm(self._classifier, searched.images, targets, self._norm, candidates)
+            records.distance[*at, search] = found.distance
+            records.failed[*at, search] = found.failed
+            records.steps[*at, search] = found.steps
+            searches.append(found)
+            yield
+        nearest = Witnesses.nearest(searches)
+        if self._settings.costed:
+            records.worst[at] = yield from worst_probabilities(
+                self._classifier,
+                searched.images,
+                searched.logits,
+                targets,
+                self._norm,
+                self._settings.sizes,
+                nearest,
+            )
+        untouched = np.ones(records.prediction.shape, bool)
+        untouched[block.inputs.row, block.inputs.attack] = False
+        records.repeat_clean(untouched)
+        return Examined(block.samples, records, _pictures(block, nearest))
+
+    def _predictions(self, block: _Block) -> Records:
+        inputs = block.inputs.where(_usable(block.inputs.logits))
+        records = self._info.blank_records(len(block.samples))
+        records.index[:] = [sample.index for sample in block.samples]
+        records.label[:] = [sample.label for sample in block.samples]
+        at = inputs.row, inputs.attack
+        records.prediction[at] = inputs.logits.argmax(1).cpu().numpy()
+        probability = target_probability(inputs.logits, self._targets(inputs.logits))
+        records.probability[at] = probability.cpu().numpy()
+        clean = inputs.images[np.searchsorted(inputs.row[inputs.attack == 0], inputs.row)]
+        records.moved[at] = self._norm.distance(clean, inputs.images)
+        flagged = self._info.rule.flagged(records)
+        records.distance[flagged], records.failed[flagged] = 0, False
+        return records
+
+    def _targets(self, logits: Tensor) -> Tensor:
+        if self._info.protected is None:
+            return ~only(logits.argmax(1), self._classifier.classes)
+        return self._protected.expand_as(logits)
+
+    def _randoms(
+        self, samples: Sequence[Sample], rows: Iterable[int], attacks: Iterable[int], stream: int
+    ) -> list[np.random.Generator]:
+        """Seeded by image, so that neither the batch nor a resumption changes the draws."""
+        return [
+            np.random.default_rng([self._settings.seed, stream, samples[row].index, attack])
+            for row, attack in zip(rows, attacks, strict=True)
+        ]
+
+
+def _usable(logits: Tensor) -> Tensor:
+    return logits.amax(1).isfinite()
+
+
+def _pictures(block: _Block, witnesses: Witnesses) -> dict[tuple[int, int], Pictures]:
+    def views(inputs: _Inputs, images: Tensor, logits: Tensor) -> dict[tuple[int, int], View]:
+        keys = zip(inputs.row.tolist(), inputs.attack.tolist(), strict=True)
+        return dict(zip(keys, map(View, images.cpu().numpy(), logits.cpu().numpy()), strict=True))
+
+    found = torch.tensor(np.isfinite(witnesses.distance), device=witnesses.points.device)
+    shown = views(block.inputs, block.inputs.images, block.inputs.logits)
+    reached = views(block.searched.where(found), witnesses.points[found], witnesses.logits[found])
+    return {
+        (row, attack): Pictures(shown[row, 0], view if attack else None, reached.get((row, attack)))
+        for (row, attack), view in shown.items()
+    }

@@ -1,0 +1,36 @@
+"""Searching again for witnesses that did not fit a run's storage budget."""
+
+from collections.abc import Generator, Sequence
+
+from classguard.runs.examining import Examiner
+from classguard.runs.pictures import Pictures
+from classguard.runs.reopening import check_images
+from classguard.runs.runfile import RunFile
+from classguard.runs.setup import Setup
+from classguard.steps import finish
+
+
+def recover(
+    file: RunFile, setup: Setup, indices: Sequence[int]
+) -> Generator[dict[tuple[int, int], Pictures]]:
+    """Yields after every model step, with the pictures it finished, by image index and attack.
+
+    The seeds are the run's. Rounding can differ with the batch, and so can the witness.
+    """
+    checksums = file.checksums()
+    finish(check_images(setup, {index: checksums[index] for index in indices}))
+    info = file.info.model_copy(update={"settings": file.info.settings.but(cost=False)})
+    examiner = Examiner(setup.classifier, info)
+    size = examiner.block_size
+    blocks = (indices[start : start + size] for start in range(0, len(indices), size))
+    for block in examiner.examine(setup.reader.batches(blocks)):
+        yield (
+            {
+                (sample.index, attack): block.pictures.get((row, attack), block.pictures[row, 0])
+                for row, sample in enumerate(block.samples)
+                for attack in range(len(info.settings.attacks))
+                if (row, 0) in block.pictures
+            }
+            if block
+            else {}
+        )

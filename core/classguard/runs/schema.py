@@ -1,0 +1,74 @@
+"""The layout of a run file, and opening one. docs/run-file.md describes every column."""
+
+import sqlite3
+from pathlib import Path
+
+from classguard.errors import InputError
+
+APPLICATION_ID = int.from_bytes(b"clgd")
+FORMAT_VERSION = 1
+
+# Rows of the `methods` table that a protection run has.
+SEARCH, WORST_POINT = 0, 1
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+BEGIN;
+CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE attacks (
+    attack INTEGER PRIMARY KEY, name TEXT NOT NULL, norm TEXT NOT NULL, eps REAL NOT NULL,
+    goal TEXT NOT NULL, steps INTEGER NOT NULL
+);
+CREATE TABLE methods (
+    method INTEGER PRIMARY KEY, name TEXT NOT NULL, classifier TEXT NOT NULL, norm TEXT NOT NULL,
+    targets TEXT NOT NULL, parameters TEXT NOT NULL
+);
+CREATE TABLE images (
+    image INTEGER PRIMARY KEY, position INTEGER NOT NULL UNIQUE, path TEXT NOT NULL,
+    label INTEGER, grouping TEXT, checksum INTEGER NOT NULL, problem TEXT NOT NULL
+);
+CREATE TABLE inputs (
+    image INTEGER NOT NULL, attack INTEGER NOT NULL, prediction INTEGER, probability REAL,
+    moved REAL NOT NULL,
+    PRIMARY KEY (image, attack)
+) WITHOUT ROWID;
+CREATE TABLE evidence (
+    method INTEGER NOT NULL, image INTEGER NOT NULL, attack INTEGER NOT NULL, eps REAL NOT NULL,
+    outcome TEXT NOT NULL, size REAL, prediction INTEGER, probability REAL, effort INTEGER,
+    detail TEXT,
+    PRIMARY KEY (method, image, attack, eps)
+) WITHOUT ROWID;
+CREATE TABLE thumbnails (image INTEGER PRIMARY KEY, picture BLOB NOT NULL);
+CREATE TABLE pictures (
+    method INTEGER NOT NULL, image INTEGER NOT NULL, attack INTEGER NOT NULL,
+    rank REAL NOT NULL, bytes INTEGER NOT NULL, clean BLOB NOT NULL, attacked BLOB, witness BLOB,
+    PRIMARY KEY (method, image, attack)
+);
+CREATE INDEX pictures_by_rank ON pictures (rank, bytes);
+COMMIT;
+"""
+
+
+def is_run_file(path: Path) -> bool:
+    """By the application ID in the SQLite header."""
+    try:
+        with path.open("rb") as file:
+            return file.read(72)[68:] == APPLICATION_ID.to_bytes(4)
+    except OSError:
+        return False
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Readers too ask for write access: after a kill, the first to come rolls the journal back."""
+    if not is_run_file(path):
+        raise InputError(f"'{path.name}' is not a classguard run; check the path.")
+    database = sqlite3.connect(f"{path.as_uri()}?mode=rw", 60, uri=True, check_same_thread=False)
+    (version,) = database.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT_VERSION:
+        database.close()
+        raise InputError(
+            f"'{path.name}' was made by a newer classguard (format {version}); upgrade to open it."
+        )
+    database.execute("PRAGMA trusted_schema = OFF")
+    return database

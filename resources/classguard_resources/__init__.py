@@ -1,0 +1,7 @@
+"""The files that ship with classguard."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parent
+DEMO = ROOT / "demo"
+ICON = ROOT / "icon.svg"
