@@ -1,0 +1,3 @@
+from classguard_app.launch import main
+
+main()

@@ -1,0 +1,53 @@
+"""The `classguard-gui` command."""
+
+import gc
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+NO_DISPLAY = "There is no display; run 'classguard demo' or 'classguard protect' instead."
+
+
+def has_display() -> bool:
+    variables = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    return sys.platform != "linux" or any(map(os.environ.get, variables))
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.argument("run", required=False, type=click.Path(path_type=Path))
+@click.option("--demo", is_flag=True, help="Start with the demo filled in.")
+def main(run: Path | None, demo: bool) -> None:
+    """Open the classguard window, and RUN in it."""
+    if not has_display():
+        click.echo(NO_DISPLAY, err=True)
+        sys.exit(2)
+    import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
+    from PySide6.QtCore import QTimer
+    from PySide6.QtGui import QIcon
+    from PySide6.QtWidgets import QApplication
+
+    from classguard_app.window import Window
+    from classguard_resources import ICON
+
+    application = QApplication(["classguard"])
+    application.setWindowIcon(QIcon(str(ICON)))
+    window = Window()
+    window.show()
+    if run is not None:
+        window.session.open(run)
+    elif demo:
+        window.fill_in_demo()
+    sys.excepthook = lambda _kind, error, _trace: window.banner.show_error(error)
+    signal.signal(signal.SIGINT, lambda *_: window.close())
+
+    # A collection on a worker thread could free Qt objects there. Freezing what the imports made
+    # keeps each collection to a few milliseconds.
+    gc.freeze()
+    gc.disable()
+    collector = QTimer(application, interval=1000)
+    collector.timeout.connect(gc.collect)
+    collector.start()
+    sys.exit(application.exec())

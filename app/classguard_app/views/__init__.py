@@ -1,0 +1,1 @@
+"""Widgets. They show things and forward intent; every number comes from the core."""

@@ -1,0 +1,40 @@
+"""Errors, shown in the window without interrupting it."""
+
+import traceback
+
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
+
+from classguard.errors import InputError, summary
+from classguard_app.views.colours import VERMILION
+from classguard_app.views.text import label
+
+
+class Banner(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setObjectName("banner")
+        self.setStyleSheet(
+            f"#banner {{ border: 1px solid {VERMILION}; border-radius: 4px;"
+            " background: rgba(213, 94, 0, 35); }"
+        )
+        self.message, self._details = label(), ""
+        self._copy, dismiss = QPushButton("Copy details"), QPushButton("Dismiss")
+        self._copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(self._details))
+        dismiss.clicked.connect(self.hide)
+        layout = QHBoxLayout(self)
+        layout.addWidget(self.message, 1)
+        layout.addWidget(self._copy)
+        layout.addWidget(dismiss)
+        self.hide()
+
+    def show_error(self, error: BaseException) -> None:
+        expected = isinstance(error, InputError | UserWarning)
+        self.message.setText(
+            str(error)
+            if expected
+            else f"Something failed: {type(error).__name__}, {summary(error)}."
+        )
+        self._details = "".join(traceback.format_exception(error))
+        self._copy.setVisible(not expected)
+        self.show()

@@ -1,0 +1,74 @@
+"""Editors made from the fields of the settings. A blank one means the default."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QComboBox, QLineEdit
+
+from classguard.options import choices, flag
+from classguard.runs.settings import RunSettings
+from classguard.sizes import NORM_SYMBOLS
+from classguard_app.views.text import tip
+
+WORDS = {
+    **{str(name): symbol for name, symbol in NORM_SYMBOLS.items()},
+    "fgsm": "FGSM",
+    "pgd": "PGD",
+    "random": "Random target",
+    "hide": "Hide the protected",
+    "true": "Yes",
+    "false": "No",
+}
+
+
+class Choice(QComboBox):
+    edited = Signal()
+
+    def __init__(self, words: tuple[str, ...], default: str | None) -> None:
+        super().__init__()
+        self._default = default
+        if default is None:
+            self.addItem("Automatic", None)
+        for word in words:
+            self.addItem(WORDS.get(word, word.capitalize()), word)
+        self.currentIndexChanged.connect(self.edited)
+
+    def value(self) -> str | None:
+        word: str | None = self.currentData()
+        return word
+
+    def set_value(self, text: str) -> None:
+        self.setCurrentIndex(max(0, self.findData(text.lower() or self._default)))
+
+
+class Entry(QLineEdit):
+    edited = Signal()
+
+    def __init__(self, placeholder: str) -> None:
+        super().__init__(placeholderText=placeholder)
+        self._last = ""
+        self.editingFinished.connect(self._finish)
+
+    def value(self) -> str | None:
+        return self.text().strip() or None
+
+    def set_value(self, text: str) -> None:
+        self.setText(text)
+        self._finish()
+
+    def _finish(self) -> None:
+        if self.text() != self._last:
+            self._last = self.text()
+            self.edited.emit()
+
+
+def editor(name: str) -> Choice | Entry:
+    field = RunSettings.model_fields[name]
+    default = None if field.is_required() else field.default
+    words = ("true", "false") if field.annotation == bool | None else choices(field.annotation)
+    widget = (
+        Choice(words, "none" if name == "attack" else default)
+        if words
+        else Entry("automatic" if default is None else str(default))
+    )
+    widget.setToolTip(tip(field.description or "", flag(name)))
+    widget.setAccessibleName(name.replace("_", " "))
+    return widget

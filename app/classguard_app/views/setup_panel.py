@@ -1,0 +1,150 @@
+"""The form that describes a run."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QFormLayout,
+    QFrame,
+    QHBoxLayout,
+    QScrollArea,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+from classguard.runs.settings import RunSettings, SetupSettings, as_text
+from classguard.sizes import DEFAULT_SIZES
+from classguard_app.views.class_list import ClassList
+from classguard_app.views.fields import Entry, editor
+from classguard_app.views.text import label, named, tip
+
+PROTECTION = {"eps": "ε", "norm": "Norm"}
+ATTACK = {"attack": "Method", "attack_goal": "Goal", "attack_eps": "ε"}
+ADVANCED = {
+    name: name.replace("_", " ").capitalize()
+    for name in RunSettings.model_fields
+    if name not in ("model", "data", "protect", *PROTECTION, *ATTACK)
+}
+OF_THE_MODEL = ("arch", "shortcut", "mean", "std", "class_names", "size", "fit")
+
+
+class SetupPanel(QScrollArea):
+    edited = Signal()
+    sources_edited = Signal()  # the model or the data must be loaded again
+
+    def __init__(self) -> None:
+        super().__init__(widgetResizable=True)
+        self.setFrameShape(QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setMinimumWidth(290)
+        self.fields = {
+            name: editor(name) for name in ("model", "data", *PROTECTION, *ATTACK, *ADVANCED)
+        }
+        self.browse = {
+            name: named(QToolButton(), f"Choose the {name}") for name in ("model", "data")
+        }
+        self.status = label(muted=True)
+        self.classes = ClassList()
+        self.any_change = QCheckBox("Reject on any change of class instead")
+        self.any_change.setToolTip(
+            tip("Hold back every image that lies within ε of another class.")
+        )
+        self._lay_out()
+        for name, field in self.fields.items():
+            field.edited.connect(self._edit)
+            if name in SetupSettings.model_fields:
+                field.edited.connect(self.sources_edited)
+        self.fields["model"].edited.connect(self._forget_model)
+        self.classes.edited.connect(self._edit)
+        self.any_change.toggled.connect(self._edit)
+        self._hint("model", "checkpoint, timm:name, file.py:function")
+        self._hint("data", ".npz file or folder of classes")
+        self._hint("limit", "all images")
+        self._edit()
+
+    def values(self) -> dict[str, Any]:
+        values: dict[str, Any] = {
+            name: field.value() for name, field in self.fields.items() if field.isEnabled()
+        }
+        values["protect"] = None if self.any_change.isChecked() else self.classes.chosen()
+        return values
+
+    def source_values(self) -> dict[str, Any]:
+        return {name: self.fields[name].value() for name in SetupSettings.model_fields}
+
+    def fill(
+        self, settings: RunSettings, names: Sequence[str] = (), chosen: Collection[int] = ()
+    ) -> None:
+        """Show these settings, without asking for anything to be loaded."""
+        values = settings.model_dump(exclude_defaults=True) | {"attack": settings.attacks[-1].name}
+        if not isinstance(settings.class_names, str):
+            values.pop("class_names", None)
+        self.blockSignals(True)
+        for name, field in self.fields.items():
+            field.set_value(as_text(name, values.get(name)))
+        self.any_change.setChecked(settings.protect is None)
+        self.classes.set_classes(names, chosen)
+        self.blockSignals(False)
+
+    def _lay_out(self) -> None:
+        page = QWidget()
+        layout = QVBoxLayout(page)
+        for name, button in self.browse.items():
+            button.setText("…")
+            row = QHBoxLayout()
+            row.addWidget(self.fields[name])
+            row.addWidget(button)
+            layout.addWidget(label(name.capitalize(), bold=True))
+            layout.addLayout(row)
+        layout.addWidget(self.status)
+        layout.addWidget(label("Protect", bold=True))
+        layout.addWidget(self.classes, 1)
+        layout.addWidget(self.any_change)
+        layout.addWidget(self._form(PROTECTION))
+        layout.addWidget(label("Attack", bold=True))
+        layout.addWidget(self._form(ATTACK))
+        advanced = self._form(ADVANCED)
+        fold = QToolButton(autoRaise=True)
+        fold.setText("Advanced")
+        fold.setCheckable(True)
+        fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+
+        def unfold(shown: bool) -> None:
+            advanced.setVisible(shown)
+            fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
+
+        fold.toggled.connect(unfold)
+        layout.addWidget(fold)
+        layout.addWidget(advanced)
+        unfold(False)
+        self.setWidget(page)
+
+    def _form(self, titles: dict[str, str]) -> QWidget:
+        widget = QWidget()
+        form = QFormLayout(widget)
+        form.setContentsMargins(0, 0, 0, 0)
+        for name, title in titles.items():
+            form.addRow(title, self.fields[name])
+        return widget
+
+    def _hint(self, name: str, text: str) -> None:
+        if isinstance(field := self.fields[name], Entry):
+            field.setPlaceholderText(text)
+
+    def _forget_model(self) -> None:
+        """What was said about one model must not carry over to the next."""
+        for name in OF_THE_MODEL:
+            self.fields[name].set_value("")
+
+    def _edit(self) -> None:
+        attacking = self.fields["attack"].value() != "none"
+        for name, field in self.fields.items():
+            field.setEnabled(attacking or not name.startswith("attack_"))
+        self.classes.setEnabled(not self.any_change.isChecked())
+        sizes = DEFAULT_SIZES["l2" if self.fields["norm"].value() == "l2" else "linf"]
+        self._hint("eps", as_text("eps", sizes))
+        self._hint("attack_eps", "as for protection")
+        self.edited.emit()

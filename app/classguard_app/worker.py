@@ -1,0 +1,111 @@
+"""A thread that advances jobs step by step, and hands what they yield to the GUI thread."""
+
+import queue
+import threading
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The last thing heard from every job, whatever happened."""
+
+    error: BaseException | None = None
+    stopped: bool = False
+
+
+@dataclass(eq=False)
+class Job:
+    steps: Generator[Any]
+    on_item: Callable[[Any], None]
+    on_end: Callable[[Ended], None]
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    def stop(self) -> None:
+        """Takes effect at the job's next pause."""
+        self.stopping.set()
+
+
+class Worker(QObject):
+    """The newest job goes first, so a small one fits between two steps of a long one.
+
+    Call it from the GUI thread only, which is also where the callbacks run.
+    """
+
+    def __init__(self, name: str, parent: QObject) -> None:
+        super().__init__(parent)
+        self._submitted: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._heard: queue.Queue[tuple[Job, object]] = queue.Queue(256)
+        self._open: set[Job] = set()
+        self._thread = threading.Thread(target=self._work, name=name, daemon=True)
+        self._thread.start()
+        self._timer = QTimer(self, interval=15)
+        self._timer.timeout.connect(self._deliver)
+
+    def submit(
+        self, steps: Generator[Any], on_item: Callable[[Any], None], on_end: Callable[[Ended], None]
+    ) -> Job:
+        """`on_item` gets everything that the generator yields, except None."""
+        job = Job(steps, on_item, on_end)
+        self._open.add(job)
+        self._submitted.put(job)
+        if not self._timer.isActive():
+            self._timer.start()
+        return job
+
+    def call(
+        self,
+        function: Callable[[], object],
+        on_result: Callable[[Any], None],
+        on_end: Callable[[Ended], None],
+    ) -> Job:
+        return self.submit((function() for _ in range(1)), on_result, on_end)
+
+    def shut_down(self) -> None:
+        """Stop every job and wait for the thread. Nothing more is delivered."""
+        self._timer.stop()
+        for job in self._open:
+            job.stop()
+        self._submitted.put(None)
+        while self._thread.is_alive():
+            while not self._heard.empty():
+                self._heard.get()
+            self._thread.join(0.01)
+
+    def _deliver(self) -> None:
+        for _ in range(self._heard.qsize()):
+            job, item = self._heard.get()
+            if isinstance(item, Ended):
+                self._open.remove(job)
+                job.on_end(item)
+            else:
+                job.on_item(item)
+        if not self._open:
+            self._timer.stop()
+
+    def _work(self) -> None:
+        jobs: list[Job | None] = []
+        while True:
+            while not jobs or not self._submitted.empty():
+                new = self._submitted.get()
+                jobs.insert(0 if new is None else len(jobs), new)
+            if (job := jobs[-1]) is None:
+                return
+            item = _advance(job)
+            if isinstance(item, Ended):
+                jobs.pop()
+            if item is not None:
+                self._heard.put((job, item))
+
+
+def _advance(job: Job) -> object:
+    try:
+        if job.stopping.is_set():
+            job.steps.close()
+            return Ended(stopped=True)
+        return next(job.steps, Ended())
+    except BaseException as error:  # a user's model may even call sys.exit()
+        return Ended(error)
