@@ -1,0 +1,213 @@
+"""The window, driven by clicks and keys, on the real worker and engine."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog
+
+import classguard
+import toys
+from classguard_app.window import Window
+
+FACTORY = f"""
+import sys, time, torch
+sys.path.append({str(Path(toys.__file__).parent)!r})
+import toys
+
+def build():
+    return toys.linear()
+
+def slow():
+    model = toys.linear()
+    model.register_forward_hook(lambda *_: time.sleep(0.01))
+    return model
+
+def failing():
+    def fail(_module, _inputs, logits):
+        if logits.requires_grad and len(logits) > 2:
+            raise RuntimeError("<b>device lost")
+    model = toys.linear()
+    model.register_forward_hook(fail)
+    return model
+"""
+LEFT = Qt.MouseButton.LeftButton
+
+
+class User:
+    def __init__(self, qtbot, folder, monkeypatch):
+        self.qtbot, self.folder, self.monkeypatch = qtbot, folder, monkeypatch
+        (folder / "net.py").write_text(FACTORY)
+        self.window = Window()
+        qtbot.addWidget(self.window)
+        self.window.resize(1280, 720)
+        self.window.show()
+        self.session, self.results = self.window.session, self.window.results
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
+
+    def type(self, name, text):
+        field = self.window.panel.fields[name]
+        field.selectAll()
+        self.qtbot.keyClicks(field, str(text))
+        self.qtbot.keyClick(field, Qt.Key.Key_Return)
+
+    def press(self, action):
+        self.qtbot.mouseClick(self.window.toolbar.widgetForAction(action), LEFT)
+
+    def click_item(self, view, row, column=0):
+        centre = view.visualRect(view.model().index(row, column)).center()
+        self.qtbot.mouseClick(view.viewport(), LEFT, pos=centre)
+
+    def set_up(self, function="build", images=40, **fields):
+        self.type("model", f"{self.folder}/net.py:{function}")
+        self.type("data", toys.save_npz(self.folder / "data.npz", images))
+        for name, text in fields.items():
+            self.type(name, text)
+        self.wait(lambda: not self.window.preview.pending)
+        if not self.window.panel.classes.chosen():
+            self.click_item(self.window.panel.classes.list, 0)
+
+    def run(self):
+        self.press(self.window.run)
+        assert self.session.busy, self.window.banner.message.text()
+        self.wait(lambda: not self.session.busy)
+
+    def pane(self, place):
+        """Channels × height × width, once there is a picture."""
+        image = self.results.inspector.panes[place].image
+        self.wait(lambda: image.image is not None)
+        return image.image.transpose(2, 0, 1)
+
+
+@pytest.fixture
+def user(qtbot, tmp_path, monkeypatch):
+    return User(qtbot, tmp_path, monkeypatch)
+
+
+def test_from_loading_to_inspecting_a_rejected_image(user):
+    user.set_up(eps="0.004,0.01")
+    user.run()
+    model = toys.linear()
+    x, labels = toys.labelled(model)
+    predicted, table = model(x).argmax(1), user.results.table
+    recall = (predicted[labels == 0] == 0).float().mean()
+    assert [table.item(0, column).text() for column in (0, 1, 4)] == [
+        *("clean", "without", f"{100 * recall:.2f}")
+    ]
+    records, grid = user.session.shown.records, user.results.grid
+    user.click_item(grid, 0, 1)
+    row = grid.thumbnails.rows[1]
+    user.wait(lambda: np.array_equal(user.pane(2), x[records.index[row]]))
+    witness = user.pane(3)
+    assert model(x.new_tensor(witness[None].copy())).argmax() == 0
+    assert np.abs(witness - user.pane(2)).max() <= records.nearest[row, 0] <= 0.01
+    assert np.array_equal(np.sign(user.pane(4) - 0.5), np.sign(witness - user.pane(2)))
+    assert user.results.inspector.verdict.text().startswith("Rejected")
+
+
+def test_the_slider_and_the_table_move_every_view(user):
+    user.set_up(eps="0.004,0.01")
+    user.run()
+    distances, results = user.session.shown.records.nearest[:, 0], user.results
+    for act, eps in (
+        (lambda: user.click_item(results.table, 1), 0.004),
+        (lambda: user.qtbot.keyClick(results.headline.slider, Qt.Key.Key_Home), 0.004 / 16),
+        (lambda: user.qtbot.keyClick(results.headline.slider, Qt.Key.Key_End), 0.01),
+    ):
+        act()
+        rejected = np.flatnonzero((distances > 0) & (distances <= eps))
+        assert np.array_equal(results.grid.thumbnails.rows, rejected)
+        assert f"{len(rejected) / 40:.1%} of images" in results.headline.sentence.text()
+    assert results.table.currentRow() == 2
+
+
+def test_a_wide_image_keeps_its_mark_at_top_right(user):
+    image = np.zeros((1, *toys.SHAPE), np.float32)
+    image[..., 0, -1] = 1
+    user.set_up()
+    np.savez(user.folder / "mark.npz", images=image, labels=[0], classes=toys.NAMES)
+    user.type("data", user.folder / "mark.npz")
+    user.run()
+    user.results.groups.tabs.setCurrentIndex(user.results.groups.tabs.count() - 1)
+    user.pane(2)
+    pane = user.results.inspector.panes[2]
+    canvas = pane.box.getViewWidget()
+    user.qtbot.wait(50)
+    drawn = pane.image.sceneBoundingRect().adjusted(2, 2, -2, -2).toRect()
+    picture = canvas.grab().toImage()
+    corners = (drawn.topRight(), drawn.topLeft(), drawn.bottomRight())
+    assert drawn.width() > drawn.height()
+    assert [picture.pixelColor(corner).red() for corner in corners] == [255, 0, 0]
+
+
+def test_stop_keeps_what_is_finished_and_resume_does_the_rest(user):
+    user.set_up("slow", images=200, batch_size=8)
+    user.press(user.window.run)
+    user.wait(lambda: user.session.shown and len(user.session.shown.records))
+    user.press(user.window.stop)
+    user.wait(lambda: not user.session.busy)
+    shown = user.session.shown
+    assert len(classguard.open_run(shown.file.path).records) == len(shown.records) < 200
+    assert "partial" in user.results.headline.subject.text()
+    user.press(user.window.resume)
+    user.wait(lambda: not user.session.busy)
+    assert sorted(user.session.shown.records.index) == list(range(200))
+
+
+def test_a_worker_error_is_shown_as_text_and_the_next_run_works(user):
+    user.set_up("failing")
+    user.run()
+    message = user.window.banner.message
+    assert message.isVisible()
+    assert "<b>device lost" in message.text()
+    assert message.textFormat() == Qt.TextFormat.PlainText
+    user.set_up("build")
+    user.run()
+    assert user.session.shown.complete
+    assert not message.isVisible()
+
+
+def test_a_wrong_size_is_explained_and_starts_nothing(user):
+    user.set_up(eps="8")
+    user.press(user.window.run)
+    assert "did you mean 8/255" in user.window.banner.message.text()
+    assert not user.session.busy
+
+
+def test_a_witness_that_was_not_stored_is_searched_for_again(user):
+    user.set_up(storage=0)
+    user.run()
+    assert toys.linear()(toys.images().new_tensor(user.pane(3)[None].copy())).argmax() == 0
+
+
+def test_a_stored_run_opens_without_its_model_and_exports(user):
+    path, model = user.folder / "stored.cgrun", toys.linear()
+    classguard.protect(model, toys.labelled(model), 1, attack="fgsm", attack_eps=0.01, out=path)
+    user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
+    user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (f"{path}.csv", ""))
+    user.press(user.window.open_run)
+    user.wait(lambda: user.session.shown)
+    assert user.window.panel.classes.chosen() == (1,)
+    assert not user.window.outdated.isVisible()
+    user.click_item(user.results.table, 7)
+    assert np.abs(user.pane(0) - user.pane(2)).max() == pytest.approx(0.01, rel=1e-3)
+    user.window.exports.menu().actions()[0].trigger()
+    user.wait(Path(f"{path}.csv").exists)
+    with Path(f"{path}.csv").open() as file:
+        assert len(list(csv.DictReader(file))) == user.results.table.rowCount() == 12
+    user.type("seed", 5)
+    assert user.window.outdated.isVisible()
+
+
+def test_the_demo_starts_with_one_click_and_closing_loses_nothing(user):
+    user.qtbot.mouseClick(user.window.welcome.buttons[0], LEFT)
+    user.wait(lambda: user.session.shown and len(user.session.shown.records))
+    assert user.window.panel.classes.chosen_names() == ("coat",)
+    assert not user.window.outdated.isVisible()
+    seen = user.session.shown.records.index
+    user.window.close()
+    assert set(seen) <= set(classguard.open_run(user.session.shown.file.path).index)

@@ -1,0 +1,31 @@
+"""The published models and data that the benchmarks run on."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from classguard.models.checkpoints import USUAL_NORMALISATIONS
+from classguard.models.loading import load_networks
+from classguard.models.settings import ModelSettings
+
+ROOT = Path(os.environ["CLASSGUARD_REFERENCE_DATA"])
+MODELS = {
+    "resnet20_pgd": ("resnet20_pgd.safetensors", "trailing", "no"),
+    "resnet56": ("resnet56-4bfd9763.th", "centred", "ImageNet"),
+}
+
+
+def load(name):
+    """A plain module, as a user would hand it to any tool."""
+    file, shortcut, normalisation = MODELS[name]
+    mean, std = USUAL_NORMALISATIONS[normalisation]
+    settings = ModelSettings(model=ROOT / "models" / file, shortcut=shortcut, mean=mean, std=std)
+    return load_networks(settings)[0].module().eval()
+
+
+def cifar10():
+    with np.load(ROOT / "cifar10/test.npz") as file:
+        images = torch.tensor(file["images"]).permute(0, 3, 1, 2).contiguous() / 255
+        return images, torch.tensor(file["labels"]).long(), file["classes"].tolist()

@@ -1,0 +1,78 @@
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import classguard
+import toys
+from classguard.attacks.margins import any_other, only, soft_margin
+from classguard.attacks.norms import NORMS
+from classguard.attacks.pgd import pgd, random_start
+from classguard.models.gradients import differentiate
+from classguard.steps import finish
+
+norms = pytest.mark.parametrize("norm", ["linf", "l2"])
+
+
+@norms
+@given(seed=st.integers(0, 1000), eps=st.floats(1e-5, 0.9), steps=st.integers(1, 4))
+def test_an_attack_stays_in_its_ball_and_in_the_box(norm, seed, eps, steps):
+    x = torch.rand(4, *toys.SHAPE, generator=torch.Generator().manual_seed(seed)).round(decimals=1)
+    ball, sizes = NORMS[norm], torch.full((4,), eps)
+    start = random_start(x, ball, sizes, [np.random.default_rng(seed)] * 4)
+    slope, targets = partial(differentiate, toys.linear()), only(torch.arange(4), 4)
+    z, _ = finish(pgd(slope, x, targets, ball, sizes, steps, start))
+    assert ((z >= 0) & (z <= 1)).all()
+    assert (ball.distance(x, z) <= eps).all()
+
+
+@norms
+@pytest.mark.parametrize("attack", ["fgsm", "pgd"])
+def test_a_linear_model_is_fooled_exactly_where_the_closed_form_says(norm, attack):
+    model, x = toys.linear(2), toys.images(100)
+    labels, distance = model(x).argmax(1), toys.boundary_distances(model, x, norm).min(1)
+    eps = float(np.median(distance))
+    result = classguard.protect(model, (x, labels), 0, norm=norm, attack=attack, attack_eps=eps)
+    clear = np.abs(distance / eps - 1) > 0.01
+    fooled = result.predictions(attack=1) != labels.numpy()
+    assert (fooled == (distance < eps))[clear].all()
+
+
+def test_a_random_target_is_any_class_but_the_label():
+    draws = torch.tensor([0.0, 0.34, 0.67, 0.99999994])
+    targets = any_other(torch.full((4,), 2), 4, draws).float().argmax(1)
+    assert targets.tolist() == [3, 0, 1, 1]
+
+
+def test_random_targets_depend_on_the_seed_and_not_on_the_batch():
+    model, x = toys.linear(), toys.images()
+    labels = model(x).argmax(1)
+
+    def reached(**settings):
+        options = {"attack_eps": 0.2, "attack_goal": "random", **settings}
+        return classguard.protect(model, (x, labels), 0, **options).predictions(1)
+
+    assert (reached() != labels.numpy()).all()
+    assert (reached() == reached(batch_size=3)).all()
+    assert (reached() != reached(seed=1)).any()
+
+
+def test_hiding_moves_the_protected_images_out_of_the_set_and_no_others():
+    model, x = toys.linear(), toys.images()
+    labels = model(x).argmax(1)
+    result = classguard.protect(model, (x, labels), [0, 1], attack_eps=0.1, attack_goal="hide")
+    protected = labels.numpy() < 2
+    assert (result.predictions(1) >= 2).all()
+    assert ((result.records.moved[:, 1] > 0) == protected).all()
+    assert (result.distances(1) == result.distances(0))[~protected].all()
+    row = result.metrics(0.1, attack=1)
+    assert (row.known_witnesses, row.search_failures) == (protected.sum(), 0)
+
+
+def test_the_margins_gradient_survives_great_confidence():
+    logits = torch.tensor([[-200.0, 0.0, -5.0]], requires_grad=True)
+    soft_margin(logits, only(torch.tensor([0]), 3)).backward()
+    assert logits.grad[0, 0] == 1

@@ -1,0 +1,176 @@
+import csv
+import shlex
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import classguard
+import toys
+from classguard.cli.main import main
+
+FACTORY = f"""
+import sys
+sys.path.append({str(Path(toys.__file__).parent)!r})
+import toys
+print("chatter")
+def build():
+    return toys.linear()
+"""
+PROTECT = "protect --model net.py:build --data data.npz --protect ant --out run"
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("net.py").write_text(FACTORY)
+    toys.save_npz("data.npz")
+
+    def run(command):
+        monkeypatch.setattr(sys, "argv", ["classguard", *shlex.split(command)])
+        with pytest.raises(SystemExit) as end:
+            main()
+        return end.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def read_csv(path):
+    with Path(path).open(encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_exports_agree_with_each_other_and_with_the_model(cli):
+    status, out, _ = cli(f"{PROTECT} --eps 0.005,0.02 --attack fgsm --attack-eps 0.01")
+    assert status == 0
+    assert "FGSM" in out
+    assert "chatter" not in out
+    assert cli("export run --metrics m.csv --samples s.csv --images pictures")[0] == 0
+    metrics, samples = read_csv("m.csv"), read_csv("s.csv")
+    assert list(metrics[0])[:14] == [
+        *("attack", "attack_eps", "eps", "tp", "fp", "fn", "tn", "true_rejections"),
+        *("false_rejections", "accuracy", "precision", "recall", "rejection_rate"),
+        "rejection_precision",
+    ]
+    assert [(row["attack"], row["eps"]) for row in metrics] == [
+        (attack, eps) for attack in ("none", "fgsm") for eps in ("", "0.005", "0.02")
+    ]
+    assert metrics[0]["rejection_precision"] == ""
+    model = toys.linear()
+    predictions = model(toys.images()).argmax(1).tolist()
+    assert [int(row["prediction"]) for row in samples[:40]] == predictions
+    for row in (row for row in metrics if row["eps"]):
+        distances = [float(s["distance"] or "inf") for s in samples if s["attack"] == row["attack"]]
+        rejected = sum(0 < distance <= float(row["eps"]) for distance in distances)
+        assert float(row["rejection_rate"]) == rejected / 40
+    listed = read_csv("pictures/witnesses.csv")
+    assert {row["after_rounding"] for row in listed} == {"survives", "lost"}
+    for row in listed:
+        saved = torch.tensor(np.array(Image.open(f"pictures/{row['file']}"))).permute(2, 0, 1)
+        assert (model(saved[None] / 255).argmax() == 0) == (row["after_rounding"] == "survives")
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        ("--model nowhere.pt", "nowhere.pt"),
+        ("--model data.npz", "data.npz"),
+        ("--model net.py:missing", "no function 'missing'"),
+        ("--model net.py", "net.py:build"),
+        ("--model torchvision:resnet19", "did you mean 'resnet18'"),
+        ("--model demo:robust", "6×8 but the model takes 28×28"),
+        ("--data nowhere", "nowhere"),
+        ("--data net.py", "not a dataset"),
+        ("--protect antt", "did you mean 'ant'"),
+        ("--protect 0,1,2,3", "Every class"),
+        ("--protect ''", "No class"),
+        ("--eps 8", "did you mean 8/255"),
+        ("--eps 80 --norm l2", "did you mean 80/255"),
+        ("--eps wide", "'wide'"),
+        ("--limit 0", "--limit"),
+        ("--device tpu", "tpu"),
+        ("--colour", "--colour"),
+        ("--out data.npz/run", "cannot be written"),
+    ],
+)
+def test_a_mistake_gets_one_sentence_and_status_2(cli, change, says):
+    status, out, err = cli(f"{PROTECT} {change}")
+    (sentence,) = err.replace("chatter\n", "").splitlines()
+    assert (status, out) == (2, "")
+    assert says in sentence
+    assert not Path("run").exists()
+
+
+def test_a_file_name_is_never_a_formula(cli):
+    for name in ("=1+1", "b", "c", "d"):
+        Path("folder", name).mkdir(parents=True)
+        Image.new("RGB", (8, 6)).save(f"folder/{name}/a.png")
+    cli(f"{PROTECT} --data folder --protect b")
+    cli("export run --samples s.csv")
+    assert read_csv("s.csv")[0]["path"] == "'=1+1/a.png"
+
+
+def test_a_run_file_cannot_make_its_code_run_for_someone_who_never_named_it(cli, user_data):
+    cli(f"{PROTECT} --storage 0")
+    for mark in user_data.glob("classguard/named-code/*"):
+        mark.unlink()
+    assert "chatter" not in cli("export run --witnesses w.npz")[2]
+    assert not len(np.load("w.npz")["index"])
+    cli("export run --witnesses w.npz --model net.py:build")
+    assert len(np.load("w.npz")["index"])
+
+
+def test_the_copied_command_line_repeats_the_run(cli):
+    cli(f"{PROTECT} --protect ant,2 --norm l2 --attack pgd --attack-steps 2 --no-cost --seed 4")
+    first = classguard.open_run("run").info.settings
+    assert cli(first.command_line().removeprefix("classguard "))[0] == 0
+    assert classguard.open_run("run.cgrun").info.settings == first
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("kill", ["SIGKILL", "SIGINT"])
+def test_a_killed_run_loses_no_record_and_repeats_none(cli, kill):
+    toys.save_npz("data.npz", 1500)
+    arguments = shlex.split(f"{PROTECT} --batch-size 8")
+    process = subprocess.Popen(
+        [sys.executable, "-m", "classguard", *arguments],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+    def rows():
+        with closing(sqlite3.connect("run")) as database:
+            return database.execute("SELECT * FROM evidence").fetchall()
+
+    while not Path("run").exists() or len(seen := rows()) < 100:
+        assert process.poll() is None
+        time.sleep(0.01)
+    process.send_signal(getattr(signal, kill))
+    errors = process.communicate()[1]
+    assert ("classguard resume run" in errors) == (kill == "SIGINT")
+    assert len(seen) <= len(committed := rows()) < 1500
+    assert cli("resume run")[0] == 0
+    assert set(seen) <= set(committed) <= set(rows())
+    assert classguard.open_run("run").index.tolist() == list(range(1500))
+
+
+def test_help_needs_no_torch_and_the_demo_no_qt():
+    def imported(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "classguard", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=True)
+        return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+    assert "torch" not in imported("protect", "--help")[1]
+    table, modules = imported("demo", "--limit", "20")
+    assert "(20 images)" in table
+    assert "torch" in modules
+    assert "PySide6" not in modules
