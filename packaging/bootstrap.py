@@ -21,7 +21,7 @@ OLDEST_PYTHON = (3, 11)
 
 # What Qt's wheels expect a Linux system to have, by the command that installs it.
 QT_LIBRARIES = {
-    "apt-get install -y --no-install-recommends": "libegl1 libgl1 libglib2.0-0 libdbus-1-3 "
+    "apt-get install -y --no-upgrade": "libegl1 libgl1 libglib2.0-0 libdbus-1-3 "
     "libfontconfig1 fonts-dejavu-core libxkbcommon-x11-0 libx11-xcb1 libxcb-cursor0 libxcb-icccm4 "
     "libxcb-image0 libxcb-keysyms1 libxcb-randr0 libxcb-render-util0 libxcb-shape0 libxcb-xkb1 "
     "libwayland-cursor0",

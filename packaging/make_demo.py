@@ -15,7 +15,7 @@ from classguard.training.objectives import adversarial, standard
 from classguard_resources import DEMO
 
 CLASSES = (
-    *("t-shirt", "trouser", "pullover", "dress", "coat"),
+    *("t-shirt/top", "trouser", "pullover", "dress", "coat"),
     *("sandal", "shirt", "sneaker", "bag", "ankle boot"),
 )
 CARD = ModelCard(arch="small-cnn", classes=CLASSES, channels=1, size=(28, 28))

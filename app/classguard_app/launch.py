@@ -25,9 +25,16 @@ def main(run: Path | None, demo: bool) -> None:
         click.echo(NO_DISPLAY, err=True)
         sys.exit(2)
     import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
-    from PySide6.QtCore import QTimer
-    from PySide6.QtGui import QIcon
-    from PySide6.QtWidgets import QApplication
+
+    try:
+        from PySide6.QtCore import QTimer
+        from PySide6.QtGui import QIcon
+        from PySide6.QtWidgets import QApplication
+    except ImportError as error:
+        click.echo(
+            f"Qt cannot be loaded ({error}); see docs/install.md for what it needs.", err=True
+        )
+        sys.exit(2)
 
     from classguard_app.window import Window
     from classguard_resources import ICON

@@ -1,6 +1,7 @@
 """The form that describes a run."""
 
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt, Signal
@@ -58,6 +59,8 @@ class SetupPanel(QScrollArea):
             if name in SetupSettings.model_fields:
                 field.edited.connect(self.sources_edited)
         self.fields["model"].edited.connect(self._forget_model)
+        for name in self.browse:
+            self.fields[name].edited.connect(partial(self._leave_demo, name))
         self.classes.edited.connect(self._edit)
         self.any_change.toggled.connect(self._edit)
         self._hint("model", "checkpoint, timm:name, file.py:function")
@@ -138,6 +141,17 @@ class SetupPanel(QScrollArea):
         """What was said about one model must not carry over to the next."""
         for name in OF_THE_MODEL:
             self.fields[name].set_value("")
+
+    def _leave_demo(self, edited: str) -> None:
+        """The user's own model or data replaces the whole demo, not half of it."""
+        demo = {name: (self.fields[name].value() or "").startswith("demo:") for name in self.browse}
+        if not self.signalsBlocked() and not demo[edited] and any(demo.values()):
+            self.blockSignals(True)
+            for name in (*self.browse, *ATTACK):
+                if name != edited:
+                    self.fields[name].set_value("")
+            self.classes.set_classes((), ())
+            self.blockSignals(False)
 
     def _edit(self) -> None:
         attacking = self.fields["attack"].value() != "none"

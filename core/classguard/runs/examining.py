@@ -85,10 +85,11 @@ class Examiner:
             while waiting and all(each.complete for each in waiting[0].candidates):
                 yield (yield from self._conclude(waiting.popleft()))
 
-        for samples in blocks:
+        for count, samples in enumerate(blocks):
             waiting.append((yield from self._begin(samples)))
             yield from step()
-            while self._search.full:
+            # The first block is finished alone, so that there is soon something to show.
+            while self._search.full or (waiting and not count):
                 yield from step()
         while waiting:
             yield from step()

@@ -22,7 +22,7 @@ from classguard.runs.setup import Setup, set_up
 from classguard.runs.writer import RunWriter, create
 from classguard.sizes import refuse_beyond
 
-FIRST_BLOCK = 8  # blocks start small and double, so that the first results come soon
+FIRST_BLOCK = 8  # images
 
 
 def run(
@@ -106,7 +106,8 @@ def _work(path: Path, info: RunInfo, setup: Setup, finished: set[int]) -> Genera
             if block is not None:
                 writer.commit(block)
                 done += len(block.records)
-                rate = (done - len(finished)) / (time.perf_counter() - began)
+                if (new := done - len(finished)) >= 4 * examiner.block_size:  # past the start-up
+                    rate = new / (time.perf_counter() - began)
                 yield Recorded(block.records)
             yield Progress(done, info.total, rate)
     yield Finished(time.perf_counter() - began)
@@ -115,6 +116,6 @@ def _work(path: Path, info: RunInfo, setup: Setup, finished: set[int]) -> Genera
 def _blocks(indices: list[int], largest: int) -> Iterator[list[int]]:
     start = 0
     while start < len(indices):
-        size = min(largest, max(FIRST_BLOCK, start))
+        size = largest if start else min(largest, FIRST_BLOCK)
         yield indices[start : start + size]
         start += size
