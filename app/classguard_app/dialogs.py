@@ -2,11 +2,17 @@
 
 from pathlib import Path
 
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMessageBox, QWidget
 
+from classguard.errors import ConsentError
 from classguard.files import user_folder
 
-MODELS = "Models (*.pt *.pth *.th *.tar *.ckpt *.safetensors *.py);;All files (*)"
+MODELS = (
+    "Models (*.pt *.pth *.th *.tar *.ckpt *.safetensors *.bin *.onnx *.pt2 *.py config.json);;"
+    "All files (*)"
+)
+DATA = "Data (*.npz *.npy *.csv *.tsv *.tar.gz *-ubyte *-ubyte.gz);;All files (*)"
 RUNS = "classguard runs (*.cgrun);;All files (*)"
 
 EXPORTS = {
@@ -20,6 +26,8 @@ EXPORTS = {
 
 def ask_model(parent: QWidget) -> str | None:
     path, _ = QFileDialog.getOpenFileName(parent, "Open model", filter=MODELS)
+    if Path(path).name == "config.json":  # it stands for its Hugging Face folder
+        return str(Path(path).parent)
     if not path.lower().endswith(".py"):
         return path or None
     question = "This file will be run as code. Which of its functions returns the model?"
@@ -28,11 +36,22 @@ def ask_model(parent: QWidget) -> str | None:
 
 
 def ask_data_file(parent: QWidget) -> str | None:
-    return QFileDialog.getOpenFileName(parent, "Open data", filter="Arrays (*.npz)")[0] or None
+    return QFileDialog.getOpenFileName(parent, "Open data", filter=DATA)[0] or None
 
 
 def ask_data_folder(parent: QWidget) -> str | None:
-    return QFileDialog.getExistingDirectory(parent, "Open a folder of class folders") or None
+    return QFileDialog.getExistingDirectory(parent, "Open a folder of images") or None
+
+
+def ask_consent(parent: QWidget, error: ConsentError) -> bool:
+    buttons = QMessageBox.StandardButton
+    text = f"{str(error).rpartition(';')[0]}.\n\nDo you trust its source?"
+    box = QMessageBox(
+        QMessageBox.Icon.Warning, "Open model", text, buttons.Yes | buttons.No, parent
+    )
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(buttons.No)
+    return box.exec() == buttons.Yes
 
 
 def ask_run(parent: QWidget) -> Path | None:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import click
 
+from classguard_app.downloads import ProgressRelay
+
 NO_DISPLAY = "There is no display; run 'classguard demo' or 'classguard protect' instead."
 
 
@@ -48,6 +50,7 @@ def main(run: Path | None, demo: bool) -> None:
     elif demo:
         window.fill_in_demo()
     sys.excepthook = lambda _kind, error, _trace: window.banner.show_error(error)
+    sys.stderr = ProgressRelay(sys.stderr, window.session.said.emit)
     signal.signal(signal.SIGINT, lambda *_: window.close())
 
     # A collection on a worker thread could free Qt objects there. Freezing what the imports made

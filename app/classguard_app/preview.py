@@ -1,73 +1,141 @@
-"""Loading the model and data as soon as they are named, to offer their classes."""
+"""Loading and checking the model and data as soon as they are named."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from classguard.errors import InputError
-from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import Overview, set_up
+from classguard.errors import ConsentError, InputError, UnreadableError
+from classguard.files import user_folder
+from classguard.reports.setup_report import Overview, overview
+from classguard.runs.findings import Finding, setup_findings
+from classguard.runs.settings import RunSettings, SetupSettings
+from classguard.runs.setup import Setup, open_alone, set_up
+from classguard_app import dialogs
 from classguard_app.session import Session
 from classguard_app.views.setup_panel import SetupPanel
-from classguard_app.views.text import tip
 from classguard_app.worker import Ended, Job
+
+SETTLE_MS = 250  # edits within this time share one check
 
 
 class Preview(QObject):
+    """The set-up that it holds is used on the engine's thread only."""
+
     loaded = Signal()
+    checked = Signal(Overview)
 
     def __init__(self, panel: SetupPanel, session: Session) -> None:
         super().__init__(panel)
         self._panel, self._session = panel, session
+        self._setup: tuple[Setup, list[Finding]] | None = None
+        self._good: dict[str, Any] = panel.source_values()  # the last sources that could be opened
+        self._current = False  # whether `_setup` is what the form says
         self._job: Job | None = None
         self._request = 0
-        # Several fields often change together, and one load serves them all.
-        self._soon = QTimer(self, singleShot=True, interval=0)
-        self._soon.timeout.connect(self._load)
+        self._soon = QTimer(self, singleShot=True)
+        self._soon.timeout.connect(lambda: self._check() if self._current else self._load())
         panel.sources_edited.connect(self.refresh)
+        panel.edited.connect(self._check_soon)
+        session.busy_changed.connect(self._check_soon)
 
     @property
     def pending(self) -> bool:
         return self._soon.isActive() or self._job is not None
 
+    @property
+    def current(self) -> bool:
+        return self._current
+
+    def settled(self) -> dict[str, Any]:
+        """The reading that was chosen, so that a run need not choose again."""
+        return self._setup[0].network.choices if self._current and self._setup else {}
+
     def refresh(self) -> None:
         self.cancel()
-        self._soon.start()
+        self._soon.start(0)
 
     def cancel(self) -> None:
         self._request += 1
         self._soon.stop()
         if self._job is not None:
             self._job.stop()
-        self._job = None
-        self._panel.status.clear()
+        self._job, self._current = None, False
+
+    def remember(self) -> None:
+        if self._current and self._setup:
+            saved = self._session.said.emit
+            self._session.reader.call(
+                self._setup[0].remember, lambda path: saved(f"Saved {path}"), self._session.report
+            )
+
+    def _check_soon(self) -> None:
+        if self._current and not self._session.busy:
+            self._soon.start(SETTLE_MS)
 
     def _load(self) -> None:
         values = self._panel.source_values()
-        if not (values["model"] and values["data"]):
-            return
-        try:
-            settings = SetupSettings.parse(values)
-        except InputError as error:
-            self._session.failed.emit(error)
-            return
-        self._panel.status.setText("Loading…")
-        self._job = self._session.engine.call(
-            lambda: set_up(settings).overview(),
-            partial(self._show, self._request),
-            partial(self._end, self._request),
-        )
 
-    def _show(self, request: int, overview: Overview) -> None:
-        if request == self._request:
-            self._panel.classes.set_classes(overview.class_names)
-            self._panel.status.setText(overview.text)
-            self._panel.status.setToolTip(tip(*overview.notes))
+        def load() -> tuple[Setup, list[Finding]] | tuple[()]:
+            if not (values["model"] and values["data"]):
+                open_alone(values)
+                return ()
+            setup = set_up(SetupSettings.parse(values))
+            return setup, setup_findings(setup)
+
+        def done(result: tuple[Setup, list[Finding]] | tuple[()]) -> None:
+            self._good, self._setup = values, result or None
+            self._current = self._setup is not None
+            self._panel.status.setText(self._setup[0].summary if self._setup else "")
+            if self._setup is not None:
+                setup = self._setup[0]
+                self._panel.classes.set_classes(setup.reader.labels.classes.names)
+                self._panel.classes.restrict(setup.reader.labels.subset, setup.preset_protected)
+                self._soon.start(0)
             self.loaded.emit()
 
-    def _end(self, request: int, end: Ended) -> None:
-        if request == self._request:
-            self._job = None
-            if end.error is not None:
-                self._panel.status.setText("Not loaded.")
-            self._session.report(end)
+        self._panel.status.setText("Loading…")
+        self._submit(load, done)
+
+    def _check(self) -> None:
+        if self._setup is None or self._session.busy:
+            return
+        values = self._panel.values()
+        if not values["protect"]:  # nothing is ticked yet, so leave out what needs a class
+            values |= dict.fromkeys(("protect", "threshold", "stratify", "attack_goal"))
+        with suppress(InputError):  # a half-edited form is explained when Run is pressed
+            check = partial(overview, RunSettings.parse(values), *self._setup, user_folder("runs"))
+            self._submit(check, self.checked.emit)
+
+    def _submit(self, work: Callable[[], object], done: Callable[[Any], None]) -> None:
+        if self._job is not None:
+            self._job.stop()
+        self._request = request = self._request + 1
+
+        def ended(end: Ended) -> None:
+            if request == self._request:
+                self._job = None
+                self._recover(end.error)
+
+        self._job = self._session.engine.call(
+            work, lambda result: done(result) if request == self._request else None, ended
+        )
+
+    def _recover(self, error: BaseException | None) -> None:
+        if error is None:
+            return
+        if isinstance(error, ConsentError):
+            if dialogs.ask_consent(self._panel, error):
+                self._panel.set_values({"trust": "true"})
+                return
+            error = None
+        if error is None or isinstance(error, UnreadableError):  # what was loaded stays loaded
+            self._panel.set_values(self._good, quietly=True)
+            self._current = self._setup is not None
+            self._panel.status.setText(self._setup[0].summary if self._setup else "")
+            self._check_soon()
+        elif not self._current:
+            self._panel.status.setText("Not loaded.")
+        self._session.report(Ended(error))

@@ -12,19 +12,21 @@ from PySide6.QtWidgets import (
     QMenu,
     QProgressBar,
     QSplitter,
-    QStackedWidget,
+    QTabWidget,
     QToolButton,
     QVBoxLayout,
     QWidget,
 )
 
 from classguard.errors import InputError
+from classguard.reports.setup_report import Overview
 from classguard.runs.events import Progress
 from classguard.runs.settings import DEMO_SETTINGS, RunSettings
 from classguard_app import dialogs
 from classguard_app.preview import Preview
 from classguard_app.session import Session
 from classguard_app.views.banner import Banner
+from classguard_app.views.check_page import CheckPage
 from classguard_app.views.results import Results
 from classguard_app.views.setup_panel import SetupPanel
 from classguard_app.views.text import label
@@ -37,12 +39,14 @@ class Window(QMainWindow):
         self.setWindowTitle("classguard")
         self.session = Session(self)
         self.panel, self.banner, self.results = SetupPanel(), Banner(), Results(self.session)
+        self.check = CheckPage()
         self.preview = Preview(self.panel, self.session)
         self.outdated = label(
             "The settings have changed; press Run to update these results.", bold=True
         )
         self._asked: dict[str, Any] | None = None  # the form, when the run was started from it
         self._values_shown: dict[str, Any] = {}
+        self._check_is_new = False
         self._add_commands()
         self._lay_out()
         self.session.opened.connect(self._show_run)
@@ -50,7 +54,12 @@ class Window(QMainWindow):
         self.session.progressed.connect(self._show_progress)
         self.session.said.connect(self.statusBar().showMessage)
         self.session.failed.connect(self.banner.show_error)
-        self.preview.loaded.connect(self.banner.hide)
+        self.preview.loaded.connect(self._show_loaded)
+        self.preview.checked.connect(self._show_check)
+        self.check.chose.connect(self.panel.set_values)
+        self.check.mapped.connect(self.panel.map_label)
+        self.check.remember.clicked.connect(self.preview.remember)
+        self.panel.sources_edited.connect(lambda: self.check.setEnabled(False))
         self.panel.edited.connect(self._update_commands)
         self._update_commands()
         self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)))
@@ -115,14 +124,18 @@ class Window(QMainWindow):
 
     def _lay_out(self) -> None:
         self.welcome = Welcome([self.demo, self.open_model, self.open_data, self.open_run])
-        self._pages = QStackedWidget()
-        self._pages.addWidget(self.welcome)
-        self._pages.addWidget(self.results)
+        self.pages = QTabWidget(documentMode=True)
+        for page, title in (
+            (self.welcome, "Start"),
+            (self.check, "Set-up"),
+            (self.results, "Results"),
+        ):
+            self.pages.setTabEnabled(self.pages.addTab(page, title), page is self.welcome)
         right = QWidget()
         layout = QVBoxLayout(right)
         layout.addWidget(self.banner)
         layout.addWidget(self.outdated)
-        layout.addWidget(self._pages, 1)
+        layout.addWidget(self.pages, 1)
         splitter = QSplitter(childrenCollapsible=False)
         splitter.addWidget(self.panel)
         splitter.addWidget(right)
@@ -147,11 +160,11 @@ class Window(QMainWindow):
         try:
             if not (values["model"] and values["data"]):
                 raise InputError("Choose a model and data first, or try the demo.")
-            if self.preview.pending and values["protect"] is not None:
+            if not self.preview.current and values["protect"] is not None:
                 values["protect"] = self.panel.classes.chosen_names()  # the list may be outdated
-            if values["protect"] == ():
+            if values["protect"] == () and not values["preset"]:
                 raise InputError("Tick at least one class under Protect.")
-            self._start(RunSettings.parse(values))
+            self._start(RunSettings.parse(values | self.preview.settled()))
         except InputError as error:
             self.banner.show_error(error)
 
@@ -178,17 +191,36 @@ class Window(QMainWindow):
             QGuiApplication.clipboard().setText(self.session.shown.info.settings.command_line())
             self.statusBar().showMessage("Copied the command line.")
 
+    def _turn_to(self, page: QWidget) -> None:
+        self.pages.setTabEnabled(self.pages.indexOf(page), True)
+        self.pages.setCurrentWidget(page)
+
+    def _show_loaded(self) -> None:
+        self.banner.hide()
+        self._check_is_new = not (self.panel.fields["model"].value() or "").startswith("demo:")
+
+    def _show_check(self, overview: Overview) -> None:
+        self.check.present(overview)
+        self.check.setEnabled(True)
+        self.pages.setTabEnabled(self.pages.indexOf(self.check), True)
+        if self._check_is_new and not self.session.busy:
+            self._turn_to(self.check)
+        self._check_is_new = False
+
     def _show_run(self) -> None:
         shown = self.session.on_screen
         info = shown.info
         if self._asked is None:
             self.preview.cancel()
+            self.panel.status.clear()
+            self.check.setEnabled(False)
             self.panel.fill(info.settings, info.class_names, info.protected or ())
+        self._check_is_new = False
         self._values_shown = self._asked or self._form_state()
         self._asked = None
         self._device.setText(info.device)
         self.setWindowTitle(f"{shown.file.path.name} – classguard")
-        self._pages.setCurrentWidget(self.results)
+        self._turn_to(self.results)
         self._update_commands()
 
     def _show_progress(self, progress: Progress) -> None:

@@ -2,11 +2,14 @@
 
 import queue
 import threading
+import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer
+
+PATIENCE = 15  # seconds to wait at exit for a step that cannot pause, such as a download
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ class Worker(QObject):
         for job in self._open:
             job.stop()
         self._submitted.put(None)
-        while self._thread.is_alive():
+        deadline = time.monotonic() + PATIENCE
+        while self._thread.is_alive() and time.monotonic() < deadline:
             while not self._heard.empty():
                 self._heard.get()
             self._thread.join(0.01)

@@ -6,11 +6,21 @@ from typing import TYPE_CHECKING, Any
 from classguard.errors import InputError
 
 if TYPE_CHECKING:
-    from classguard.api import Result, open_run, protect, reject, resume
+    from classguard.api import Result, check, open_run, protect, reject, resume
     from classguard.runs.pipeline import run
     from classguard.runs.settings import RunSettings
 
-__all__ = ["InputError", "Result", "RunSettings", "open_run", "protect", "reject", "resume", "run"]
+__all__ = [
+    "InputError",
+    "Result",
+    "RunSettings",
+    "check",
+    "open_run",
+    "protect",
+    "reject",
+    "resume",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

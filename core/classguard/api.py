@@ -20,17 +20,22 @@ from classguard.errors import InputError
 from classguard.reports.export import Destination, export
 from classguard.reports.table import Row, rows_at, table
 from classguard.reports.terminal import rendered
+from classguard.runs.checking import Check, check_run
+from classguard.runs.events import Started
 from classguard.runs.pictures import Pictures
 from classguard.runs.pipeline import resume_run, run
 from classguard.runs.recovery import recover
 from classguard.runs.reopening import set_up_again
 from classguard.runs.runfile import RunFile
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup
+from classguard.runs.setup import Setup, set_up
 from classguard.sizes import parse_size
+
+log = logging.getLogger("classguard")
 
 Model = nn.Module | str | Path
 Size = float | str
+Protected = int | str | Iterable[int | str] | None
 
 
 class Result:
@@ -39,8 +44,10 @@ class Result:
     An `attack` is a position in `info.settings.attacks`, where 0 is the clean row.
     """
 
-    def __init__(self, path: str | Path, model: Model | None = None, data: object = None) -> None:
-        self._file, self._sources = RunFile(path), _sources(model, data)
+    def __init__(
+        self, path: str | Path, model: Model | None = None, data: object = None, **changes: Any
+    ) -> None:
+        self._file, self._sources = RunFile(path), _sources(model, data) | changes
         weakref.finalize(self, self._file.close)
         self.path, self.info = self._file.path, self._file.info
         records = self._file.records()
@@ -91,7 +98,7 @@ class Result:
         """Write the files of `classguard export`. Anything that they lack is logged."""
         steps = export(self._file, lambda: self._setup, metrics, samples, witnesses, images)
         for remark in filter(None, steps):
-            logging.getLogger("classguard").warning(remark)
+            log.warning(remark)
 
     @cached_property
     def _setup(self) -> Setup:
@@ -99,25 +106,23 @@ class Result:
 
     def __repr__(self) -> str:
         text = io.StringIO()
-        Console(file=text, width=120, force_jupyter=False).print(rendered(self.info, self.records))
+        Console(file=text, width=120, force_jupyter=False).print(rendered(self._file))
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
-def protect(
-    model: Model, data: object, protect: int | str | Iterable[int | str], **settings: Any
-) -> Result:
+def protect(model: Model, data: object, protect: Protected = None, **settings: Any) -> Result:
     """Find, for each image, the nearest witness in the protected classes.
 
     `model` maps images in [0, 1] to logits. `data` is `(images, labels)` or a Dataset. Either may
     instead be a path or a name. The other keywords are the command line's flags; without `out`,
     the run lasts as long as its result.
     """
-    return _make(model, data, protect=() if protect is None else protect, **settings)
+    return _make(model, data, True, protect=protect, **settings)
 
 
 def reject(model: Model, data: object, **settings: Any) -> Result:
     """As `protect`, but any change of class is a witness."""
-    return _make(model, data, protect=None, **settings)
+    return _make(model, data, False, **settings)
 
 
 def resume(
@@ -125,23 +130,45 @@ def resume(
 ) -> Result:
     """Finish a stopped run. Give the model or the data if it was an object, or has moved."""
     deque(resume_run(path, **_sources(model, data), **changes), maxlen=0)
-    return Result(path, model, data)
+    return Result(path, model, data, **changes)
 
 
-def open_run(path: str | Path, model: Model | None = None, data: object = None) -> Result:
+def open_run(
+    path: str | Path, model: Model | None = None, data: object = None, **changes: Any
+) -> Result:
     """Read a run file. The model and the data are needed only for witnesses that it lacks."""
-    return Result(path, model, data)
+    return Result(path, model, data, **changes)
+
+
+def check(model: Model, data: object, protect: Protected = None, **settings: Any) -> Check:
+    """The check that comes before each run, on its own. Print it, or read its `findings`."""
+    parsed, module, dataset = _settings(model, data, None, protect=protect, **settings)
+    return check_run(parsed, set_up(parsed, module, dataset))
+
+
+def _settings(
+    model: Model, data: object, protects: bool | None, settings: Destination = None, **values: Any
+) -> tuple[RunSettings, nn.Module | None, object]:
+    sources = _sources(model, data)
+    module, dataset = sources.pop("module", None), sources.pop("dataset", None)
+    values = {"model": "python:", "data": "python:", **sources, **values}
+    return RunSettings.gather(values, settings, protects), module, dataset
 
 
 def _make(
-    model: Model, data: object, out: Destination = None, overwrite: bool = False, **values: Any
+    model: Model,
+    data: object,
+    protects: bool,
+    out: Destination = None,
+    overwrite: bool = False,
+    **values: Any,
 ) -> Result:
-    sources = _sources(model, data)
-    module, dataset = sources.pop("module", None), sources.pop("dataset", None)
-    settings = RunSettings.parse({"model": "python:", "data": "python:", **sources, **values})
+    settings, module, dataset = _settings(model, data, protects, **values)
     with ExitStack() as scratch:
         path = out or Path(scratch.enter_context(tempfile.TemporaryDirectory()), "run.cgrun")
-        deque(run(settings, path, overwrite, module, dataset), maxlen=0)
+        for event in run(settings, path, overwrite, module, dataset):
+            for note in event.info.notes if isinstance(event, Started) else ():
+                log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
         result = Result(path, model, data)
         scratch.callback(result._file.close)
         weakref.finalize(result, scratch.pop_all().close)

@@ -9,22 +9,30 @@ class InputError(ValueError):
     """Something that the user can put right. The message names the cause and the remedy."""
 
 
+class UnreadableError(InputError):
+    """A file is missing, damaged, too large, or not what its name says."""
+
+
+class ConsentError(InputError):
+    """Opening the model would run code that the user has not agreed to run."""
+
+
 def summary(error: BaseException) -> str:
-    """The first line of an exception, to quote inside a sentence."""
+    """The first sentence of an exception, to quote inside a sentence."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
     lines = text.strip().splitlines()
-    return lines[0][:200].rstrip(".:") if lines else type(error).__name__
+    return lines[0].partition(". ")[0][:200].rstrip(".:") if lines else type(error).__name__
 
 
 @contextmanager
-def blaming(cause: str, remedy: str) -> Iterator[None]:
+def blaming(cause: str, remedy: str, kind: type[InputError] = InputError) -> Iterator[None]:
     """Report any failure of the user's own file or code as "cause (error); remedy."."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{cause} ({summary(error)}); {remedy}.") from error
+        raise kind(f"{cause} ({summary(error)}); {remedy}.") from error
 
 
 def listing(names: Iterable[object], most: int = 10) -> str:

@@ -3,12 +3,13 @@
 import hashlib
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from platformdirs import user_data_path
+from rich.filesize import decimal
 
-from classguard.errors import InputError, blaming, summary
+from classguard.errors import InputError, UnreadableError, blaming, summary
 
 
 def existing(source: str | Path, what: str) -> Path:
@@ -16,8 +17,33 @@ def existing(source: str | Path, what: str) -> Path:
     with blaming(f"The {what} '{source}' cannot be reached", "check the path"):
         path = Path(source).expanduser().absolute()
         if not str(source) or not path.exists():
-            raise InputError(f"The {what} '{source}' does not exist; check the path.")
+            raise UnreadableError(f"The {what} '{source}' does not exist; check the path.")
     return path
+
+
+def check_size(path: Path, size: int, limit: int) -> None:
+    """Refuse a file that is empty, or whose contents of `size` bytes are past `limit`."""
+    if not size:
+        raise UnreadableError(f"'{path.name}' is empty; save or download it again.")
+    if size > limit:
+        raise UnreadableError(
+            f"'{path.name}' holds {decimal(size)}, past the limit of {decimal(limit)} for a file "
+            "of its kind; check that it is the right one."
+        )
+
+
+def reading(
+    path: Path, kind: str, remedy: str = "it may be cut short"
+) -> AbstractContextManager[None]:
+    return blaming(f"'{path.name}' cannot be read as {kind}", remedy, UnreadableError)
+
+
+def read_lines(path: Path, limit: int) -> list[str]:
+    """The lines of a text file, with their ends, less the code fence of one that was pasted."""
+    with reading(path, "text", "save it as UTF-8"):
+        check_size(path, path.stat().st_size, limit)
+        with path.open(encoding="utf-8-sig") as file:
+            return [line for line in file if not line.startswith("```")]
 
 
 def file_digest(path: Path) -> str:

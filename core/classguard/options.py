@@ -1,6 +1,6 @@
 """The base of every group of settings, and the field types that they share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
@@ -18,6 +18,13 @@ def _text(typed: object) -> object:
     return str(typed) if isinstance(typed, Path) else typed
 
 
+def _one_or_many(typed: object) -> object:
+    values = typed.tolist() if hasattr(typed, "tolist") else typed
+    many = values is None or (isinstance(values, Iterable) and not isinstance(values, str))
+    return values if many else [values]
+
+
+ClassList = Annotated[tuple[int | str, ...] | None, BeforeValidator(_one_or_many)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(parse_numbers)]
 Source = Annotated[str, BeforeValidator(_text)]
 AnyCase = BeforeValidator(_word)
@@ -54,7 +61,11 @@ class Options(BaseModel):
             elif problem["type"] == "missing":
                 message = f"{flag(name)} is missing; please give it."
             else:
-                wanted = problem["msg"].replace("Input should", "it should")
+                wanted = (
+                    problem["msg"]
+                    .replace("Input should", "it should")
+                    .removeprefix("Value error, ")
+                )
                 message = f"{flag(name)} cannot be '{problem['input']}': {wanted}."
             raise InputError(message) from None
 

@@ -5,3 +5,4 @@ from pathlib import Path
 ROOT = Path(__file__).parent
 DEMO = ROOT / "demo"
 ICON = ROOT / "icon.svg"
+ARCHITECTURES = ROOT / "architectures.csv"

@@ -5,17 +5,22 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from PIL import Image
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog
+from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 import classguard
 import toys
+from classguard_app.downloads import ProgressRelay
 from classguard_app.window import Window
 
 FACTORY = f"""
 import sys, time, torch
 sys.path.append({str(Path(toys.__file__).parent)!r})
+import torch
 import toys
+from PIL import Image
 
 def build():
     return toys.linear()
@@ -211,3 +216,65 @@ def test_the_demo_starts_with_one_click_and_closing_loses_nothing(user):
     seen = user.session.shown.records.index
     user.window.close()
     assert set(seen) <= set(classguard.open_run(user.session.shown.file.path).index)
+
+
+def test_a_bad_file_is_explained_and_what_was_loaded_stays_loaded(user):
+    user.set_up()
+    before = user.window.panel.values()
+    (user.folder / "cut.npz").write_bytes((user.folder / "data.npz").read_bytes()[:900])
+    (user.folder / "page.pt").write_text("<html>Please sign in</html>")
+    for field, name, says in (("data", "cut.npz", "cut short"), ("model", "page.pt", "web page")):
+        user.type(field, user.folder / name)
+        user.wait(lambda: not user.window.preview.pending)
+        assert says in user.window.banner.message.text()
+        assert user.window.panel.values() == before
+    user.run()
+    assert user.session.shown.complete
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("answer", [QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No])
+def test_a_format_that_can_run_code_is_opened_only_with_consent(user, answer):
+    user.set_up()
+    torch.jit.script(toys.linear()).save(user.folder / "script.pt")
+    user.monkeypatch.setattr(QMessageBox, "exec", lambda _: answer)
+    user.type("model", user.folder / "script.pt")
+    user.wait(lambda: not user.window.preview.pending)
+    loaded = "script.pt" if answer == QMessageBox.StandardButton.Yes else "net.py:build"
+    assert user.window.panel.status.text().startswith(loaded)
+
+
+def test_a_label_is_mapped_in_the_window_and_the_run_follows(user):
+    user.set_up()
+    user.wait(lambda: not user.window.preview.pending)
+    table = user.window.check.labels
+    assert table.isVisible()
+    table.editItem(table.item(3, 1))
+    editor = table.findChild(QLineEdit)
+    editor.clear()
+    user.qtbot.keyClick(editor, Qt.Key.Key_Return)
+    user.wait(lambda: "warnings" in user.window.check.verdict.text())
+    user.run()
+    assert set(user.session.shown.records.label) == {-1, 0, 1, 2}
+
+
+def test_the_crop_is_outlined_on_the_original_and_can_be_changed(user):
+    user.set_up(size="6x8")
+    (user.folder / "photos").mkdir()
+    Image.new("RGB", (160, 60), "teal").save(user.folder / "photos/wide.png")
+    user.window.panel.set_values({"fit": "crop"})
+    user.type("data", user.folder / "photos")
+    user.wait(lambda: not user.window.preview.pending)
+    crop = user.window.check.crop
+    assert crop.outline.rect().getRect() == (40, 0, 80, 60)
+    user.qtbot.keyClicks(crop.fit, "P")
+    user.wait(lambda: not user.window.preview.pending)
+    assert crop.fitted.image.image[0].max() == 0 < crop.fitted.image.image[3].max()
+
+
+def test_a_librarys_progress_bar_reaches_the_window():
+    from tqdm import tqdm
+
+    heard = []
+    list(tqdm(range(3), "model.safetensors", file=ProgressRelay(None, heard.append), disable=None))
+    assert heard[-1].startswith("model.safetensors: 100% 3/3")

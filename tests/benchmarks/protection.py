@@ -5,6 +5,7 @@ Needs CLASSGUARD_REFERENCE_DATA, and `pip install --no-deps torchattacks`.
 
 import math
 import time
+from functools import partial
 
 import click
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 import torchattacks
 from reference import MODELS, cifar10, load
 
-import classguard
+from classguard import protect
 
 SIZES = [level / 255 for level in (2, 4, 8, 16, 32)]
 STEPS = 30
@@ -30,7 +31,12 @@ def peer_rejections(model, images, target, batch_size):
             points = attack(batch, torch.full((len(batch),), target))
             with torch.no_grad():
                 counts[column] += int((model(points).argmax(1) == target).sum())
-    return counts
+    return counts.tolist()
+
+
+def timed(function):
+    began = time.perf_counter()
+    return function(), time.perf_counter() - began
 
 
 @click.command(help=__doc__)
@@ -47,13 +53,13 @@ def main(names, classes, first, count, peer_batch):
         for protected in classes:
             target = class_names.index(protected)
             torch.manual_seed(0)
-            began = time.perf_counter()
-            # The whole call: set-up, search, float32 checks, the run file and the table.
-            result = classguard.protect(model, (images, labels), target, eps=SIZES, device="cpu")
+            # The whole call: set-up, check, search, float32 verdicts and the run file. It is timed
+            # before and after the peer, so that a drift in the machine's speed evens out.
+            call = partial(protect, model, (images, labels), target, eps=SIZES, device="cpu")
+            result, before = timed(call)
+            theirs, peer = timed(partial(peer_rejections, model, images, target, peer_batch))
+            seconds = (before + timed(call)[1]) / 2, peer
             ours = [int(result.rejected(eps).sum()) for eps in SIZES]
-            middle = time.perf_counter()
-            theirs = peer_rejections(model, images, target, peer_batch).tolist()
-            seconds = middle - began, time.perf_counter() - middle
             assert result.metrics(SIZES[0]).inconclusive == 0
             print(
                 f"{name}, {protected}: {seconds[0]:.1f} s against {seconds[1]:.1f} s, "

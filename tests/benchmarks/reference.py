@@ -1,13 +1,14 @@
 """The published models and data that the benchmarks run on."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from classguard.models.checkpoints import USUAL_NORMALISATIONS
 from classguard.models.loading import load_networks
+from classguard.models.readings import USUAL_NORMALISATIONS
 from classguard.models.settings import ModelSettings
 
 ROOT = Path(os.environ["CLASSGUARD_REFERENCE_DATA"])
@@ -20,9 +21,9 @@ MODELS = {
 def load(name):
     """A plain module, as a user would hand it to any tool."""
     file, shortcut, normalisation = MODELS[name]
-    mean, std = USUAL_NORMALISATIONS[normalisation]
-    settings = ModelSettings(model=ROOT / "models" / file, shortcut=shortcut, mean=mean, std=std)
-    return load_networks(settings)[0].module().eval()
+    networks = load_networks(ModelSettings(model=ROOT / "models" / file))
+    (network,) = (each for each in networks if each.settled["shortcut"] == shortcut)
+    return replace(network, normalisation=USUAL_NORMALISATIONS[normalisation]).module().eval()
 
 
 def cifar10():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import classguard
 import toys
-from classguard.attacks.margins import any_other, only, soft_margin
+from classguard.attacks.margins import any_of, only, soft_margin
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
 from classguard.models.gradients import differentiate
@@ -43,8 +43,8 @@ def test_a_linear_model_is_fooled_exactly_where_the_closed_form_says(norm, attac
 
 def test_a_random_target_is_any_class_but_the_label():
     draws = torch.tensor([0.0, 0.34, 0.67, 0.99999994])
-    targets = any_other(torch.full((4,), 2), 4, draws).float().argmax(1)
-    assert targets.tolist() == [3, 0, 1, 1]
+    targets = any_of(~only(torch.full((4,), 2), 4), draws).float().argmax(1)
+    assert targets.tolist() == [0, 1, 3, 3]
 
 
 def test_random_targets_depend_on_the_seed_and_not_on_the_batch():

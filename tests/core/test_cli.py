@@ -92,6 +92,9 @@ def test_the_exports_agree_with_each_other_and_with_the_model(cli):
         ("--protect antt", "did you mean 'ant'"),
         ("--protect 0,1,2,3", "Every class"),
         ("--protect ''", "No class"),
+        ("--stratify", "--limit"),
+        ("--weights data.npz", "archive of something else"),
+        ("--preset imagenet-a", "ImageNet"),
         ("--eps 8", "did you mean 8/255"),
         ("--eps 80 --norm l2", "did you mean 80/255"),
         ("--eps wide", "'wide'"),
@@ -120,7 +123,7 @@ def test_a_file_name_is_never_a_formula(cli):
 
 def test_a_run_file_cannot_make_its_code_run_for_someone_who_never_named_it(cli, user_data):
     cli(f"{PROTECT} --storage 0")
-    for mark in user_data.glob("classguard/named-code/*"):
+    for mark in user_data.glob("classguard/trusted/*"):
         mark.unlink()
     assert "chatter" not in cli("export run --witnesses w.npz")[2]
     assert not len(np.load("w.npz")["index"])
@@ -171,6 +174,36 @@ def test_help_needs_no_torch_and_the_demo_no_qt():
 
     assert "torch" not in imported("protect", "--help")[1]
     table, modules = imported("demo", "--limit", "20")
-    assert "(20 images)" in table
+    assert "(20 images" in table
     assert "torch" in modules
     assert "PySide6" not in modules
+
+
+def test_flags_win_over_a_settings_file_whose_paths_are_relative_to_it(cli):
+    Path("plans").mkdir()
+    text = '\ufeffData = "../data.npz"\r\nprotect = ["bee"]\r\nattack-eps = "0,01"\r\nseed = 3\r\n'
+    Path("plans/a.toml").write_text(text, "utf-8")
+    assert cli("protect --settings plans/a.toml --model net.py:build --seed 4 --out run")[0] == 0
+    info = classguard.open_run("run").info
+    assert (info.protected, info.settings.attack_eps, info.settings.seed) == ((1,), (0.01,), 4)
+
+
+@pytest.mark.parametrize("more", ["", "trust = true"])
+def test_a_settings_file_cannot_consent_to_code(cli, more):
+    Path("a.toml").write_text(f'model = "net.py:build"\ndata = "data.npz"\n{more}')
+    status, _, err = cli("reject --settings a.toml --out run")
+    assert status == 2
+    assert "trust" in err
+    assert "chatter" not in err
+
+
+def test_what_check_saves_is_found_next_time(cli):
+    Path("names.txt").write_text("Ant\nBee\nCat\nDog\n")
+    given = "--model net.py:build --data data.npz"
+    status, out, _ = cli(f"check {given} --class-names names.txt --fit pad --save")
+    assert status == 0
+    assert "80% on a sample of 40" in out
+    Path("names.txt").unlink()
+    cli(PROTECT)
+    info = classguard.open_run("run").info
+    assert (info.class_names[0], info.settings.fit) == ("Ant", "pad")

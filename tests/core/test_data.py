@@ -83,9 +83,34 @@ def test_numbered_folders_are_output_numbers(tmp_path):
     assert sorted(set(result.labels)) == [0, 1, 2, 10]
 
 
-def test_a_folder_that_the_model_does_not_know_is_named(tmp_path):
-    with pytest.raises(InputError, match="dog"):
-        protect(write_folders(tmp_path), class_names=["ant", "bee", "cat", "eel"])
+def test_labels_that_the_model_does_not_know_are_counted_listed_and_unlabelled(tmp_path):
+    result = protect(write_folders(tmp_path), class_names=["ant", "bee", "cat", "eel"])
+    assert result.labels.tolist() == [0] * 3 + [1] * 3 + [2] * 3 + [-1] * 3
+    assert any("3 image(s)" in note and "'dog'" in note for note in result.info.notes)
+    with pytest.raises(InputError, match="do not match"):
+        protect(tmp_path, class_names=["w", "x", "y", "z"])
+
+
+def test_a_dataset_with_only_some_classes_is_never_matched_by_position(tmp_path):
+    write_folders(tmp_path, ["dog", "bee", "dog", "bee"])
+    with pytest.raises(InputError, match="--class-names"):
+        protect(tmp_path)
+    assert set(protect(tmp_path, class_names=toys.NAMES).labels) == {1, 3}
+
+
+def test_a_label_map_can_merge_drop_and_rename(tmp_path):
+    write_folders(tmp_path / "images")
+    (tmp_path / "map.csv").write_text("Label;Class\nANT;z\nbee;3\n\ncat;\ndog;w\n")
+    options = {"class_names": list("wxyz"), "label_map": tmp_path / "map.csv"}
+    assert protect(tmp_path / "images", **options).labels[::3].tolist() == [3, 3, -1, 0]
+
+
+def test_unlabelled_images_get_decisions_and_no_label_metrics(tmp_path):
+    result = protect(write_folders(tmp_path) / "bee")
+    row = result.metrics("32/255")
+    assert row.rejection_rate == result.rejected("32/255").mean() > 0
+    assert row.recall is row.accuracy is None
+    assert "Rec" not in repr(result)
 
 
 def test_an_unreadable_image_is_held_back_and_stray_files_are_ignored(tmp_path):

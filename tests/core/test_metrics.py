@@ -75,7 +75,7 @@ def test_counts_equal_a_tally_made_one_image_at_a_time(rows, eps):
     records = records_of(rows)
     (cell,) = cells(records, RULE, eps, costed=False)
     assert {name: getattr(cell, name) for name in tally} == tally
-    assert cell.share("rejection_rate") == Share(held, len(rows))
+    assert cell.share("rejection_rate").value == held / len(rows)
     groups = members(records, RULE, 0, eps)
     sizes = [groups[group].sum() for group in (Group.CAUGHT, Group.MISSED, Group.NEEDLESS)]
     assert sizes == [tally["true_rejections"], tally["fn"], tally["false_rejections"]]
@@ -98,7 +98,7 @@ def test_the_curve_passes_through_the_tables_cells_and_never_falls(rows, protect
 def test_intervals_equal_scipys_exact_ones(whole, share):
     part = round(share * whole)
     expected = tuple(binomtest(part, whole).proportion_ci(0.95, "exact"))
-    assert Share(part, whole).interval() == pytest.approx(expected, abs=1e-8)
+    assert Share(part, whole, part / whole, whole).interval() == pytest.approx(expected, abs=1e-8)
 
 
 def test_the_check_counts_accepted_images_whose_clean_self_is_a_witness():
@@ -109,3 +109,25 @@ def test_the_check_counts_accepted_images_whose_clean_self_is_a_witness():
     records.distance[0, 1] = 0.02
     _, attacked = cells(records, RULE, 0.04, costed=False)
     assert (attacked.known_witnesses, attacked.search_failures) == (2, 1)
+
+
+@given(images, st.integers(2, 5))
+def test_copies_within_a_group_do_not_narrow_an_interval(rows, copies):
+    repeated = records_of(rows * copies)
+    repeated.group[:] = 1 + np.arange(len(repeated)) % len(rows)
+    (once,), (grouped,) = (cells(each, RULE, 0.04, False) for each in (records_of(rows), repeated))
+    for metric in ("recall", "rejection_rate"):
+        assert grouped.share(metric).interval() == pytest.approx(once.share(metric).interval())
+
+
+@given(images, st.integers(2, 5))
+def test_a_stratified_sample_gives_the_rates_of_the_population_that_it_stands_for(rows, factor):
+    protected, others = [r for r in rows if r[0] == 0], [r for r in rows if r[0] != 0]
+    rule = SearchRule((0,), SIZES, strata=(len(protected), factor * len(others)))
+    (sample,) = cells(records_of(rows), rule, 0.04, False)
+    (whole,) = cells(records_of(protected + others * factor), RULE, 0.04, False)
+    for metric, share in whole.shares.items():
+        assert sample.share(metric).value == pytest.approx(share.value)
+    (curve,) = curves(records_of(rows), rule)
+    expected = whole.share("rejection_rate").value
+    assert curve.rejection_rate[curve.eps == 0.04] == pytest.approx(expected)

@@ -1,5 +1,4 @@
 import copy
-import pickle
 
 import numpy as np
 import pytest
@@ -128,35 +127,28 @@ def test_resnets_have_the_published_number_of_parameters(depth, millions):
     assert count / 1e6 == pytest.approx(millions, rel=0.02)
 
 
-def run_checkpoint(path, **settings):
-    x = torch.rand(4, 3, 32, 32, generator=torch.Generator().manual_seed(0))
-    known = {"mean": 0, "std": 1, "shortcut": "centred", "eps": 1e-4}
-    return x, classguard.protect(path, x, 0, **known, **settings)
+def test_twenty_thousand_classes_and_a_class_subset():
+    model, x = toys.linear(20_000), toys.images(6)
+    subset, logits = [7, 500, 19_999], model(x)
+    options = {"subset": subset, "attack": "pgd", "attack_eps": 0.1, "attack_goal": "random"}
+    result = classguard.protect(model, x, 19_999, **options)
+    assert result.predictions().tolist() == [subset[at] for at in logits[:, subset].argmax(1)]
+    assert set(result.predictions(1)) <= set(subset)
+    assert (result.predictions(1) != result.predictions()).all()
+    assert np.isfinite(result.distances()).all()
 
 
-def test_nested_and_prefixed_weights_load(tmp_path):
-    model = CifarResNet(32, classes=7).eval()
-    weights = {f"module.{key}": value for key, value in model.state_dict().items()}
-    torch.save({"epoch": 3, "state_dict": weights}, tmp_path / "net.pt")
-    x, result = run_checkpoint(tmp_path / "net.pt")
-    assert result.info.model_name == "ResNet-32"
-    assert result.pictures(0).clean.logits == pytest.approx(model(x)[0].detach().numpy(), abs=1e-5)
+def test_an_operating_point_moves_predictions_and_distances_as_the_closed_form_says():
+    model, x = toys.linear(2), toys.images(100)
+    logits, weight = model(x).detach(), model[1].weight.detach()
+    shortfall = np.log(0.15 / 0.85) - (logits[:, 0] - logits[:, 1])
+    expected = (shortfall / (weight[0] - weight[1]).abs().sum()).clamp_min(0).numpy()
+    result = classguard.protect(model, x, 0, threshold=0.15)
+    assert result.distances() == pytest.approx(expected, rel=0.02)
 
 
-def test_a_missing_weight_is_named(tmp_path):
-    weights = CifarResNet(20).state_dict()
-    del weights["layer2.1.bn1.bias"]
-    torch.save(weights, tmp_path / "net.pt")
-    with pytest.raises(InputError, match=r"layer2\.1\.bn1\.bias"):
-        run_checkpoint(tmp_path / "net.pt")
-
-
-def test_opening_a_checkpoint_runs_none_of_its_code(tmp_path):
-    class Trap:
-        def __reduce__(self):
-            return open, (str(tmp_path / "sprung"), "w")
-
-    torch.save({"trap": Trap()}, tmp_path / "net.pt", pickle_module=pickle)
-    with pytest.raises(InputError):
-        run_checkpoint(tmp_path / "net.pt")
-    assert not (tmp_path / "sprung").exists()
+def test_an_operating_point_is_about_the_whole_sets_probability():
+    model, x = toys.linear(6), toys.images(200)
+    flagged = model(x).softmax(1)[:, :2].sum(1) > 0.15
+    result = classguard.protect(model, x, [0, 1], threshold=0.15, eps=1e-4)
+    assert (result.predictions() < 2).tolist() == flagged.tolist()

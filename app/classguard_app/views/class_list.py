@@ -19,6 +19,7 @@ class ClassList(QWidget):
         super().__init__()
         self._names: Sequence[str] = ()
         self._chosen: set[int] = set()
+        self._subset: set[int] | None = None
         self._search = QLineEdit(placeholderText="Search classes", clearButtonEnabled=True)
         self.list = named(QListWidget(), "Protected classes")
         self.list.setUniformItemSizes(True)
@@ -59,9 +60,17 @@ class ClassList(QWidget):
         self._search.setVisible(len(names) > SEARCHABLE)
         self._summarise()
 
+    def restrict(self, subset: Collection[int] | None, usual: Collection[int]) -> None:
+        """Offer the classes of `subset` only. When it changes, tick its `usual` ones."""
+        before, self._subset = self._subset, None if subset is None else set(subset)
+        if self._subset is not None and self._subset != before:
+            self.set_classes(self._names, usual or self._chosen & self._subset)
+        self._filter(self._search.text())
+
     def _filter(self, text: str) -> None:
         for output, name in enumerate(self._names):
-            self.list.setRowHidden(output, text.casefold() not in name.casefold())
+            offered = self._subset is None or output in self._subset
+            self.list.setRowHidden(output, not offered or text.casefold() not in name.casefold())
 
     def _press(self, item: QListWidgetItem) -> None:
         self._pressed = item.checkState()

@@ -56,7 +56,7 @@ class Headline(QWidget):
         shown = self._session.on_screen
         settings = shown.info.settings
         row = rows_at(shown.info, shown.records, shown.eps)[shown.attack]
-        self.subject.setText(heading(shown.info, len(shown.records)))
+        self.subject.setText(heading(shown.info, shown.records))
         self.sentence.setText(trade_off(row))
         self.estimates.setText(estimates(row))
         self.caution.setText(" ".join(cautions([row])))

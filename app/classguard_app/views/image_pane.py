@@ -9,7 +9,7 @@ from classguard_app.views.text import label
 
 
 class ImagePane(QWidget):
-    def __init__(self) -> None:
+    def __init__(self, caption_lines: int = 3) -> None:
         super().__init__()
         self.title, self.caption = label(bold=True), label()
         self.image = pg.ImageItem(axisOrder="row-major")
@@ -26,7 +26,7 @@ class ImagePane(QWidget):
         layout.addWidget(canvas, 1)
         layout.addWidget(self.caption)
         # Fixed heights keep the pictures of neighbouring panes the same size.
-        for text, lines in ((self.title, 1), (self.caption, 3)):
+        for text, lines in ((self.title, 1), (self.caption, caption_lines)):
             text.setAlignment(Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop)
             text.setFixedHeight(lines * text.fontMetrics().lineSpacing() + 2)
 

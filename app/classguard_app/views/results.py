@@ -15,6 +15,7 @@ from classguard_app.views.thumbnail_grid import ThumbnailGrid
 class Results(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
+        self.setContentsMargins(0, 6, 0, 0)
         self.headline = Headline(session)
         self.table, self.plot = MetricTable(session), CurvePlot(session)
         # The inspector comes first: it must clear itself before the grid picks an image.

@@ -1,6 +1,7 @@
 """The form that describes a run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from classguard.data.mapping import label_pairs
+from classguard.errors import InputError
+from classguard.models.settings import DESCRIPTION
 from classguard.runs.settings import RunSettings, SetupSettings, as_text
 from classguard.sizes import DEFAULT_SIZES
 from classguard_app.views.class_list import ClassList
@@ -29,7 +33,10 @@ ADVANCED = {
     for name in RunSettings.model_fields
     if name not in ("model", "data", "protect", *PROTECTION, *ATTACK)
 }
-OF_THE_MODEL = ("arch", "shortcut", "mean", "std", "class_names", "size", "fit")
+BELONGING = {  # what was said about one model or dataset must not carry over to the next
+    "model": (*DESCRIPTION, "weights", "trust", "force"),
+    "data": ("labels", "columns", "white", "label_map"),
+}
 
 
 class SetupPanel(QScrollArea):
@@ -58,13 +65,12 @@ class SetupPanel(QScrollArea):
             field.edited.connect(self._edit)
             if name in SetupSettings.model_fields:
                 field.edited.connect(self.sources_edited)
-        self.fields["model"].edited.connect(self._forget_model)
         for name in self.browse:
-            self.fields[name].edited.connect(partial(self._leave_demo, name))
+            self.fields[name].edited.connect(partial(self._replace, name))
         self.classes.edited.connect(self._edit)
         self.any_change.toggled.connect(self._edit)
-        self._hint("model", "checkpoint, timm:name, file.py:function")
-        self._hint("data", ".npz file or folder of classes")
+        self._hint("model", "file, timm:name, hf:name…")
+        self._hint("data", "folder, CSV, .npz, cifar10…")
         self._hint("limit", "all images")
         self._edit()
 
@@ -85,12 +91,25 @@ class SetupPanel(QScrollArea):
         values = settings.model_dump(exclude_defaults=True) | {"attack": settings.attacks[-1].name}
         if not isinstance(settings.class_names, str):
             values.pop("class_names", None)
-        self.blockSignals(True)
-        for name, field in self.fields.items():
-            field.set_value(as_text(name, values.get(name)))
+        values["trust"] = False  # a run file may name code, but only the user can agree to run it
+        self.set_values(
+            {name: as_text(name, values.get(name)) for name in self.fields}, quietly=True
+        )
         self.any_change.setChecked(settings.protect is None)
         self.classes.set_classes(names, chosen)
-        self.blockSignals(False)
+
+    def set_values(self, texts: Mapping[str, str | None], quietly: bool = False) -> None:
+        before = self.blockSignals(quietly or self.signalsBlocked())
+        for name, text in texts.items():
+            self.fields[name].set_value(text or "")
+        self.blockSignals(before)
+        self.edited.emit()
+
+    def map_label(self, name: str, target: str) -> None:
+        """Add one pair to the label map, which starts from its file if it had one."""
+        with suppress(InputError):
+            chosen = label_pairs(SetupSettings.parse(self.source_values()))
+            self.set_values({"label_map": as_text("label_map", {**chosen, name: target})})
 
     def _lay_out(self) -> None:
         page = QWidget()
@@ -137,21 +156,16 @@ class SetupPanel(QScrollArea):
         if isinstance(field := self.fields[name], Entry):
             field.setPlaceholderText(text)
 
-    def _forget_model(self) -> None:
-        """What was said about one model must not carry over to the next."""
-        for name in OF_THE_MODEL:
-            self.fields[name].set_value("")
-
-    def _leave_demo(self, edited: str) -> None:
-        """The user's own model or data replaces the whole demo, not half of it."""
-        demo = {name: (self.fields[name].value() or "").startswith("demo:") for name in self.browse}
-        if not self.signalsBlocked() and not demo[edited] and any(demo.values()):
-            self.blockSignals(True)
-            for name in (*self.browse, *ATTACK):
-                if name != edited:
-                    self.fields[name].set_value("")
-            self.classes.set_classes((), ())
-            self.blockSignals(False)
+    def _replace(self, source: str) -> None:
+        if self.signalsBlocked():
+            return
+        cleared = list(BELONGING[source])
+        demo = [
+            name for name in self.browse if (self.fields[name].value() or "").startswith("demo:")
+        ]
+        if demo and source not in demo:  # the user's own replaces the whole demo, not half of it
+            cleared += [*demo, *ATTACK]
+        self.set_values(dict.fromkeys(cleared), quietly=True)
 
     def _edit(self) -> None:
         attacking = self.fields["attack"].value() != "none"

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import any_other, only
+from classguard.attacks.margins import any_of, only
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
 from classguard.attacks.settings import Attack
@@ -34,7 +34,7 @@ def attacked(
             targets = ~only(labels, classifier.classes)
         case "random":
             draws = images.new_tensor([random.random(dtype=np.float32) for random in randoms])
-            targets = any_other(labels, classifier.classes, draws)
+            targets = any_of(classifier.competing & ~only(labels, classifier.classes), draws)
         case "hide":
             targets = torch.tile(~protected, (len(images), 1))
     start = random_start(images, norm, eps, randoms) if attack.name == "pgd" else None

@@ -47,6 +47,7 @@ def only(chosen: Tensor, classes: int) -> Tensor:
     return functional.one_hot(chosen, classes).bool()
 
 
-def any_other(chosen: Tensor, classes: int, draws: Tensor) -> Tensor:
-    """The mask of one class other than the chosen one, picked by uniform `draws` in [0, 1)."""
-    return only((chosen + 1 + (draws * (classes - 1)).long()) % classes, classes)
+def any_of(classes: Tensor, draws: Tensor) -> Tensor:
+    """The mask of one of each row's `classes`, picked by uniform `draws` in [0, 1)."""
+    place = (draws * classes.sum(1)).long()
+    return classes & (classes.cumsum(1) == place[:, None] + 1)

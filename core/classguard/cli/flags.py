@@ -11,7 +11,7 @@ from classguard.runs.settings import RunSettings
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def flags(names: Iterable[str], required: Iterable[str] = ()) -> Callable[[Command], Command]:
+def flags(names: Iterable[str]) -> Callable[[Command], Command]:
     """Values arrive as typed, or as None; the settings do all the checking."""
 
     def decorate(command: Command) -> Command:
@@ -26,7 +26,6 @@ def flags(names: Iterable[str], required: Iterable[str] = ()) -> Callable[[Comma
                 option = click.option(
                     flag(name),
                     metavar="|".join(choices(field.annotation)) or name.split("_")[-1].upper(),
-                    required=name in required,
                     help=text,
                 )
             command = option(command)

@@ -20,6 +20,12 @@ FIELDS = (*FIRST, *(name for name in RunSettings.model_fields if name not in FIR
 file_path = click.Path(path_type=Path, readable=False)
 run_argument = click.argument("run", type=file_path)
 out = click.option("--out", type=file_path, required=True, metavar="RUN", help="The run to write.")
+settings_file = click.option(
+    "--settings",
+    type=file_path,
+    metavar="F.toml",
+    help="Take flags from this file; typed ones win.",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing run.")
 
 
@@ -30,21 +36,43 @@ def classguard() -> None:
 
 
 @classguard.command()
-@flags(FIELDS, required=("model", "data", "protect"))
+@flags(FIELDS)
+@settings_file
 @out
 @overwrite
-def protect(out: Path, overwrite: bool, **values: Any) -> None:
+def protect(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
     """Reject the images that lie within ε of the protected classes."""
-    _start(RunSettings.parse(values), out, overwrite)
+    _start(RunSettings.gather(values, settings, protects=True), out, overwrite)
 
 
 @classguard.command()
-@flags([name for name in FIELDS if name != "protect"], required=("model", "data"))
+@flags([name for name in FIELDS if name != "protect"])
+@settings_file
 @out
 @overwrite
-def reject(out: Path, overwrite: bool, **values: Any) -> None:
+def reject(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
     """Reject the images that lie within ε of any other class."""
-    _start(RunSettings.parse(values), out, overwrite)
+    _start(RunSettings.gather(values, settings, protects=False), out, overwrite)
+
+
+@classguard.command()
+@flags(FIELDS)
+@settings_file
+@click.option("--save", is_flag=True, help="Remember what was settled, in a file beside the model.")
+def check(settings: Path | None, save: bool, **values: Any) -> None:
+    """Check a set-up, as each run does first, and show what was found."""
+    from classguard.cli.watching import output
+    from classguard.reports.setup_report import rendered_check
+    from classguard.runs.checking import check_run
+    from classguard.runs.setup import set_up
+
+    parsed = RunSettings.gather(values, settings, protects=None)
+    setup = set_up(parsed)
+    result = check_run(parsed, setup)
+    output(rendered_check(result, setup.ranking))
+    result.enforce()
+    if save:
+        click.echo(f"Saved {setup.remember()}", err=True)
 
 
 @classguard.command()
@@ -85,12 +113,13 @@ def show(run: Path) -> None:
 @click.option("--samples", type=file_path, metavar="F.csv", help="A row per image and attack.")
 @click.option("--witnesses", type=file_path, metavar="F.npz", help="The exact witnesses.")
 @click.option("--images", type=file_path, metavar="FOLDER", help="The witnesses as PNG files.")
-@flags(("model", "data"))
-def export(run: Path, model: str | None, data: str | None, **parts: Path | None) -> None:
+@flags(CHANGEABLE)
+def export(run: Path, **values: Any) -> None:
     """Write a run's results to files. Give --model or --data if they have moved."""
     from classguard.api import open_run
 
-    open_run(run, model, data).export(**parts)
+    changes = {name: values.pop(name) for name in CHANGEABLE}
+    open_run(run, **changes).export(**values)
 
 
 def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True) -> None:

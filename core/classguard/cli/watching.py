@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 from rich import progress
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
@@ -56,6 +56,10 @@ def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
 
 def show(path: Path) -> None:
     with RunFile(path) as file:
-        console = Console()
-        console.width = max(console.width, 120)  # a narrow terminal must not cut figures short
-        console.print(rendered(file.info, file.records()))
+        output(rendered(file))
+
+
+def output(result: RenderableType) -> None:
+    console = Console()
+    console.width = max(console.width, 120)  # a narrow terminal must not cut figures short
+    console.print(result)

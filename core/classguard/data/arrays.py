@@ -1,8 +1,7 @@
-"""Images in an array, a tensor or an .npz file."""
+"""Images in an array or a tensor."""
 
 import hashlib
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,92 +9,55 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from classguard.data.imageset import UNLABELLED, ImageSet, Pixels
-from classguard.errors import InputError, blaming, listing
+from classguard.data.imageset import ImageSet, Pixels
+from classguard.data.labels import UNLABELLED, labels_from_array
+from classguard.errors import InputError, blaming
 
-LARGEST_NPZ = 16 << 30  # bytes, unpacked
+CHUNK = 1 << 22  # pixel values to look at in one go
 
 
 class ArrayImages(ImageSet):
+    """`view` gives the array each time it is needed, so a file need not stay in memory."""
+
     def __init__(
         self,
-        images: object,
+        view: Callable[[], NDArray[Any]],
         labels: object = None,
+        groups: object = None,
         classes: Sequence[str] | None = None,
         source: str = "python:arrays",
+        white: float | None = None,
     ) -> None:
-        self.source, self.name = source, Path(source).name.rpartition(":")[2]
-        self._images = channels_last(as_array(images))
-        self._white = white_level(self._images)
-        self.classes = None if classes is None else tuple(classes)
-        self._labels = self._read_labels(labels)
-
-    def _read_labels(self, given: object) -> NDArray[np.int64]:
-        if given is None:
-            return np.full(len(self), UNLABELLED)
-        labels = np.atleast_1d(as_array(given))
-        if len(labels) != len(self):
-            raise InputError(
-                f"There are {len(self):,} images but {len(labels):,} labels; give one for each."
-            )
-        labels = labels.reshape(len(self), -1)
-        if labels.shape[1] > 1 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
-            return labels.argmax(1).astype(np.int64)
-        if labels.shape[1] == 1 and labels.dtype.kind in "US":
-            return self._number_names(labels[:, 0].astype(str).tolist())
-        if labels.shape[1] > 1 or labels.dtype.kind not in "biuf" or (labels % 1 != 0).any():
-            raise InputError("The labels are not classes; give one whole number or name an image.")
-        if self.classes and labels.max() >= len(self.classes):
-            raise InputError(
-                f"There is a label {labels.max()} but only {len(self.classes)} class names; "
-                "labels count from 0."
-            )
-        return np.maximum(labels[:, 0].astype(np.int64), UNLABELLED)
-
-    def _number_names(self, names: list[str]) -> NDArray[np.int64]:
-        self.ordered = self.classes is not None
-        self.classes = self.classes or tuple(sorted(set(names) - {""}))
-        positions = {"": UNLABELLED} | {name: i for i, name in enumerate(self.classes)}
-        if unknown := set(names) - positions.keys():
-            raise InputError(f"The labels {listing(unknown)} are not in 'classes'; add them.")
-        return np.array([positions[name] for name in names])
+        self.source, self.name = (
+            source,
+            Path(source).name.removeprefix("python:").removeprefix("demo:"),
+        )
+        self._view: Callable[[], NDArray[Any]] = lambda: channels_last(view())
+        self._count = len(self._view())
+        self._white = white or white_level(self._view().dtype, self._chunks())
+        given = np.full(len(self), UNLABELLED) if labels is None else as_array(labels)
+        self.labels = labels_from_array(given, len(self), classes)
+        if groups is not None:
+            self.groups = as_array(groups).astype(str).ravel()
+            if len(self.groups) != len(self):
+                raise InputError("There are not as many groups as images; give one for each.")
+        self.notes = (f"Pixels are read from 0 to {self._white:g}.",)
 
     def __len__(self) -> int:
-        return len(self._images)
+        return self._count
 
     def pixels(self, index: int, channels: int | None) -> Pixels:
-        return scaled(self._images[index], self._white)
-
-    def label(self, index: int) -> int:
-        return int(self._labels[index])
-
-    def largest_label(self) -> int:
-        return int(self._labels.max())
+        return scaled(np.array(self._view()[index]), self._white)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self._labels.astype("<i8").tobytes())
-        for image in self._images:
-            digest.update(image.tobytes())
+        digest = hashlib.sha256(self.all_labels().astype("<i8").tobytes())
+        for chunk in self._chunks():
+            digest.update(chunk.tobytes())
         return digest.hexdigest()
 
-
-def read_npz(path: Path, source: str) -> ArrayImages:
-    remedy = "save it with numpy.savez(file, images=..., labels=...) and no object arrays"
-    with blaming(f"'{path.name}' cannot be read as an .npz file", remedy):
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > LARGEST_NPZ:
-                raise InputError(
-                    f"'{path.name}' unpacks to over {LARGEST_NPZ >> 30} GiB; use class folders."
-                )
-        with np.load(path) as file:
-            arrays = {name.lower(): name for name in file.files}
-            if not {"images", "labels"} <= arrays.keys():
-                raise InputError(
-                    f"'{path.name}' holds {listing(file.files) or 'nothing'}; it needs arrays "
-                    "named 'images' and 'labels'."
-                )
-            names = file[arrays["classes"]].astype(str).tolist() if "classes" in arrays else None
-            return ArrayImages(file[arrays["images"]], file[arrays["labels"]], names, source)
+    def _chunks(self) -> Iterator[NDArray[Any]]:
+        step = max(1, CHUNK // self._view()[0].size)
+        return (self._view()[start : start + step] for start in range(0, len(self), step))
 
 
 def as_array(values: object) -> NDArray[Any]:
@@ -123,24 +85,33 @@ def channels_last(images: NDArray[Any]) -> NDArray[Any]:
     )
 
 
-def white_level(images: NDArray[Any]) -> int:
+def white_level(dtype: np.dtype[Any], chunks: Iterable[NDArray[Any]]) -> float:
     """The value of a white pixel. Values that were already normalised are refused."""
-    if images.dtype == np.uint8:
+    if dtype == np.uint8:
         return 255
-    low, high = float(np.nanmin(images)), float(np.nanmax(images))
+    ends = np.array(
+        [(np.fmin.reduce(part, None), np.fmax.reduce(part, None)) for part in chunks], float
+    )
+    low, high = np.fmin.reduce(ends, None), np.fmax.reduce(ends, None)
     if low >= -1e-4 and high <= 1 + 1e-4:
         return 1
     if low >= 0 and 16 <= high <= 255:  # between 1 and 16 lies no white, only rescaled data
         return 255
-    if images.dtype == np.uint16:
+    if dtype == np.uint16:
         return 65535
+    remedy = "undo any normalisation and give it as --mean and --std" if low < 0 else "give --white"
     raise InputError(
-        f"The pixels range from {low:.3g} to {high:.3g}, as if already normalised; give them in "
-        "[0, 1] or 0–255, and give the normalisation as --mean and --std."
+        f"The pixels range from {low:.4g} to {high:.4g}, not within [0, 1] or 0–255; {remedy}."
     )
 
 
-def scaled(image: NDArray[Any], white: int) -> Pixels:
-    if image.dtype == np.uint8:
+def scaled(image: NDArray[Any], white: float) -> Pixels:
+    if image.dtype == np.uint8 and white == 255:
         return image
-    return np.clip(image.astype(np.float32) / np.float32(white), 0, 1)
+    values = image.astype(np.float32) / np.float32(white)
+    if values.min() < -1e-4 or values.max() > 1 + 1e-4:
+        raise InputError(
+            f"An image has pixels from {image.min():g} to {image.max():g}, outside 0 to "
+            f"{white:g}; check --white."
+        )
+    return values.clip(0, 1)

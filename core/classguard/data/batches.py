@@ -1,16 +1,20 @@
 """Reading images in batches, one batch ahead of the model."""
 
+import os
 import zlib
 from collections.abc import Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.data.classes import LabelMap
 from classguard.data.fitting import fitted
-from classguard.data.imageset import UNLABELLED, ImageSet
+from classguard.data.imageset import ImageSet
+from classguard.data.labels import UNLABELLED
+from classguard.data.mapping import LabelMap
 from classguard.errors import summary
 from classguard.frames import Frame
 
@@ -22,6 +26,7 @@ class Sample:
     label: int  # a model output, or UNLABELLED
     pixels: NDArray[np.float32] | None  # None where the image could not be read
     problem: str = ""
+    group: str = ""
 
     @property
     def checksum(self) -> int:
@@ -36,25 +41,34 @@ class Reader:
     frame: Frame
     labels: LabelMap
 
+    @cached_property
+    def outputs(self) -> NDArray[np.int64]:
+        """Each image's label as a model output. This reads all of a set that lists no labels."""
+        return np.array([*self.labels.outputs, UNLABELLED])[self.images.all_labels()]
+
+    @cached_property
+    def indices(self) -> NDArray[np.int64]:
+        """The images that take part: all but those of classes outside the subset."""
+        if self.labels.subset is None:
+            return np.arange(len(self.images))
+        return np.flatnonzero(np.isin(self.outputs, [*self.labels.subset, UNLABELLED]))
+
     def read(self, index: int) -> Sample:
         label, pixels, problem = UNLABELLED, None, ""
         try:
             label = self.images.label(index)
             pixels = fitted(self.images.pixels(index, self.frame.channels), self.frame)
         except Exception as error:  # one bad image is held back; it must not end the run
-            problem = summary(error).replace(f"{self.images.source}/", "")
+            problem = summary(error)
         # A file name need not be valid Unicode, but what is stored and shown must be.
         path, problem = (
             text.encode(errors="replace").decode() for text in (self.images.path(index), problem)
         )
-        return Sample(index, path, self.labels.output(label), pixels, problem)
+        group = "" if self.images.groups is None else str(self.images.groups[index])
+        return Sample(index, path, self.labels.output(label), pixels, problem, group)
 
     def batches(self, indices: Iterable[Sequence[int]]) -> Generator[list[Sample]]:
-        with ThreadPoolExecutor(1, "classguard-reader") as pool:
-            ahead = None
-            for batch in indices:
-                current, ahead = ahead, pool.submit(list, map(self.read, batch))
-                if current is not None:
-                    yield current.result()
-            if ahead is not None:
-                yield ahead.result()
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1), "classguard-reader") as pool:
+            started = (pool.map(self.read, batch) for batch in indices)
+            for current, _ahead in pairwise(chain(started, [iter(())])):
+                yield list(current)

@@ -14,7 +14,7 @@ LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601, as Pillow
 def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
     """Channels × height × width, in [0, 1]."""
     size = pixels.shape[0], pixels.shape[1]
-    if frame.size is not None and size != frame.size:
+    if frame.size is not None and (size != frame.size or frame.resize):
         if frame.fit is None:
             raise InputError(
                 f"An image is {describe_size(size)} but the model takes "
@@ -39,6 +39,15 @@ def scaled_size(size: Size, frame: Frame) -> Size:
     if (to_height * width >= to_width * height) == (frame.fit == "crop"):
         return to_height, max(1, to_height * width // height)
     return max(1, to_width * height // width), to_width
+
+
+def kept_region(size: Size, frame: Frame) -> tuple[float, float, float, float]:
+    """The part of an image that reaches the model: left, top, width and height, as shares."""
+    scaled = scaled_size(size, frame)
+    height, width = (
+        min(1, want / have) for want, have in zip(frame.size or size, scaled, strict=True)
+    )
+    return (1 - width) / 2, (1 - height) / 2, width, height
 
 
 def _resized(pixels: Pixels, size: Size, frame: Frame) -> Pixels:

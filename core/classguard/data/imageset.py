@@ -3,21 +3,23 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+
+from classguard.data.labels import UNLABELLED, Labels
 
 Pixels = NDArray[Any]
 """One image, height × width × channels: uint8, or float32 in [0, 1]."""
 
-UNLABELLED = -1
-
 
 class ImageSet(ABC):
-    """Images by position. Any thread may read."""
+    """Images by position, read one at a time. Any thread may read."""
 
     name: str
     source: str  # opens the same set again, from any working directory
-    classes: tuple[str, ...] | None = None  # without names, a label is a model output's index
-    ordered: bool = True  # whether someone chose the order of `classes`, not merely the alphabet
+    labels: Labels
+    groups: NDArray[np.str_] | None = None  # the patient or video of each image; may be blank
+    notes: tuple[str, ...] = ()  # how the source was understood
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -27,10 +29,6 @@ class ImageSet(ABC):
         """The image, decoded to `channels` where its format leaves a choice."""
 
     @abstractmethod
-    def label(self, index: int) -> int:
-        """A position in `classes`, or UNLABELLED."""
-
-    @abstractmethod
     def digest(self) -> str:
         """A SHA-256 that changes when images are added, removed, reordered or relabelled."""
 
@@ -38,6 +36,11 @@ class ImageSet(ABC):
         """The image's file, relative to the dataset, or nothing where it has none."""
         return ""
 
-    def largest_label(self) -> int:
-        """The largest label, as far as that is known without reading the images."""
-        return UNLABELLED
+    def label(self, index: int) -> int:
+        return UNLABELLED if self.labels.values is None else int(self.labels.values[index])
+
+    def all_labels(self) -> NDArray[np.int64]:
+        """Reads every image of a set that does not list its labels."""
+        if self.labels.values is not None:
+            return self.labels.values
+        return np.array([self.label(index) for index in range(len(self))], np.int64)

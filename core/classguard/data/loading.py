@@ -1,14 +1,19 @@
 """From a data source to its images."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 
-from classguard.data.arrays import ArrayImages, read_npz
+from classguard.data.arrays import ArrayImages, as_array
 from classguard.data.datasets import DatasetImages
-from classguard.data.folders import FolderImages
+from classguard.data.image_files import read_folder
+from classguard.data.image_lists import read_list
 from classguard.data.imageset import ImageSet
+from classguard.data.numpy_files import read_npy, read_npz
+from classguard.data.official import named_dataset, official_files
 from classguard.data.settings import DataSettings
-from classguard.errors import InputError
+from classguard.errors import InputError, UnreadableError
 from classguard.files import existing
 from classguard_resources import DEMO
 
@@ -17,27 +22,44 @@ DEMO_DATA = "demo:fashion-mnist"
 
 def load_images(settings: DataSettings, data: object = None) -> ImageSet:
     """The images that the settings name, or else those of `data`, an object from Python."""
+    source = settings.data
     if data is not None:
-        return _from_python(data)
-    if settings.data.startswith("python:"):
+        return _from_python(data, settings.white)
+    if source.startswith("python:"):
         raise InputError("This run's data was a Python object; pass it to classguard.resume().")
-    if settings.data == DEMO_DATA:
+    if source == DEMO_DATA:
         return read_npz(DEMO / "fashion-mnist.npz", DEMO_DATA)
-    path = existing(settings.data, "data")
+    if not Path(source).exists() and (named := named_dataset(source)) is not None:
+        return named
+    path = existing(source, "data")
+    suffix = path.suffix.lower()
+    if settings.labels and suffix != ".npy":
+        raise InputError("--labels goes with an .npy of images; give a CSV list as --data.")
+    if (official := official_files(path)) is not None:
+        return official
     if path.is_dir():
-        return FolderImages(path)
-    if path.suffix.lower() == ".npz":
-        return read_npz(path, str(path))
-    raise InputError(f"'{path.name}' is not a dataset; give an .npz file or a folder of classes.")
+        return read_folder(path, settings.white)
+    if suffix == ".npz":
+        return read_npz(path, str(path), settings.white)
+    if suffix == ".npy":
+        return read_npy(path, settings)
+    if suffix in (".csv", ".tsv", ".txt"):
+        return read_list(path, settings)
+    raise UnreadableError(
+        f"'{path.name}' is not a dataset; give a folder, a CSV list, or an .npz or .npy file."
+    )
 
 
-def _from_python(data: object) -> ImageSet:
+def _from_python(data: object, white: float | None) -> ImageSet:
     if isinstance(data, np.ndarray | torch.Tensor):
-        return ArrayImages(data)
-    if isinstance(data, tuple) and len(data) == 2 and not isinstance(data[0], tuple):
-        return ArrayImages(*data)
+        data = data, None
+    if isinstance(data, tuple) and len(data) in (2, 3) and not isinstance(data[0], tuple):
+        images, labels, groups = as_array(data[0]), *(*data, None)[1:3]
+        return ArrayImages(lambda: images, labels, groups, white=white)
     if isinstance(data, torch.utils.data.DataLoader):
         raise InputError("The data is a DataLoader; pass its .dataset instead.")
+    if isinstance(data, torch.utils.data.IterableDataset):
+        raise InputError("The data has no order to resume from; pass list(dataset) instead.")
     if hasattr(data, "__len__") and hasattr(data, "__getitem__") and len(data):
-        return DatasetImages(data)
+        return DatasetImages(data, white)
     raise InputError("The data holds no images; pass (images, labels) or a Dataset with a length.")

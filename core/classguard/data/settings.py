@@ -1,13 +1,49 @@
-"""Which images to use."""
+"""Which images to use, and what their labels mean."""
 
-from pydantic import Field
+import json
+from typing import Annotated
 
-from classguard.options import Options, Source
+from pydantic import BeforeValidator, Field
+
+from classguard.imagenet import Preset
+from classguard.options import AnyCase, ClassList, Options, Source
+
+
+def _inline(typed: object) -> object:
+    pairs = json.loads(typed) if isinstance(typed, str) and typed.startswith("{") else typed
+    return {str(label): to for label, to in pairs.items()} if isinstance(pairs, dict) else pairs
 
 
 class DataSettings(Options):
     data: Source = Field(
-        description="A folder with a subfolder per class, an .npz file (images, labels and "
-        "optionally classes), or demo:fashion-mnist."
+        description="A folder of images or of class folders, a CSV list, an .npz or .npy file, "
+        "cifar10, cifar100, mnist, fashion-mnist or their official files, or demo:fashion-mnist."
     )
+    labels: Source | None = Field(None, description="The .npy of labels for an .npy of images.")
+    columns: str | None = Field(
+        None,
+        description="The CSV's columns for the path, the label and the group, between commas. "
+        "[default: recognised]",
+    )
+    white: float | None = Field(
+        None,
+        gt=0,
+        allow_inf_nan=False,
+        description="The value of white in arrays and 16-bit files, such as 4095 for 12 bits.",
+    )
+    label_map: Annotated[Source | dict[str, int | str] | None, BeforeValidator(_inline)] = Field(
+        None, description="Each label's class in the model: a CSV of two columns, or a JSON object."
+    )
+    subset: ClassList = Field(
+        None, description="Keep only these classes: their outputs, and their images."
+    )
+    preset: Annotated[Preset | None, AnyCase] = Field(
+        None, description="One of the paper's ImageNet subsets, with its protected classes."
+    )
+
+
+class SampleSettings(Options):
     limit: int | None = Field(None, gt=0, description="Use a seeded sample of this many images.")
+    stratify: bool | None = Field(
+        None, description="Draw half of --limit from the protected classes, and weight rates back."
+    )

@@ -1,77 +1,87 @@
-"""The networks that a checkpoint may hold."""
+"""The networks that a saved state dict, or a pickled module, may be."""
 
-import re
+import pickle
+from contextlib import suppress
 from pathlib import Path
 
-from classguard.errors import InputError, suggestion
+import torch
+from safetensors import safe_open
+from torch import nn
+
+from classguard.errors import InputError, UnreadableError
+from classguard.files import reading
 from classguard.frames import Frame
-from classguard.models.card import ModelCard
-from classguard.models.cifar_resnet import CifarResNet
-from classguard.models.network import UNNORMALISED, Network, Normalisation
-from classguard.models.settings import ModelSettings, Shortcut
+from classguard.models import architectures
+from classguard.models.card import METADATA_KEY, ModelCard
+from classguard.models.consent import require_consent
+from classguard.models.fingerprints import aligned, near_misses, recognise
+from classguard.models.formats import model_format
+from classguard.models.network import Network
+from classguard.models.pickles import Inert, read_inert
+from classguard.models.settings import ModelSettings
 from classguard.models.small_cnn import small_cnn
-from classguard.models.weights import Weights, load_weights, read_checkpoint
+from classguard.models.weights import NESTING_KEYS, Weights, essential, find_weights, load_weights
 
-RESNET_DEPTHS = {f"resnet{depth}": depth for depth in range(20, 111, 6)}
-SHORTCUTS: tuple[Shortcut, ...] = ("centred", "trailing")
 
-# In order of preference: where two fit the data alike, the earlier one is taken.
-USUAL_NORMALISATIONS: dict[str, Normalisation] = {
-    "ImageNet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
-    "no": UNNORMALISED,
-    "CIFAR-10": ((0.4914, 0.4822, 0.4465), (0.247, 0.2435, 0.2616)),
-    "narrow CIFAR-10": ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201)),
-    "±1": ((0.5,), (0.5,)),
-}
+def read_checkpoint(path: Path, trust: bool | None) -> tuple[Weights | nn.Module, ModelCard | None]:
+    """Code runs only with consent, and only if the file cannot be read without."""
+    kind = model_format(path)
+    if kind == "safetensors":
+        with reading(path, "safetensors"), safe_open(path, "pt") as file:
+            card = (file.metadata() or {}).get(METADATA_KEY)
+            weights = {key: file.get_tensor(key) for key in file.offset_keys()}
+            return weights, ModelCard.model_validate_json(card) if card else None
+    if kind != "pickle":
+        raise UnreadableError(f"'{path.name}' is an exported model; give it as --model.")
+    with reading(path, "a checkpoint"):
+        with suppress(pickle.UnpicklingError):
+            content = read_inert(path)
+            if weights := find_weights(content):
+                return weights, None
+            if not isinstance(_model_in(content), Inert):
+                raise UnreadableError(f"'{path.name}' holds no weights; give a saved state dict.")
+        require_consent(path, trust, "a pickle of Python objects")
+    with reading(path, "a pickled model", "its classes must be importable"), path.open("rb") as raw:
+        content = torch.load(raw, map_location="cpu", weights_only=False)
+    model = _model_in(content)
+    return (model if isinstance(model, nn.Module) else find_weights(content)), None
 
 
 def checkpoint_networks(path: Path, settings: ModelSettings) -> list[Network]:
-    weights, card = read_checkpoint(path)
+    content, card = read_checkpoint(path, settings.trust)
+    if isinstance(content, nn.Module):
+        module = content.module if isinstance(content, nn.DataParallel) else content
+        return [Network(path.name, lambda: module, guessed=("normalisation",))]
     if card is not None:
-        return [_described(path, weights, card)]
-    return _cifar_resnets(path, weights, settings)
+        return [_described(path, content, card)]
+    named = [architectures.full_name(settings.arch)] if settings.arch else []
+    archs = dict.fromkeys([*named, *recognise(content)]) or [_nearest(path, content)]
+    return [network for arch in archs for network in architectures.networks(arch, content)]
+
+
+def _model_in(content: object) -> object:
+    nested = (content[key] for key in NESTING_KEYS if isinstance(content, dict) and key in content)
+    return next(nested, content)
 
 
 def _described(path: Path, weights: Weights, card: ModelCard) -> Network:
     if card.arch != "small-cnn":
         raise InputError(f"'{path.name}' holds an unknown '{card.arch}'; upgrade classguard.")
-    body = small_cnn(len(card.classes), card.channels, card.size)
+    body = load_weights(small_cnn(len(card.classes), card.channels, card.size), weights, card.arch)
+    frame = Frame(card.channels, card.size)
     return Network(
-        f"Small CNN ({path.stem})",
-        load_weights(body, weights, card.arch),
-        (card.mean, card.std),
-        Frame(card.channels, card.size),
-        card.classes,
+        f"Small CNN ({path.stem})", lambda: body, (card.mean, card.std), frame, card.classes
     )
 
 
-def _cifar_resnets(path: Path, weights: Weights, settings: ModelSettings) -> list[Network]:
-    blocks = {match[1] for key in weights if (match := re.match(r"layer1\.(\d+)\.", key))}
-    arch = settings.arch or f"resnet{6 * len(blocks) + 2}"
-    if settings.arch and arch not in RESNET_DEPTHS:
-        raise InputError(f"There is no architecture '{arch}'; {suggestion(arch, RESNET_DEPTHS)}")
-    if arch not in RESNET_DEPTHS or not {"conv1.weight", "linear.weight"} <= weights.keys():
-        raise InputError(
-            f"'{path.name}' does not hold a CIFAR ResNet; build the model in file.py:function."
-        )
-    depth = RESNET_DEPTHS[arch]
-    classes, channels = len(weights["linear.weight"]), weights["conv1.weight"].shape[1]
-    normalisations = USUAL_NORMALISATIONS
-    if settings.mean and settings.std:
-        normalisations = {"the given": (settings.mean, settings.std)}
-    networks = []
-    for shortcut in [settings.shortcut] if settings.shortcut else SHORTCUTS:
-        body = load_weights(CifarResNet(depth, classes, channels, shortcut), weights, arch)
-        networks += [
-            Network(
-                f"ResNet-{depth}",
-                body,
-                (mean, std),
-                Frame(channels, (32, 32)),
-                settled={"arch": arch, "shortcut": shortcut, "mean": mean, "std": std},
-                reading=f"{shortcut} shortcut, {name} normalisation",
-            )
-            for name, (mean, std) in normalisations.items()
-            if settings.mean or len(mean) in (1, channels)
-        ]
-    return networks
+def _nearest(path: Path, weights: Weights) -> str:
+    """An architecture that nearly fits. Loading it will name the weight at fault."""
+    for arch in near_misses(weights):
+        with suppress(NotImplementedError, RuntimeError), torch.device("meta"):
+            wanted = essential(architectures.skeleton(arch).state_dict())
+            if len(aligned(weights, wanted).keys() ^ wanted.keys()) <= 0.15 * len(wanted):
+                return arch
+    raise InputError(
+        f"'{path.name}' is no classifier of classguard's, torchvision's or timm's; build the "
+        "model in file.py:function, and give this file as --weights."
+    )

@@ -1,7 +1,9 @@
 """A classifier on its device: images in [0, 1] go in, and logits or gradients come out."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -9,9 +11,13 @@ from torch import Tensor, nn
 from classguard.errors import InputError, blaming
 from classguard.frames import describe_size
 from classguard.models.devices import fitting_batch, full_precision
+from classguard.models.exported import Exported
 from classguard.models.gradients import Loss, Slope, differentiate
+from classguard.models.head import Head
 from classguard.models.outputs import Logits
 from classguard.models.speedup import faster_twin
+
+MOST_CLASSES = 25_000
 
 
 class Classifier:
@@ -22,15 +28,46 @@ class Classifier:
 
     def __init__(self, module: nn.Module, probe: Tensor, batch_size: int | None = None) -> None:
         self.device = probe.device
+        self.head = Head()
         self._probe = probe
         module = module.to(self.device, torch.float32).eval()
         for parameter in module.parameters():
             parameter.requires_grad_(False)
+        fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
         shape = describe_size(probe.shape[1:])
         with blaming(f"The model fails on {shape} images", "check their size, or give --size"):
-            self._model = Logits(module, probe)
+            self._model = Logits(module, probe, next(fixed, None))
             self.classes = self.judge(probe).shape[1]
+        if self.classes > MOST_CLASSES:
+            raise InputError(
+                f"The model has {self.classes:,} outputs, past the limit of {MOST_CLASSES:,}; "
+                "check that it is a classifier."
+            )
         self._batch_size = batch_size
+
+    @property
+    def output_kind(self) -> str:
+        """What the model itself returns, in words."""
+        kind = "probabilities" if self._model.squashed else "logits"
+        return f"{kind} for one class of two" if self._model.single else f"{self.classes:,} {kind}"
+
+    @property
+    def competing(self) -> Tensor:
+        """The mask of the outputs that can be predicted."""
+        return (
+            self.mask(range(self.classes)) if self.head.competing is None else self.head.competing
+        )
+
+    def mask(self, outputs: Iterable[int]) -> Tensor:
+        mask = torch.zeros(self.classes, dtype=torch.bool, device=self.device)
+        mask[list(outputs)] = True
+        return mask
+
+    def with_head(self, head: Head) -> Self:
+        self.prepare()
+        other = copy.copy(self)
+        other.head = head
+        return other
 
     @cached_property
     def _twin(self) -> Logits:
@@ -63,9 +100,12 @@ class Classifier:
     def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
         """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
 
+        def forward(images: Tensor) -> Tensor:
+            return self.head(self._twin(images))
+
         def slope(images: Tensor, *arguments: Tensor) -> Slope:
             with full_precision(self.device):
-                return differentiate(self._twin, images, loss, *arguments)
+                return differentiate(forward, images, loss, *arguments)
 
         return Slope(*self._in_batches(slope, images, *arguments))
 
@@ -73,7 +113,7 @@ class Classifier:
         """As `logits`, in a single batch and with no preparation."""
         with torch.no_grad(), full_precision(self.device):
             logits: Tensor = self._model(images.clone())  # it may normalise its input in place
-        return logits
+        return self.head(logits)
 
     def _in_batches(
         self, function: Callable[..., Sequence[Tensor]], *tensors: Tensor

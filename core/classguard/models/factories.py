@@ -1,15 +1,15 @@
 """Models built by the user's own code, named as `file.py:function`."""
 
-import hashlib
 import sys
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
 from torch import nn
 
 from classguard.errors import InputError, blaming
-from classguard.files import existing, file_digest, user_folder
+from classguard.files import existing
+from classguard.models.consent import require_consent
 
 
 def is_factory(source: str) -> bool:
@@ -23,9 +23,10 @@ def locate(source: str) -> tuple[Path, str]:
     return existing(file, "model file"), function
 
 
-def build(source: str) -> nn.Module:
-    """Run the file, call the function, and remember that the user named this code."""
+def build(source: str, trust: bool | None) -> nn.Module:
+    """Naming the code is consent to run it, unless `trust` is False: a file did the naming."""
     path, function = locate(source)
+    require_consent(path, trust is not False, "Python code that is new to you or has changed")
     # Results go to standard output, so whatever the user's code prints must not.
     with blaming(f"'{path.name}:{function}' failed", "mend it"), redirect_stdout(sys.stderr):
         code = ModuleType(f"classguard_user_{path.stem}")
@@ -41,19 +42,4 @@ def build(source: str) -> nn.Module:
         raise InputError(
             f"'{path.name}:{function}' returned {type(module).__name__}; return a torch.nn.Module."
         )
-    with suppress(OSError):  # without the mark, the user is only asked to name the code again
-        mark = _mark(source)
-        mark.parent.mkdir(parents=True, exist_ok=True)
-        mark.touch()
     return module
-
-
-def was_named(source: str) -> bool:
-    """Whether this user has named exactly this code before. A run file's word is not enough."""
-    return _mark(source).exists()
-
-
-def _mark(source: str) -> Path:
-    path, function = locate(source)
-    identity = f"{path.as_uri()}:{function}:{file_digest(path)}"
-    return user_folder("named-code") / hashlib.sha256(identity.encode()).hexdigest()

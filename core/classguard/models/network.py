@@ -1,6 +1,6 @@
 """A loaded network, before it meets a device or any data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from classguard.errors import InputError
 from classguard.frames import Frame
+from classguard.models.settings import DESCRIPTION
 
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
 """The mean and the standard deviation: one number for all channels, or one for each."""
@@ -18,22 +19,27 @@ UNNORMALISED: Normalisation = ((0.0,), (1.0,))
 
 @dataclass(frozen=True)
 class Network:
-    """One reading of a model source. A checkpoint that leaves things open has several."""
+    """One reading of a model source. A file that leaves things open has several."""
 
     name: str
-    body: nn.Module  # takes normalised images
+    body: Callable[[], nn.Module]  # built on first use; it takes normalised images
     normalisation: Normalisation = UNNORMALISED
     frame: Frame = field(default_factory=Frame)
     class_names: tuple[str, ...] | None = None
     aliases: tuple[tuple[str, ...], ...] = ()  # per class: WordNet ID and synonyms
+    guessed: tuple[str, ...] = ()  # which of "normalisation" and "size" the source does not state
     settled: Mapping[str, Any] = field(default_factory=dict)  # settings that pick this reading
-    reading: str = ""  # those settings, in words
+
+    @property
+    def choices(self) -> dict[str, Any]:
+        """The settings that tell this reading from the others of its source."""
+        return {name: value for name, value in self.settled.items() if name in DESCRIPTION}
 
     def module(self) -> nn.Module:
         """The network as a function of images in [0, 1]."""
         if self.normalisation == UNNORMALISED:
-            return self.body
-        return nn.Sequential(Normalise(*self.normalisation), self.body)
+            return self.body()
+        return nn.Sequential(Normalise(*self.normalisation), self.body())
 
     def check_channels(self, channels: int) -> None:
         if any(len(values) not in (1, channels) for values in self.normalisation):

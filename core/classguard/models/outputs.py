@@ -5,26 +5,35 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from classguard.errors import InputError, listing
+from classguard.models.batching import any_batch
 
-SQUASHERS = ("softmax", "sigmoid", "expit")
+SQUASHERS = ("softmax", "_softmax", "sigmoid")
 
 
 class Logits(nn.Module):
     """A model that returns images × classes logits, given one that returns something like them."""
 
-    def __init__(self, module: nn.Module, probe: Tensor) -> None:
+    def __init__(self, module: nn.Module, probe: Tensor, fixed_batch: int | None = None) -> None:
         super().__init__()
-        self.module = module
-        with torch.no_grad(), _Squashes() as squashes:
-            scores = _scores(module(probe), len(probe))
-        # Unit rows can also be small logits by chance; a lone one needs the sigmoid as proof.
-        sums_to_one = bool(((scores.sum(1) - 1).abs() < 1e-3).all() and (scores >= 0).all())
-        self.squashed = squashes.undo(scores) is not None or (sums_to_one and scores.shape[1] > 1)
+        self.module, self.fixed_batch = module, fixed_batch
+        images = probe[torch.arange(fixed_batch or 1) % len(probe)]
+        with torch.no_grad():
+            scores = _scores(module(images.clone()), len(images))
+            self.single = scores.shape[1] == 1  # one output, for two classes
+            self.squashed = bool(((scores >= 0) & (scores <= 1)).all())
+            if self.squashed and (self.single or not ((scores.sum(1) - 1).abs() < 1e-3).all()):
+                with _Squashes() as squashes:  # they may yet be small logits
+                    scores = _scores(module(images), len(images))
+                self.squashed = squashes.undo(scores) is not None
+        self._forward = any_batch(self._logits, probe, fixed_batch)
 
     def forward(self, images: Tensor) -> Tensor:
+        return self._forward(images)
+
+    def _logits(self, images: Tensor) -> Tensor:
         if not self.squashed:
             logits = _scores(self.module(images), len(images))
         else:
@@ -32,17 +41,22 @@ class Logits(nn.Module):
                 scores = _scores(self.module(images), len(images))
             undone = squashes.undo(scores)
             logits = scores.clamp_min(1e-37).log() if undone is None else undone
-        if logits.shape[1] == 1:
+        if self.single:
             logits = torch.cat([torch.zeros_like(logits), logits], 1)
         return logits.float()
 
 
-class _Squashes(TorchFunctionMode):
-    """Remembers the last softmax or sigmoid, whose input keeps the gradient that it loses."""
+class _Squashes(TorchDispatchMode):
+    """Remembers the last softmax or sigmoid, whose input keeps the gradient that it loses.
 
-    last: tuple[Tensor, Tensor] | None = None
+    It listens at the dispatcher, where it also hears the inside of TorchScript.
+    """
 
-    def __torch_function__(
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.last: tuple[Tensor, Tensor] | None = None
+
+    def __torch_dispatch__(
         self,
         func: Callable[..., Any],
         types: object,
@@ -50,7 +64,7 @@ class _Squashes(TorchFunctionMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if args and getattr(func, "__name__", "").partition(".")[0].endswith(SQUASHERS):
+        if func.__name__.partition(".")[0] in SQUASHERS:
             self.last = args[0], result
         return result
 

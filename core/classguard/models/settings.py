@@ -20,13 +20,25 @@ def _height_and_width(typed: object) -> object:
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
 
 
+DESCRIPTION = ("arch", "shortcut", "mean", "std", "size", "fit", "class_names")
+"""The settings that describe a model, and can be saved beside it."""
+
+
 class ModelSettings(Options):
     model: Source = Field(
-        description="A checkpoint, torchvision:NAME, timm:NAME, file.py:function, "
-        "demo:robust or demo:standard."
+        description="A checkpoint, an exported model, a Hugging Face folder, torchvision:NAME, "
+        "timm:NAME, hf:NAME, file.py:function, demo:robust or demo:standard."
+    )
+    weights: Source | None = Field(
+        None, description="A checkpoint to load into the model that file.py:function builds."
+    )
+    trust: bool | None = Field(
+        None, description="Allow a model file of a kind that can run code to be opened."
     )
     arch: Annotated[str | None, AnyCase] = Field(
-        None, description="The checkpoint's architecture, such as resnet56. [default: recognised]"
+        None,
+        description="The checkpoint's architecture, such as resnet56, torchvision:resnet18 or "
+        "timm:convnext_tiny. [default: recognised]",
     )
     shortcut: Annotated[Shortcut | None, AnyCase] = Field(
         None, description="Where a CIFAR ResNet pads its shortcut. [default: what fits the data]"

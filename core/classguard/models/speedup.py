@@ -41,7 +41,7 @@ def faster_twin(model: Logits, probe: Tensor) -> Logits:
     twin, expected = model, behaviour(model)
     for name, rewrite in REWRITES.items():
         try:
-            trial = Logits(rewrite(twin.module), probe)
+            trial = Logits(rewrite(twin.module), probe, model.fixed_batch)
             # The gradient's bound is loose because rounding can flip a ReLU.
             for got, wanted, bound in zip(behaviour(trial), expected, (1e-4, 5e-2), strict=True):
                 if not (got - wanted).norm() <= bound * wanted.norm():

@@ -1,71 +1,78 @@
-"""Reading a checkpoint's tensors, without running any code from it."""
+"""Finding a checkpoint's weights, and putting every one of them into a module."""
 
 import hashlib
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 
 import torch
-from safetensors import safe_open
 from torch import Tensor, nn
 
-from classguard.errors import InputError, blaming, listing
-from classguard.models.card import METADATA_KEY, ModelCard
+from classguard.errors import InputError, listing
 
 Weights = dict[str, Tensor]
 
-NESTING_KEYS = ("state_dict", "model_state_dict", "model", "net")
-PREFIXES = ("module.", "_orig_mod.")
+NESTING_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
 
 
-def read_checkpoint(path: Path) -> tuple[Weights, ModelCard | None]:
-    with blaming(f"'{path.name}' cannot be read as a checkpoint", "give a saved state dict"):
-        if path.suffix.lower() == ".safetensors":
-            with safe_open(path, "pt") as file:
-                card = (file.metadata() or {}).get(METADATA_KEY)
-                weights = _unwrap(file.get_tensors(), path)
-            return weights, ModelCard.model_validate_json(card) if card else None
-        return _unwrap(torch.load(path, map_location="cpu", weights_only=True), path), None
-
-
-def _unwrap(content: object, path: Path) -> Weights:
-    found = content if isinstance(content, Mapping) else {}
+def find_weights(content: object, depth: int = 4) -> Weights:
+    """The state dict in whatever was saved, under its usual keys or as the only one there is."""
+    if not depth or not isinstance(content, Mapping | list | tuple):
+        return {}
+    parts = content if isinstance(content, Mapping) else dict(enumerate(content))
     for key in NESTING_KEYS:
-        if isinstance(found.get(key), Mapping):
-            return _unwrap(found[key], path)
-    weights = {str(key): value for key, value in found.items() if isinstance(value, Tensor)}
-    if not weights:
-        raise InputError(f"'{path.name}' holds no weights; give a saved state dict.")
-    for prefix in PREFIXES * 2:
-        if all(key.startswith(prefix) for key in weights):
-            weights = {key.removeprefix(prefix): value for key, value in weights.items()}
-    return weights
+        if weights := find_weights(parts.get(key), depth - 1):
+            return weights
+    if isinstance(content, Mapping):
+        weights = {str(key): value for key, value in parts.items() if isinstance(value, Tensor)}
+        if any(key.endswith("weight") for key in weights):
+            return weights
+    nested = {key: found for key, part in parts.items() if (found := find_weights(part, depth - 1))}
+    if len(nested) > 1:
+        raise InputError(f"The checkpoint holds several models ({listing(nested)}); save just one.")
+    return next(iter(nested.values()), {})
+
+
+def spellings(weights: Weights) -> Iterator[Weights]:
+    """The weights as saved, and then from inside each wrapper, such as `module.` or `model.`.
+
+    Beside a wrapped model may lie a loss's class weights or a metric's state, but no other layer.
+    """
+    weights = essential({key.replace("_orig_mod.", ""): value for key, value in weights.items()})
+    yield weights
+    layers = [key for key, value in weights.items() if value.ndim > 1 and value.numel() > 3]
+    prefix = layers[0].partition(".")[0] + "." if layers else "."
+    if all(key.startswith(prefix) for key in layers):
+        inner = {
+            key.removeprefix(prefix): v for key, v in weights.items() if key.startswith(prefix)
+        }
+        outer = (key.lower() for key in weights if not key.startswith(prefix))
+        if inner and all(not key.endswith(".bias") for key in outer):
+            yield from spellings(inner)
+
+
+def essential(weights: Mapping[str, Tensor]) -> Weights:
+    """Batch norm's step counter is optional, and plays no part."""
+    return {key: value for key, value in weights.items() if not key.endswith("num_batches_tracked")}
 
 
 def load_weights(module: nn.Module, weights: Weights, arch: str) -> nn.Module:
     """`module` with every one of its weights set, or an error that names the key at fault."""
-    wanted, given = shapes(module.state_dict()), shapes(weights)
+    wanted = essential(module.state_dict())
+    given = max(spellings(weights), key=lambda spelling: len(spelling.keys() & wanted.keys()))
     faults = {
         "lacks": [key for key in wanted if key not in given],
-        "has no place for": [key for key in given if key not in wanted],
-        "has another shape for": [key for key in given if wanted.get(key) != given[key]],
+        "has an extra": [key for key in given if key not in wanted],
+        "has another shape for": [
+            key for key in given if key in wanted and wanted[key].shape != given[key].shape
+        ],
     }
     for fault, keys in faults.items():
         if keys:
             raise InputError(
-                f"The checkpoint does not fit {arch}: it {fault} {listing(keys, 3)}; "
-                "check --arch, or build the model in file.py:function."
+                f"The checkpoint does not fit {arch}: it {fault} {listing(keys, 3)}; check --arch, "
+                "or build the model in file.py:function and give the checkpoint as --weights."
             )
-    module.load_state_dict(weights, strict=False)
+    module.load_state_dict(given, strict=False)
     return module
-
-
-def shapes(weights: Mapping[str, Tensor]) -> dict[str, tuple[int, ...]]:
-    """The shape of each weight. Batch norm's step counter is optional and plays no part."""
-    return {
-        key: tuple(value.shape)
-        for key, value in weights.items()
-        if not key.endswith("num_batches_tracked")
-    }
 
 
 def weights_digest(module: nn.Module) -> str:
@@ -73,7 +80,5 @@ def weights_digest(module: nn.Module) -> str:
     digest = hashlib.sha256()
     for value in module.state_dict().values():
         if isinstance(value, Tensor):
-            digest.update(
-                value.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data
-            )
+            digest.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return digest.hexdigest()

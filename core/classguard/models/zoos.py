@@ -1,15 +1,27 @@
-"""Pretrained torchvision and timm models, each with its own preprocessing and class names.
+"""torchvision's and timm's models, each with its own preprocessing and class names.
 
 Both libraries take seconds to import, so each is imported only when one of its models is named.
 """
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from torch import nn
 
 from classguard.errors import InputError, blaming, suggestion
 from classguard.frames import Frame
+from classguard.imagenet import class_aliases
 from classguard.models.network import Network
 
 OFFLINE = "check the name and the network connection"
+
+# As torchvision builds them for its own weights, which are what people fine-tune.
+TORCHVISION_OPTIONS: dict[str, dict[str, Any]] = {
+    "googlenet": {"aux_logits": False, "transform_input": True, "init_weights": False},
+    "inception_v3": {"transform_input": True, "init_weights": False},
+}
 
 
 def torchvision_network(name: str) -> Network:
@@ -22,6 +34,48 @@ def torchvision_network(name: str) -> Network:
     with blaming(f"torchvision's '{name}' could not be fetched", OFFLINE):
         weights = models.get_model_weights(arch)[tag.upper() or "DEFAULT"]
         body = models.get_model(arch, weights=weights)
+    return _from_torchvision(name, lambda: body, weights)
+
+
+def timm_network(name: str) -> Network:
+    """One of timm's names, or `hf-hub:owner/name` or `local-dir:folder`."""
+    import timm
+
+    if ":" not in name and name.partition(".")[0] not in (known := timm.list_models()):
+        raise InputError(f"timm has no model '{name}'; {suggestion(name, known)}")
+    with blaming(f"timm's '{name}' could not be fetched", OFFLINE):
+        body = timm.create_model(name, pretrained=True)
+    config: Any = body.pretrained_cfg
+    return _from_timm(name.rpartition("/")[2], lambda: body, config)
+
+
+def skeleton(arch: str) -> nn.Module:
+    library, _, name = arch.partition(":")
+    if library == "timm":
+        import timm
+
+        return timm.create_model(name, num_classes=1000)
+    from torchvision import models
+
+    return models.get_model(name, **TORCHVISION_OPTIONS.get(name, {}))
+
+
+def as_published(arch: str, body: Callable[[], nn.Module]) -> Network:
+    """`body`, with the preprocessing of the architecture's published weights."""
+    library, _, name = arch.partition(":")
+    if library == "timm":
+        from timm.models import get_pretrained_cfg
+
+        config = get_pretrained_cfg(name, allow_unregistered=True)
+        if config is None:
+            raise InputError(f"The checkpoint is a {arch}, which this timm lacks; upgrade timm.")
+        return _from_timm(name, body, config.to_dict() | {"num_classes": 1000})
+    from torchvision import models
+
+    return _from_torchvision(name, body, next(iter(models.get_model_weights(name))))
+
+
+def _from_torchvision(name: str, body: Callable[[], nn.Module], weights: Any) -> Network:
     recipe = weights.transforms()
     side, resize = recipe.crop_size[0], recipe.resize_size[0]
     return Network(
@@ -30,45 +84,27 @@ def torchvision_network(name: str) -> Network:
         (tuple(recipe.mean), tuple(recipe.std)),
         Frame(3, (side, side), "crop", (resize, resize), recipe.interpolation.value),
         tuple(weights.meta["categories"]),
-        imagenet_aliases("imagenet-1k"),
+        class_aliases(),
     )
 
 
-def timm_network(name: str) -> Network:
-    import timm
-    from timm.data.config import resolve_model_data_config
+def _from_timm(name: str, body: Callable[[], nn.Module], config: dict[str, Any]) -> Network:
+    from timm.data.config import resolve_data_config
     from timm.data.imagenet_info import infer_imagenet_subset
 
-    if name.partition(".")[0] not in (known := timm.list_models()):
-        raise InputError(f"timm has no model '{name}'; {suggestion(name, known)}")
-    with blaming(f"timm's '{name}' could not be fetched", OFFLINE):
-        body = timm.create_model(name, pretrained=True)
-    recipe = resolve_model_data_config(body)
+    recipe = resolve_data_config(pretrained_cfg=config)
     channels, height, width = recipe["input_size"]
-    resize = math.floor(height / recipe["crop_pct"]), math.floor(width / recipe["crop_pct"])
-    subset = infer_imagenet_subset(body)
-    aliases = imagenet_aliases(subset) if subset else ()
-    return Network(
-        name,
-        body,
-        (tuple(recipe["mean"]), tuple(recipe["std"])),
-        Frame(
-            channels,
-            (height, width),
-            "squash" if recipe["crop_mode"] == "squash" else "crop",
-            resize,
-            recipe["interpolation"],
-        ),
-        tuple(names[1] for names in aliases) or None,
-        aliases,
+    frame = Frame(
+        channels,
+        (height, width),
+        "squash" if recipe["crop_mode"] == "squash" else "crop",
+        (math.floor(height / recipe["crop_pct"]), math.floor(width / recipe["crop_pct"])),
+        recipe["interpolation"],
     )
-
-
-def imagenet_aliases(subset: str) -> tuple[tuple[str, ...], ...]:
-    """For each class, its WordNet ID and then its synonyms."""
-    from timm.data.imagenet_info import ImageNetInfo
-
-    info = ImageNetInfo(subset)
-    return tuple(
-        (wnid, *info.label_name_to_description(wnid).split(", ")) for wnid in info.label_names()
-    )
+    network = Network(name, body, (tuple(recipe["mean"]), tuple(recipe["std"])), frame)
+    if names := config.get("label_names"):
+        return replace(network, class_names=tuple(names))
+    if subset := infer_imagenet_subset(config):
+        aliases = class_aliases(subset)
+        return replace(network, class_names=tuple(each[1] for each in aliases), aliases=aliases)
+    return network

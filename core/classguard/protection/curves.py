@@ -34,17 +34,20 @@ def curves(records: Records, rule: SearchRule) -> list[Curve]:
     # The size from which each search holds an image back.
     onset = np.where(flagged[..., None], np.inf, np.where(records.failed, 0, records.distance))
 
-    def held(onsets: NDArray[np.float64]) -> NDArray[np.int64]:
+    weights = rule.weights(records)
+
+    def held(onsets: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
         if rule.snaps:
-            counts: NDArray[np.int64] = (onsets <= sizes).sum(0)
-            return counts
-        return np.searchsorted(np.sort(onsets[:, 0]), sizes, "right")
+            return weights @ (onsets <= sizes)
+        first = np.searchsorted(sizes, onsets[:, 0])
+        return np.bincount(first, weights, len(sizes) + 1).cumsum(dtype=float)[:-1]
 
     def curve(attack: int) -> Curve:
-        wanted = positive[:, attack]
-        caught, tp = held(onset[wanted, attack]), (wanted & flagged[:, attack]).sum()
+        wanted = positive[:, attack]  # these all weigh the same
+        caught = held(onset[wanted, attack], np.ones(wanted.sum()))
+        tp = (wanted & flagged[:, attack]).sum()
         with np.errstate(invalid="ignore"):
             recall = tp / (wanted.sum() - caught) if rule.protected else caught / wanted.sum()
-            return Curve(sizes, held(onset[:, attack]) / len(records), recall)
+            return Curve(sizes, held(onset[:, attack], weights) / weights.sum(), recall)
 
     return [curve(attack) for attack in range(positive.shape[1])]

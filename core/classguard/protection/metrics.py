@@ -1,5 +1,6 @@
 """The paper's metrics. "Positive" means in the protected set; TP to TN count accepted images."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,27 +10,47 @@ from scipy.special import betaincinv
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule, Status
 
+# Every image falls in one of these.
+TP, FP, FN, TN, TR, FR, UNLABELLED_ACCEPTED, UNLABELLED_REJECTED = OUTCOMES = range(8)
+# By status (protected, no witness, rejected, inconclusive) and truth (positive, negative, none).
+OUTCOME = np.array(
+    [
+        [TP, FP, UNLABELLED_ACCEPTED],
+        [FN, TN, UNLABELLED_ACCEPTED],
+        [TR, FR, UNLABELLED_REJECTED],
+        [TR, FR, UNLABELLED_REJECTED],
+    ]
+)
+# Each metric is the share that some outcomes have of some others.
+METRICS = {
+    "accuracy": ([TP, TN], [TP, FP, FN, TN]),
+    "precision": ([TP], [TP, FP]),
+    "recall": ([TP], [TP, FN]),
+    "rejection_rate": ([TR, FR, UNLABELLED_REJECTED], list(OUTCOMES)),
+    "rejection_precision": ([TR], [TR, FR]),
+    "caught": ([TR], [TR, FN]),
+}
+
 
 @dataclass(frozen=True)
 class Share:
     part: int
     whole: int
-
-    @property
-    def value(self) -> float | None:
-        return self.part / self.whole if self.whole else None
+    value: float | None  # part / whole, unless the sample is weighted; None for 0/0
+    effective: float  # how many independent, equally weighted images `whole` is worth
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The two-sided Clopper–Pearson interval."""
-        tail, rest = (1 - confidence) / 2, self.whole - self.part
-        low = float(betaincinv(self.part, rest + 1, tail)) if self.part else 0.0
-        high = float(betaincinv(self.part + 1, rest, 1 - tail)) if rest else 1.0
+        """The two-sided Clopper–Pearson interval, at the effective sample size."""
+        tail, hits = (1 - confidence) / 2, (self.value or 0) * self.effective
+        rest = self.effective - hits
+        low = float(betaincinv(hits, rest + 1, tail)) if self.part else 0.0
+        high = float(betaincinv(hits + 1, rest, 1 - tail)) if self.part < self.whole else 1.0
         return low, high
 
 
 @dataclass(frozen=True)
 class Cell:
-    """The outcome of one attack at one protection size."""
+    """The outcome of one attack at one protection size. Counts are of images, never weighted."""
 
     tp: int
     fp: int
@@ -37,27 +58,16 @@ class Cell:
     tn: int
     true_rejections: int
     false_rejections: int
-    unlabelled_accepted: int = 0
-    unlabelled_rejected: int = 0
-    inconclusive: int = 0  # these are among the rejections
-    known_witnesses: int = 0  # attacked images whose clean self is a witness
-    search_failures: int = 0  # those of them that were accepted all the same
-    cost: float | None = None  # the mean of c(x) over the rejections
-    risk: float | None = None  # the mean loss: 1 for an accepted error, c(x) for a rejection
-    protects: bool = True  # without a protected set there is no recall
+    inconclusive: int  # these are among the rejections
+    known_witnesses: int  # attacked images whose clean self is a witness
+    search_failures: int  # those of them that were accepted all the same
+    cost: float | None  # the mean of c(x) over the rejections
+    risk: float | None  # the mean loss: 1 for an accepted error, c(x) for a rejection
+    protects: bool  # without a protected set there is no recall
+    shares: Mapping[str, Share]
 
     def share(self, metric: str) -> Share:
-        accepted = self.tp + self.fp + self.fn + self.tn
-        rejected = self.true_rejections + self.false_rejections
-        held = rejected + self.unlabelled_rejected
-        return {
-            "accuracy": Share(self.tp + self.tn, accepted),
-            "precision": Share(self.tp, self.tp + self.fp),
-            "recall": Share(self.tp, self.tp + self.fn if self.protects else 0),
-            "rejection_rate": Share(held, accepted + self.unlabelled_accepted + held),
-            "rejection_precision": Share(self.true_rejections, rejected),
-            "caught": Share(self.true_rejections, self.true_rejections + self.fn),
-        }[metric]
+        return self.shares[metric]
 
 
 def rejection_cost(
@@ -69,37 +79,69 @@ def rejection_cost(
 
 def cells(records: Records, rule: SearchRule, eps: float | None, costed: bool) -> list[Cell]:
     """One cell per attack. Costs exist only at the listed sizes, and only in a `costed` run."""
-    status = rule.decide(records, eps)
-    held, positive = status >= Status.REJECTED, rule.positive(records)
-    flagged = status == Status.PROTECTED
-    passed, labelled = ~held & ~flagged, (records.label != NO_CLASS)[:, None]
-    negative = labelled & ~positive
+    status, weights = rule.decide(records, eps), rule.weights(records)
+    held, labelled = status >= Status.REJECTED, records.label != NO_CLASS
+    outcomes = OUTCOME[status, np.where(labelled[:, None], ~rule.positive(records), 2)]
     known = np.zeros_like(held) if eps is None else rule.known_witness(records, eps)
-    masks = {
-        "tp": flagged & positive,
-        "fp": flagged & negative,
-        "fn": passed & positive,
-        "tn": passed & negative,
-        "true_rejections": held & positive,
-        "false_rejections": held & negative,
-        "unlabelled_accepted": ~held & ~labelled,
-        "unlabelled_rejected": held & ~labelled,
-        "inconclusive": status == Status.INCONCLUSIVE,
-        "known_witnesses": known,
-        "search_failures": known & ~held,
-    }
-    column = rule.column(eps)
+    column, protects = rule.column(eps), rule.protected is not None
 
     def cell(attack: int) -> Cell:
-        counts = {name: int(np.count_nonzero(mask[:, attack])) for name, mask in masks.items()}
+        outcome, rows = outcomes[:, attack], held[:, attack]
+        counts = np.bincount(outcome, minlength=len(OUTCOMES))
         cost = risk = None
         if costed and (eps is None or column is not None):
-            rows = held[:, attack]
-            worst = np.array(np.nan) if column is None else records.worst[rows, attack, column]
-            costs = rejection_cost(records.probability[rows, attack], worst)
-            cost = float(costs.mean()) if len(costs) else None
-            loss = counts["fp"] + counts["fn"] + costs[labelled[rows, 0]].sum()
-            risk = float(loss / labelled.sum()) if labelled.any() else None
-        return Cell(**counts, cost=cost, risk=risk, protects=rule.protected is not None)
+            worst = np.array(np.nan) if column is None else records.worst[:, attack, column]
+            costs = rejection_cost(records.probability[:, attack], worst)
+            cost = _mean(costs, weights * rows)
+            risk = _mean(np.where(rows, costs, np.isin(outcome, (FP, FN))), weights * labelled)
+        shares = _shares(outcome, counts, weights, records.units)
+        if not protects:
+            shares["recall"] = Share(0, 0, None, 0)
+        tp, fp, fn, tn, true_rejections, false_rejections = counts[:UNLABELLED_ACCEPTED].tolist()
+        return Cell(
+            *(tp, fp, fn, tn, true_rejections, false_rejections),
+            inconclusive=int((status[:, attack] == Status.INCONCLUSIVE).sum()),
+            known_witnesses=int(known[:, attack].sum()),
+            search_failures=int((known[:, attack] & ~rows).sum()),
+            cost=cost,
+            risk=risk,
+            protects=protects,
+            shares=shares,
+        )
 
     return [cell(attack) for attack in range(held.shape[1])]
+
+
+def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:
+    """Of the model alone, on the clean images that are labelled."""
+    right = records.prediction[:, 0] == records.label
+    return _mean(right.astype(float), rule.weights(records) * (records.label != NO_CLASS))
+
+
+def _mean(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float | None:
+    return float((values * weights).sum() / weights.sum()) if weights.any() else None
+
+
+def _shares(
+    outcome: NDArray[np.int64],
+    counts: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    units: NDArray[np.int64] | None,
+) -> dict[str, Share]:
+    """The effective size is Kish's, over the units' totals: a group counts as one observation."""
+    kinds = len(OUTCOMES)
+    mass = np.bincount(outcome, weights, kinds)
+    if units is None:
+        products = np.diag(np.bincount(outcome, weights**2, kinds))
+    else:
+        totals = np.bincount(kinds * units + outcome, weights, kinds * (units.max() + 1))
+        products = totals.reshape(-1, kinds).T @ totals.reshape(-1, kinds)
+
+    def share(part: list[int], whole: list[int]) -> Share:
+        if not (total := float(mass[whole].sum())):
+            return Share(0, 0, None, 0)
+        effective = total**2 / float(products[np.ix_(whole, whole)].sum())
+        value = float(mass[part].sum()) / total
+        return Share(int(counts[part].sum()), int(counts[whole].sum()), value, effective)
+
+    return {name: share(*outcomes) for name, outcomes in METRICS.items()}

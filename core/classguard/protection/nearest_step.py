@@ -15,7 +15,8 @@ from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.models.gradients import Differentiate, differentiate
 from classguard.protection.witnesses import clearly_inside
 
-MOST_STEPS = 40
+CYCLE = 14  # steps after which the stride is long again, to leave a poor local peak
+MOST_STEPS = 3 * CYCLE
 OPENING = 3  # steps that settle the direction, short of the boundary
 MOMENTUM = 0.4
 TOLERANCE = 0.12  # how far a distance may exceed its estimate
@@ -100,7 +101,7 @@ def advance(
     close = refined | ((radius - below).abs() < 0.25 * below)
     decisive = found & contested & close & ((radius > below) | (climbers.misses > 0))
     radius = just_inside(torch.where(decisive, below, radius))
-    stride = radius * (0.06 + 1.5 / (1 + steps / 2) ** 1.3)
+    stride = radius * (0.06 + 1.5 / (1 + steps % CYCLE / 2) ** 1.3)
     change = climbers.point - climbers.images
     change = change * per_image(radius / seen.size.clamp_min(TINY), change)
     change = change + per_image(stride, change) * norm.ascent(climbers.momentum)
@@ -130,7 +131,9 @@ def _survey(model: Differentiate, climbers: Climbers, norm: Norm) -> Survey:
     size = norm.measure(change)
     margin = hard_margin(logits.masked_fill(targets & ~aim, -torch.inf), targets)
     turning = norm.measure(change * free) - _dot(uphill, change)
-    levelling = (_dot(weights, logits.nan_to_num(0)) - margin) / steepness  # of the rival classes
+    levelling = (
+        _dot(weights, logits.nan_to_num(0, 0, 0)) - margin
+    ) / steepness  # of the rival classes
     slack = turning.clamp_min(0) + levelling.clamp_min(0)
     return Survey(inside, size, uphill, size - margin / steepness, slack, bend, broken)
 

@@ -1,5 +1,6 @@
 """What a run knows about each image, as columns. Tables and curves are functions of these."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -9,6 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_CLASS = -1
+
+
+def group_key(name: str | None) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7]) if name else 0
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class Records:
 
     index: NDArray[np.int64]  # N: the position in the dataset
     label: NDArray[np.int64]  # N: a model output, or NO_CLASS
+    group: NDArray[np.int64]  # N: a key shared by one patient's or video's images; 0 for none
     prediction: NDArray[np.int64]  # N × A: NO_CLASS where the image or its logits were unusable
     probability: NDArray[np.float64]  # N × A: η, the softmax mass of the target set
     moved: NDArray[np.float64]  # N × A: the attacker's perturbation, in the protection norm
@@ -35,6 +41,7 @@ class Records:
         return cls(
             index=np.zeros(images, np.int64),
             label=np.full(images, NO_CLASS),
+            group=np.zeros(images, np.int64),
             prediction=np.full((images, attacks), NO_CLASS),
             probability=np.full((images, attacks), np.nan),
             moved=np.zeros((images, attacks)),
@@ -59,6 +66,13 @@ class Records:
         for field in fields(self):
             if (column := getattr(self, field.name)).ndim > 1:
                 column[untouched] = column[np.nonzero(untouched)[0], 0]
+
+    @cached_property
+    def units(self) -> NDArray[np.int64] | None:
+        """N: each image's independent unit, counted from 0; None if each is its own."""
+        if not self.group.any():
+            return None
+        return np.unique(np.where(self.group, self.group, -1 - self.index), return_inverse=True)[1]
 
     @cached_property
     def nearest(self) -> NDArray[np.float64]:

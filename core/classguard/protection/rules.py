@@ -28,6 +28,14 @@ class SearchRule:
     protected: tuple[int, ...] | None  # None: any change of class is a witness
     sizes: tuple[float, ...]
     snaps: bool = False  # whether there is evidence at the listed sizes only
+    strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
+
+    def weights(self, records: Records) -> NDArray[np.float64]:
+        """N: how many images of the dataset each stands for, up to a common factor."""
+        if self.strata is None:
+            return np.ones(len(records))
+        stratum = np.isin(records.label, self.protected or (), invert=True).astype(int)
+        return (self.strata / np.bincount(stratum, minlength=2).clip(1))[stratum]
 
     def decide(self, records: Records, eps: float | None) -> NDArray[np.int8]:
         """The Status of each image under each attack. An `eps` of None is "without protection"."""

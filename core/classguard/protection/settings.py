@@ -1,24 +1,23 @@
 """What to protect, within which sizes, and by which search."""
 
-from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from classguard.options import AnyCase, Numbers, Options
+from classguard.options import AnyCase, ClassList, Numbers, Options
 from classguard.sizes import NormName
 
 
-def _one_or_many(typed: object) -> object:
-    if typed is None:
-        return None
-    values = typed.tolist() if hasattr(typed, "tolist") else typed
-    return values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
-
-
 class ProtectionSettings(Options):
-    protect: Annotated[tuple[int | str, ...] | None, BeforeValidator(_one_or_many)] = Field(
+    protect: ClassList = Field(
         None, description="The protected classes, by name or index, separated by commas."
+    )
+    threshold: float | None = Field(
+        None,
+        gt=0,
+        lt=1,
+        description="Your operating point: predict a protected class when their probability "
+        "reaches this. [default: when one is the likeliest]",
     )
     eps: Numbers | None = Field(
         None,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from classguard.attacks.settings import Attack
 from classguard.errors import listing
-from classguard.protection.metrics import Cell, Share, cells
+from classguard.protection.metrics import METRICS, Cell, Share, cells, top_1_accuracy
 from classguard.protection.records import Records
 from classguard.runs.info import RunInfo
 from classguard.sizes import NORM_SYMBOLS, format_size
@@ -21,7 +21,7 @@ class Row:
     cell: Cell
 
     def __getattr__(self, name: str) -> float | None:
-        if name in SHARES:
+        if name in METRICS:
             return self.cell.share(name).value
         if name in Cell.__dataclass_fields__:
             value: float | None = getattr(self.cell, name)
@@ -36,7 +36,7 @@ class Column:
     meaning: str
 
     def text(self, row: Row) -> str:
-        if self.key in SHARES:
+        if self.key in METRICS:
             return percent(getattr(row, self.key))
         if self.key == "check":
             known = row.cell.known_witnesses
@@ -46,7 +46,7 @@ class Column:
 
     def interval(self, row: Row) -> str:
         """The counts behind a share, and its 95% interval."""
-        if self.key not in SHARES or not (share := row.cell.share(self.key)).whole:
+        if self.key not in METRICS or not (share := row.cell.share(self.key)).whole:
             return ""
         return f"{share.part:,} of {share.whole:,}; {interval(share)}"
 
@@ -65,11 +65,10 @@ CHECK = Column(
     "Attacked images held back, out of those whose clean self is known to be a witness. "
     "Any shortfall is a failure of the search.",
 )
-SHARES = {column.key for column in (ACCURACY, PRECISION, RECALL, CAUGHT, REJECTION, USEFUL)}
 
 
 def columns(info: RunInfo) -> list[Column]:
-    return [
+    found = [
         ACCURACY,
         *([PRECISION, RECALL] if info.protected else [CAUGHT]),
         REJECTION,
@@ -77,6 +76,7 @@ def columns(info: RunInfo) -> list[Column]:
         *([COST, RISK] if info.settings.costed else []),
         *([CHECK] if len(info.settings.attacks) > 1 else []),
     ]
+    return [column for column in found if info.labelled or column in (REJECTION, COST, CHECK)]
 
 
 def rows_at(info: RunInfo, records: Records, eps: float | None) -> list[Row]:
@@ -106,7 +106,8 @@ def interval(share: Share) -> str:
     return f"95% interval {100 * low:.1f}–{100 * high:.1f}%"
 
 
-def heading(info: RunInfo, done: int) -> str:
+def heading(info: RunInfo, records: Records) -> str:
+    done, accuracy = len(records), top_1_accuracy(records, info.rule)
     if info.protected is None:
         aim = "rejecting any change of class"
     else:
@@ -114,6 +115,8 @@ def heading(info: RunInfo, done: int) -> str:
     count = (
         f"{done:,} images" if done == info.total else f"partial: {done:,} of {info.total:,} images"
     )
+    count += ", rates weighted back" if info.strata else ""
+    count += "" if accuracy is None else f"; top-1 accuracy {accuracy:.2%}"
     norm = NORM_SYMBOLS[info.settings.norm]
     return f"{info.model_name} on {info.data_name}, {aim} in {norm} ({count})"
 

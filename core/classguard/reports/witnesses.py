@@ -102,7 +102,8 @@ class WitnessExport:
     def _after_rounding(self, each: Witness) -> str:
         if self._setup is None:
             return "unchecked"
-        classifier, protected = self._setup.classifier, self._info.protected
+        protected = self._info.protected
+        classifier = self._setup.operating_at(protected, self._info.settings.threshold)
         rounded = torch.tensor(to_levels(each.witness)[None], device=classifier.device) / 255
         predicted = int(classifier.logits(rounded).argmax())
         survives = predicted in protected if protected else predicted != each.prediction

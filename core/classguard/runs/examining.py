@@ -13,14 +13,14 @@ from classguard.attacks.attacker import attacked
 from classguard.attacks.margins import only, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
-from classguard.models.classifier import Classifier
 from classguard.protection.cost import worst_probabilities
 from classguard.protection.nearest import NearestSearch
 from classguard.protection.published import published_search
-from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.records import NO_CLASS, Records, group_key
 from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Pictures, View
+from classguard.runs.setup import Setup
 from classguard.steps import Steps
 
 ATTACK_STREAM, SEARCH_STREAM = 1, 2
@@ -60,13 +60,11 @@ class _Block:
 class Examiner:
     """Turns blocks of images into records, in the order given, keeping the search's batch full."""
 
-    def __init__(self, classifier: Classifier, info: RunInfo) -> None:
+    def __init__(self, setup: Setup, info: RunInfo) -> None:
+        classifier = setup.operating_at(info.protected, info.settings.threshold)
         self._classifier, self._info, self._settings = classifier, info, info.settings
         self._norm = NORMS[info.settings.norm]
-        self._protected = torch.zeros(
-            classifier.classes, dtype=torch.bool, device=classifier.device
-        )
-        self._protected[list(info.protected or ())] = True
+        self._protected = classifier.mask(info.protected or ())
         self._search = NearestSearch(classifier, self._norm, info.settings.sizes)
 
     @property
@@ -103,6 +101,10 @@ class Examiner:
         inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
         searched = inputs.where(_usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)])
         # From here on there is no label and no clean image, so the check of the search is fair.
+        if self._info.erratic:  # nothing found would hold, so these stay inconclusive
+            searched = searched.where(
+                searched.logits.new_zeros(len(searched.row), dtype=torch.bool)
+            )
         images, targets = searched.images, self._targets(searched.logits)
         found = []
         for eps in self._info.search_sizes:
@@ -175,6 +177,7 @@ class Examiner:
         records = self._info.blank_records(len(block.samples))
         records.index[:] = [sample.index for sample in block.samples]
         records.label[:] = [sample.label for sample in block.samples]
+        records.group[:] = [group_key(sample.group) for sample in block.samples]
         at = inputs.row, inputs.attack
         records.prediction[at] = inputs.logits.argmax(1).cpu().numpy()
         probability = target_probability(inputs.logits, self._targets(inputs.logits))

@@ -24,7 +24,11 @@ class RunInfo(BaseModel, frozen=True):
     data_digest: str
     class_names: tuple[str, ...]
     label_outputs: tuple[int, ...]  # the model output of each dataset label
+    subset: tuple[int, ...] | None = None  # the outputs that take part, if not all
     protected: tuple[int, ...] | None
+    strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
+    labelled: bool = True  # whether any image has a label
+    erratic: bool = False  # the model gives one image different outputs, so no search counts
     shape: tuple[int, int, int]  # channels, height, width
     total: int  # images in the finished run
     device: str
@@ -34,7 +38,8 @@ class RunInfo(BaseModel, frozen=True):
 
     @property
     def rule(self) -> SearchRule:
-        return SearchRule(self.protected, self.settings.sizes, self.settings.search == "published")
+        snaps = self.settings.search == "published"
+        return SearchRule(self.protected, self.settings.sizes, snaps, self.strata)
 
     @property
     def search_sizes(self) -> tuple[float, ...]:

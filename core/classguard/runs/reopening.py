@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 from torch import nn
 
+from classguard.data.classes import Classes
+from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
-from classguard.models import factories
 from classguard.options import flag
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import CHANGEABLE
@@ -19,20 +20,12 @@ def set_up_again(
     changes = {name: value for name, value in changes.items() if value is not None}
     if fixed := changes.keys() - CHANGEABLE:
         raise InputError(f"A run's {listing(map(flag, fixed))} cannot change; start a new run.")
-    source = info.settings.model
-    from_file = module is None and "model" not in changes
-    if from_file and factories.is_factory(source) and not factories.was_named(source):
-        raise InputError(
-            f"This run's model is code that is new to you or has changed; to run it, name it "
-            f"with --model {source}."
-        )
-    if info.settings.class_names is not None:
-        changes["class_names"] = info.class_names  # their file may be gone
-    setup = set_up(info.settings.but(**changes), module, dataset)
+    changes.setdefault("trust", None if "model" in changes else False)
+    labels = LabelMap(Classes(info.class_names), info.label_outputs, subset=info.subset)
+    setup = set_up(info.settings.but(**changes), module, dataset, labels)
     if setup.digest != info.model_digest:
         raise InputError("The model's weights are not the ones of this run; start a new run.")
-    found = setup.reader.images.digest(), setup.reader.labels.outputs, setup.shape
-    if found != (info.data_digest, info.label_outputs, info.shape):
+    if (setup.data_digest, setup.shape) != (info.data_digest, info.shape):
         raise InputError("The images or their labels have changed since this run; start a new run.")
     return setup
 

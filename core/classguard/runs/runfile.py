@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from classguard.errors import blaming
 from classguard.files import existing
-from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.records import NO_CLASS, Records, group_key
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Pictures, decode_view
 from classguard.runs.safekeeping import replacing_run, sole_writer
@@ -43,6 +43,9 @@ class RunFile:
         images = self._numbers("images ORDER BY position", "image", f"ifnull(label, {NO_CLASS})")
         records = self.info.blank_records(len(images))
         records.index[:], records.label[:] = images.T
+        groups = dict(self._query("SELECT image, grouping FROM images WHERE grouping NOT NULL"))
+        if groups:
+            records.group[:] = [group_key(groups.get(index)) for index in records.index.tolist()]
         order = np.argsort(records.index)
 
         def keyed(source: str, *columns: str) -> tuple[Any, NDArray[np.float64]]:

@@ -1,19 +1,24 @@
 """The settings of a whole run."""
 
+import json
 import shlex
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from classguard.attacks.settings import Attack, AttackSettings
-from classguard.data.settings import DataSettings
+from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError
+from classguard.files import existing
 from classguard.models.settings import ModelSettings
 from classguard.options import AnyCase, flag
 from classguard.protection.settings import ProtectionSettings
+from classguard.settings_file import read_settings
 from classguard.sizes import DEFAULT_SIZES, checked_sizes, format_size
 
-CHANGEABLE = ("model", "data", "device", "batch_size")
+CHANGEABLE = ("model", "weights", "trust", "data", "labels", "device", "batch_size")
 """What may differ when a run is resumed."""
 
 
@@ -28,8 +33,8 @@ class SetupSettings(DataSettings, ModelSettings):
     )
 
 
-class RunSettings(AttackSettings, ProtectionSettings, SetupSettings):
-    """Without `protect`, any change of class rejects."""
+class RunSettings(SampleSettings, AttackSettings, ProtectionSettings, SetupSettings):
+    """Without `protect`, any change of class rejects. An empty one stands for the preset's."""
 
     seed: int = Field(
         0, ge=0, lt=2**63, description="Seeds the order of the images and the random starts."
@@ -41,10 +46,16 @@ class RunSettings(AttackSettings, ProtectionSettings, SetupSettings):
         description="Megabytes of witnesses to keep; the rest are searched for again on demand.",
     )
 
+    force: bool | None = Field(None, description="Run even if the check finds the set-up wrong.")
+
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.protect == ():
+        if self.protect == () and self.preset is None:
             raise InputError("No class is protected; name at least one with --protect.")
+        if self.protect is None and (self.threshold or self.stratify):
+            raise InputError("--threshold and --stratify need a protected class; choose one.")
+        if self.stratify and not self.limit:
+            raise InputError("--stratify divides a sample; give its size with --limit.")
         if () in (self.eps, self.attack_eps):
             raise InputError("A list of ε is empty; give at least one size, such as 8/255.")
         if self.attack == "none" and self.attack_eps:
@@ -59,6 +70,24 @@ class RunSettings(AttackSettings, ProtectionSettings, SetupSettings):
     def _describes_an_attack(self) -> bool:
         names = AttackSettings.model_fields
         return any(getattr(self, name) != field.default for name, field in names.items())
+
+    @classmethod
+    def gather(
+        cls, values: Mapping[str, Any], file: str | Path | None, protects: bool | None
+    ) -> Self:
+        """From flags or keywords, over those of a settings `file`.
+
+        `protects` says whether the job has a protected set; with None, the settings say.
+        """
+        stored = {}
+        if file is not None:
+            names = cls.model_fields.keys() - {"trust"}
+            stored = read_settings(existing(file, "settings file"), sorted(names))
+        given = {name: value for name, value in values.items() if value is not None}
+        merged = {"trust": None if "model" in given else False, "protect": (), **stored, **given}
+        if protects is None:
+            protects = merged["protect"] != () or bool(merged.get("preset"))
+        return cls.parse(merged if protects else {**merged, "protect": None})
 
     @property
     def sizes(self) -> tuple[float, ...]:
@@ -96,6 +125,8 @@ class RunSettings(AttackSettings, ProtectionSettings, SetupSettings):
 
 def as_text(name: str, value: Any) -> str:
     """A setting as it would be typed."""
+    if isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
     if not isinstance(value, tuple):
         return "" if value is None else str(value)
     return ",".join(map(format_size if name.endswith("eps") else str, value))

@@ -1,121 +1,196 @@
 """Bringing a model and a dataset together."""
 
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from classguard.data.batches import Reader
-from classguard.data.classes import Classes, map_labels, read_class_names
+from classguard.data.classes import Classes, read_classes
 from classguard.data.fitting import fitted
-from classguard.data.imageset import UNLABELLED, ImageSet, Pixels
+from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.loading import load_images
+from classguard.data.mapping import LabelMap, map_labels
 from classguard.errors import InputError, summary
 from classguard.frames import Frame
-from classguard.models.choice import best_reading
+from classguard.imagenet import preset_classes
 from classguard.models.classifier import Classifier
 from classguard.models.devices import pick_device
 from classguard.models.loading import load_networks
 from classguard.models.network import Network
+from classguard.models.readings import readings
+from classguard.models.remembered import recalled, remember
 from classguard.models.weights import weights_digest
-from classguard.runs.settings import SetupSettings
+from classguard.runs.settings import SetupSettings, as_text
+from classguard.runs.trial import Scored, Trial
 
-PROBE = 16  # images that are read to settle and check the frame
-SAMPLE = 256
-
-
-@dataclass(frozen=True)
-class Overview:
-    """What to show of a set-up before a run."""
-
-    class_names: tuple[str, ...]
-    text: str
-    notes: tuple[str, ...]
+PROBE = 16  # images that are read to settle the frame
 
 
 @dataclass(frozen=True)
 class Setup:
-    name: str
+    settings: SetupSettings  # with no choice left open, and no consent
+    network: Network
     classifier: Classifier
-    digest: str
     reader: Reader
-    shape: tuple[int, int, int]
-    settled: Mapping[str, Any]  # settings that give this set-up again with no choice left
-    notes: tuple[str, ...]
+    trial: Trial
+    ranking: Sequence[Scored]  # if there was more than one reading to choose from
+    rivals: Sequence[Network]  # readings that the source or the settings rule out
+    original: Pixels  # one image, before it is fitted to the frame
+    recalled_from: Path | None
 
-    def overview(self) -> Overview:
-        """Includes the top-1 accuracy on a few batches."""
-        count = min(SAMPLE, max(PROBE, 4 * self.classifier.batch_size))
-        images, labels = _labelled_sample(self.reader, count, self.classifier.device)
-        right = self.classifier.logits(images).argmax(1) == labels
-        text = f"{self.name}, {len(self.reader.images):,} images."
-        if len(labels):
-            text += f" {right.float().mean():.0%} right on a sample of {len(labels)}."
-        return Overview(self.reader.labels.classes.names, text, self.notes)
+    @cached_property
+    def digest(self) -> str:
+        return weights_digest(self.network.module())
+
+    @cached_property
+    def data_digest(self) -> str:
+        return self.reader.images.digest()
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        channels, height, width = self.trial.sample(self.reader.frame)[0].shape[1:]
+        return channels, height, width
+
+    @cached_property
+    def scored(self) -> Scored:
+        """How the chosen reading does on the trial's sample."""
+        images, labels = self.trial.sample(self.reader.frame)
+        if self.ranking and len(self.ranking[0].labels) == len(labels):
+            return self.ranking[0]
+        return Scored(self.network, self.classifier.logits(images), labels)
+
+    @property
+    def summary(self) -> str:
+        return f"{self.network.name}, on {len(self.reader.indices):,} images."
+
+    @cached_property
+    def preset_protected(self) -> tuple[int, ...]:
+        preset = self.settings.preset
+        return self.reader.labels.classes.select(preset_classes(preset)[1] if preset else ())
+
+    def remember(self) -> Path:
+        """Save what was settled about the model beside it, to be found next time."""
+        names = self.reader.labels.classes.names
+        own = self.network.class_names or tuple(map(str, range(len(names))))
+        return remember(self.settings, class_names=None if names == own else names)
+
+    def operating_at(self, protected: Sequence[int] | None, threshold: float | None) -> Classifier:
+        """The classifier, with the user's operating point."""
+        flagged = self.classifier.mask(protected or ())
+        return self.classifier.with_head(
+            replace(self.classifier.head, flagged=flagged, threshold=threshold)
+        )
 
 
 @torch.inference_mode(False)  # weights copied in inference mode could not carry a gradient
-def set_up(settings: SetupSettings, model: nn.Module | None = None, data: object = None) -> Setup:
-    """Load what the settings name. A `model` or `data` from Python takes the place of either."""
+def set_up(
+    settings: SetupSettings,
+    model: nn.Module | None = None,
+    data: object = None,
+    labels: LabelMap | None = None,
+) -> Setup:
+    """Load what the settings name. A `model` or `data` from Python takes the place of either.
+
+    `labels` are those of a stored run, whose settings are complete as they stand.
+    """
+    settings = SetupSettings.parse(
+        {name: getattr(settings, name) for name in SetupSettings.model_fields}
+    )
+    settings, recalled_from = (settings, None) if labels or model else recalled(settings)
     device = pick_device(settings.device)
-    images = load_images(settings, data)
     networks = load_networks(settings, model)
-    network = networks[0]
-    frame, probe, classifier = _first_contact(network, images, device, settings.batch_size)
-    labels = map_labels(images, _classes(settings, network), classifier.classes)
+    images = load_images(settings, data)
+    sample = _readable_sample(images, networks[0].frame.channels)
+    sizes = {(pixels.shape[0], pixels.shape[1]) for pixels in sample}
+    channels, native = (
+        max(pixels.shape[2] for pixels in sample),
+        None if len(sizes) > 1 else sizes.pop(),
+    )
+    allowed, rivals = readings(networks, settings, channels, native)
+    network, frame, outputs = _first_contact(allowed, sample, device)
+    labels = labels or map_labels(
+        images.labels, _classes(settings, network, outputs), outputs, settings
+    )
     reader = Reader(images, frame, labels)
-    notes = [labels.how]
-    if len(networks) > 1:
-        network, note = best_reading(networks, *_labelled_sample(reader, SAMPLE, device))
-        classifier = Classifier(network.module(), probe, settings.batch_size)
-        notes.append(note)
-    settled = {**network.settled, "data": images.source}
-    channels, height, width = probe.shape[1:]
-    digest = weights_digest(network.module())
-    shape = channels, height, width
-    return Setup(network.name, classifier, digest, reader, shape, settled, tuple(notes))
+    if not len(reader.indices):
+        raise InputError("No image is of a class in the subset; check the data.")
+    trial = Trial(reader, device)
+    ranking = trial.rank(allowed) if len(allowed) > 1 else []
+    if len(ranking) > 1 and not len(ranking[0].belief):
+        raise InputError(_undecidable([each.network for each in ranking]))
+    network = ranking[0].network if ranking else network
+    files = {
+        name: str(Path(value).expanduser().absolute())
+        for name in ("labels", "class_names", "label_map")
+        if isinstance(value := getattr(settings, name), str)
+    }
+    return Setup(
+        settings.but(**network.settled, **files, data=images.source, trust=None),
+        network,
+        trial.classifier(network, settings.batch_size),
+        replace(reader, frame=trial.frame(network)),
+        trial,
+        ranking,
+        rivals,
+        sample[0],
+        recalled_from,
+    )
 
 
-def _classes(settings: SetupSettings, network: Network) -> Classes | None:
-    names = settings.class_names
-    if names is not None:
-        return Classes(read_class_names(names) if isinstance(names, str) else names)
-    return Classes(network.class_names, network.aliases) if network.class_names else None
+def open_alone(values: Mapping[str, Any]) -> None:
+    """Open the model or the data while the other is not yet named, to refuse a bad file early."""
+    settings = SetupSettings.parse(
+        {**values, "model": values["model"] or "", "data": values["data"] or ""}
+    )
+    if settings.model:
+        load_networks(settings)
+    if settings.data:
+        load_images(settings)
+
+
+def _classes(settings: SetupSettings, network: Network, outputs: int) -> Classes | None:
+    if (names := settings.class_names) is not None:
+        return read_classes(names) if isinstance(names, str) else Classes(names)
+    if network.class_names and len(network.class_names) == outputs:  # else it was fine-tuned
+        return Classes(network.class_names, network.aliases)
+    return None
 
 
 def _first_contact(
-    network: Network, images: ImageSet, device: torch.device, batch_size: int | None
-) -> tuple[Frame, Tensor, Classifier]:
-    """Run the model on real images. What it does not say of its input, they decide."""
-    sample = _readable_sample(images, network.frame.channels)
-    frame = replace(network.frame, size=network.frame.size or sample[0].shape[:2])
-    channels = frame.channels or max(pixels.shape[2] for pixels in sample)
+    networks: Sequence[Network], sample: Sequence[Pixels], device: torch.device
+) -> tuple[Network, Frame, int]:
+    """The first reading that runs on real images, its frame, and its number of outputs.
 
-    def attempt(frame: Frame) -> tuple[Frame, Tensor, Classifier]:
-        probe = torch.from_numpy(np.stack([fitted(pixels, frame) for pixels in sample])[:2])
-        network.check_channels(probe.shape[1])
-        probe = probe.to(device)
-        return frame, probe, Classifier(network.module(), probe, batch_size)
-
-    try:
-        return attempt(replace(frame, channels=channels))
-    except InputError:
-        if frame.channels is None:  # grey files for a colour model, or the reverse
-            with suppress(InputError):
-                return attempt(replace(frame, channels=1 if channels == 3 else 3))
-        raise
+    What it does not say of its input, the images decide; or failing that, the other number of
+    channels, as for grey files and a colour model.
+    """
+    failures = []
+    for network in networks:
+        own = network.frame
+        colours = max(pixels.shape[2] for pixels in sample)
+        for channels in [own.channels] if own.channels else [colours, 4 - colours]:
+            frame = replace(own, channels=channels, size=own.size or sample[0].shape[:2])
+            try:
+                probe = torch.from_numpy(np.stack([fitted(each, frame) for each in sample])[:2])
+                network.check_channels(channels)
+                return network, frame, Classifier(network.module(), probe.to(device)).classes
+            except InputError as error:
+                failures.append(error)
+    raise failures[0]
 
 
 def _readable_sample(images: ImageSet, channels: int | None) -> list[Pixels]:
     sample, problem = [], ""
-    for index in _sample_indices(images, SAMPLE):
+    for index in np.random.default_rng(0).permutation(len(images))[: 16 * PROBE].tolist():
         try:
             pixels = images.pixels(index, channels)
-            fitted(pixels, Frame())
+            fitted(pixels[:1], Frame())
             sample.append(pixels)
         except InputError:
             raise
@@ -128,13 +203,15 @@ def _readable_sample(images: ImageSet, channels: int | None) -> list[Pixels]:
     return sample
 
 
-def _labelled_sample(reader: Reader, count: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    samples = map(reader.read, _sample_indices(reader.images, count))
-    usable = [each for each in samples if each.pixels is not None and each.label != UNLABELLED]
-    images = torch.from_numpy(np.array([each.pixels for each in usable], np.float32))
-    return images.to(device), torch.tensor([each.label for each in usable], device=device)
-
-
-def _sample_indices(images: ImageSet, count: int) -> list[int]:
-    chosen = np.random.default_rng(0).choice(len(images), min(count, len(images)), replace=False)
-    return [int(index) for index in chosen]
+def _undecidable(networks: Sequence[Network]) -> str:
+    flags = []
+    for name in ("arch", "shortcut", "size", "mean"):
+        values = dict.fromkeys(as_text(name, network.settled.get(name)) for network in networks)
+        if len(values) > 1:
+            flags.append(
+                "--mean and --std" if name == "mean" else f"--{name} ({' or '.join(values)})"
+            )
+    return (
+        "The file does not say how the model was trained, and there are no labels to tell by; "
+        f"give {', '.join(flags)}."
+    )

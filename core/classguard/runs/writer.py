@@ -71,7 +71,7 @@ class RunWriter:
                 position,
                 each.path,
                 _class(each.label),
-                None,
+                each.group or None,
                 each.checksum,
                 each.problem,
             )

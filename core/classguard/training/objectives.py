@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from classguard.attacks.margins import any_other
+from classguard.attacks.margins import any_of, only
 from classguard.attacks.norms import NORMS, per_image
 from classguard.attacks.pgd import pgd
 from classguard.models.gradients import differentiate
@@ -28,7 +28,7 @@ def adversarial(classes: int, eps: float, steps: int = 10) -> Objective:
 
     def objective(module: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         scales, draws = torch.rand(2, len(images), device=images.device)
-        sizes, targets = eps * scales, any_other(labels, classes, draws)
+        sizes, targets = eps * scales, any_of(~only(labels, classes), draws)
         start = images + per_image(sizes, images) * (2 * torch.rand_like(images) - 1)
         module.eval()  # the attack's passes must not move the batch-norm statistics
         slope = partial(differentiate, module)

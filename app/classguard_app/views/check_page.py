@@ -1,0 +1,159 @@
+"""The check before a run: what was found, and the choices that it leaves to the user."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QCompleter,
+    QHBoxLayout,
+    QHeaderView,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from classguard.reports.setup_report import LABEL_HEADINGS, READING_HEADINGS, Overview
+from classguard.runs.settings import as_text
+from classguard_app.views.crop_preview import CropPreview
+from classguard_app.views.text import label, named, tip
+
+ICONS = {
+    "note": QStyle.StandardPixmap.SP_DialogApplyButton,
+    "warning": QStyle.StandardPixmap.SP_MessageBoxWarning,
+    "stop": QStyle.StandardPixmap.SP_MessageBoxCritical,
+}
+MAPPED = 1  # the column that can be edited
+
+
+class ClassEditor(QStyledItemDelegate):
+    names: Sequence[str] = ()
+
+    def createEditor(
+        self,
+        parent: QWidget,
+        option: QStyleOptionViewItem,
+        index: QModelIndex | QPersistentModelIndex,
+    ) -> QWidget:
+        editor = QLineEdit(parent, placeholderText="blank: unlabelled")
+        completer = QCompleter(list(self.names), editor)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        editor.setCompleter(completer)
+        return editor
+
+
+class CheckPage(QWidget):
+    chose = Signal(dict)  # settings, as they would be typed
+    mapped = Signal(str, str)  # a label, and its class
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._overview: Overview | None = None
+        self.verdict = label(scale=1.45, bold=True)
+        self.findings = named(QListWidget(), "Findings")
+        self.findings.setWordWrap(True)
+        self.findings.setSpacing(3)
+        self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.readings, self.labels = _table(READING_HEADINGS), _table(LABEL_HEADINGS)
+        self.readings.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.readings.setToolTip(tip("Double-click a row, or press Enter, to read the model so."))
+        self.labels.setToolTip(tip("Double-click a class to map the label to another."))
+        self._editor = ClassEditor(self)
+        self.labels.setItemDelegateForColumn(MAPPED, self._editor)
+        self.crop = CropPreview()
+        self.use_sizes, self.remember = (
+            QPushButton("Use the suggested ε"),
+            QPushButton("Remember for this model"),
+        )
+        self.remember.setToolTip(
+            tip("Save its architecture, size, normalisation and class names beside it.")
+        )
+        self.readings.cellActivated.connect(self._choose_reading)
+        self.labels.itemChanged.connect(self._map)
+        self.use_sizes.clicked.connect(self._choose_sizes)
+        self.crop.fit.activated.connect(
+            lambda: self.chose.emit({"fit": self.crop.fit.currentData()})
+        )
+        self._lay_out()
+
+    def present(self, overview: Overview) -> None:
+        self._overview, check = overview, overview.check
+        self.verdict.setText(overview.verdict)
+        self.findings.clear()
+        for finding in sorted(check.findings, key=lambda each: -list(ICONS).index(each.level)):
+            icon = self.style().standardIcon(ICONS[finding.level])
+            self.findings.addItem(QListWidgetItem(icon, finding.text))
+        self._editor.names = check.info.class_names
+        _fill(self.readings, overview.readings)
+        _fill(self.labels, overview.labels, MAPPED)
+        self.readings.setVisible(len(overview.readings) > 1)
+        self.labels.setVisible(bool(overview.labels))
+        self.use_sizes.setEnabled(bool(check.forecast.sizes))
+        self.crop.present(overview)
+
+    def _lay_out(self) -> None:
+        buttons = QHBoxLayout()
+        buttons.addWidget(self.use_sizes)
+        buttons.addWidget(self.remember)
+        left, right, both = QVBoxLayout(), QVBoxLayout(), QHBoxLayout()
+        left.addWidget(self.findings, 3)
+        left.addLayout(buttons)
+        left.addWidget(self.readings, 2)
+        right.addWidget(self.crop, 2)
+        right.addWidget(self.labels, 3)
+        both.addLayout(left, 1)
+        both.addLayout(right, 1)
+        layout = QVBoxLayout(self)
+        layout.addWidget(self.verdict)
+        layout.addLayout(both, 1)
+
+    def _choose_reading(self, row: int) -> None:
+        if self._overview is not None:
+            chosen = self._overview.choices[row]
+            self.chose.emit({name: as_text(name, value) for name, value in chosen.items()})
+
+    def _choose_sizes(self) -> None:
+        if self._overview is not None:
+            self.chose.emit({"eps": as_text("eps", self._overview.check.forecast.sizes)})
+
+    def _map(self, item: QTableWidgetItem) -> None:
+        if self._overview is not None:
+            self.mapped.emit(self._overview.labels[item.row()][0], item.text().strip())
+
+
+def _table(headings: Sequence[str]) -> QTableWidget:
+    table = named(QTableWidget(0, len(headings)), headings[0])
+    table.setHorizontalHeaderLabels(list(headings))
+    table.setShowGrid(False)
+    table.setWordWrap(False)
+    table.setAlternatingRowColors(True)
+    table.setTabKeyNavigation(False)
+    table.verticalHeader().hide()
+    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
+    header = table.horizontalHeader()
+    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+    header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+    header.setSectionResizeMode(len(headings) - 1, QHeaderView.ResizeMode.Fixed)
+    return table
+
+
+def _fill(table: QTableWidget, rows: Sequence[Sequence[str]], editable: int | None = None) -> None:
+    table.blockSignals(True)
+    table.setRowCount(len(rows))
+    for line, row in enumerate(rows):
+        for column, text in enumerate(row):
+            item = QTableWidgetItem(text)
+            if column != editable:
+                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+            table.setItem(line, column, item)
+    table.blockSignals(False)

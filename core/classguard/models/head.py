@@ -1,0 +1,28 @@
+"""What is done to a model's logits before any method sees them."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Head:
+    """The masks have one entry per output."""
+
+    competing: Tensor | None = None  # the outputs that can be predicted
+    flagged: Tensor | None = None  # the classes that `threshold` is about
+    threshold: float | None = None
+
+    def __call__(self, logits: Tensor) -> Tensor:
+        if self.competing is not None:
+            logits = logits.masked_fill(~self.competing, -torch.inf)
+        if self.flagged is None or self.threshold is None:
+            return logits
+        # An offset that makes a flagged class the likeliest exactly when the set's probability
+        # passes the threshold. With two classes it is a constant.
+        inside, outside = logits[:, self.flagged], logits[:, ~self.flagged]
+        odds, lead = inside.logsumexp(1) - outside.logsumexp(1), inside.amax(1) - outside.amax(1)
+        offset = odds - lead - math.log(self.threshold / (1 - self.threshold))
+        return logits + offset[:, None] * self.flagged

@@ -1,0 +1,103 @@
+"""The check before a run, as rows for any table, and as text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from classguard.data.fitting import fitted, kept_region
+from classguard.data.labels import UNLABELLED
+from classguard.frames import Frame, Size
+from classguard.models.readings import describe
+from classguard.reports.table import DASH
+from classguard.runs.checking import Check, check_run
+from classguard.runs.findings import Finding
+from classguard.runs.pictures import Array
+from classguard.runs.settings import RunSettings
+from classguard.runs.setup import Setup
+from classguard.runs.trial import Scored
+
+READING_HEADINGS = ("The model read as", "Sample right")
+LABEL_HEADINGS = ("Label", "Model's class", "Images", "Sample right")
+MOST_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Overview:
+    """A check with all that it takes to show it, and nothing that lives on the device."""
+
+    check: Check
+    readings: list[tuple[str, ...]]
+    choices: list[dict[str, Any]]  # the settings for each reading
+    labels: list[tuple[str, ...]]
+    original: Array  # one image, reduced if it is large
+    original_size: Size
+    fitted: Array
+    kept: tuple[float, float, float, float]
+
+    @property
+    def verdict(self) -> str:
+        if not self.check.passed:
+            return "This set-up would give wrong results."
+        warned = any(finding.level == "warning" for finding in self.check.findings)
+        return "Ready to run, with warnings." if warned else "Ready to run."
+
+
+def overview(
+    settings: RunSettings, setup: Setup, known: Sequence[Finding], folder: Path
+) -> Overview:
+    check, pixels, frame = (
+        check_run(settings, setup, folder, known),
+        setup.original,
+        setup.reader.frame,
+    )
+    size = pixels.shape[0], pixels.shape[1]
+    step = max(size) // 1024 + 1
+    return Overview(
+        check,
+        reading_rows(setup.ranking),
+        [each.network.choices for each in setup.ranking],
+        label_rows(check),
+        fitted(pixels[::step, ::step], Frame()),
+        size,
+        fitted(pixels, frame),
+        kept_region(size, frame),
+    )
+
+
+def reading_rows(ranking: Sequence[Scored]) -> list[tuple[str, ...]]:
+    return [
+        (describe(each.network), f"{each.accuracy:.0%} of {len(each.belief)}") for each in ranking
+    ]
+
+
+def label_rows(check: Check) -> list[tuple[str, ...]]:
+    return [
+        (
+            row.name,
+            "" if row.output == UNLABELLED else check.info.class_name(row.output),
+            DASH if row.count is None else f"{row.count:,}",
+            f"{row.right} of {row.sampled}" if row.sampled else DASH,
+        )
+        for row in check.labels
+    ]
+
+
+def rendered_check(check: Check, ranking: Sequence[Scored]) -> Group:
+    parts: list[RenderableType] = [Text(repr(check))]
+    for headings, rows in (
+        (READING_HEADINGS, reading_rows(ranking)),
+        (LABEL_HEADINGS, label_rows(check)),
+    ):
+        if len(rows) > 1:
+            grid = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
+            grid.caption = f"and {len(rows) - MOST_ROWS:,} more" if len(rows) > MOST_ROWS else None
+            for row in rows[:MOST_ROWS]:
+                grid.add_row(*map(Text, row))
+            parts.append(grid)
+    return Group(*parts)

@@ -1,0 +1,70 @@
+"""What a run will take, and which sizes suit the model, from one gradient of a few images."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from classguard.attacks.margins import hard_margin
+from classguard.attacks.norms import NORMS
+from classguard.models.classifier import Classifier
+from classguard.runs.info import RunInfo
+from classguard.runs.pictures import View, encode_view, thumbnail
+
+GRADIENTS = {"nearest": 9.0, "published": 31.0}  # per search, with its float32 checks
+COST_GRADIENTS = 15
+ROW_BYTES = 80
+
+
+@dataclass(frozen=True)
+class Forecast:
+    seconds: float
+    size: int  # of the run file, in bytes
+    sizes: tuple[float, ...]  # a range of ε over which the rejections go from few to most
+    without_gradient: float  # the share of the images
+
+
+def forecast(
+    classifier: Classifier, info: RunInfo, images: Tensor, targets: Tensor, protected_share: float
+) -> Forecast:
+    settings = info.settings
+    began = time.perf_counter()
+    _, margin, gradient = classifier.differentiate(images, hard_margin, targets)
+    steepness = NORMS[settings.norm].dual(gradient).cpu().numpy()
+    per_gradient = (time.perf_counter() - began) / len(images)
+    usable = np.isfinite(steepness) & (steepness > 0)
+    distances = -margin.cpu().numpy()[usable] / steepness[usable]
+
+    attacked = (len(settings.attacks) - 1) * (
+        protected_share if settings.attack_goal == "hide" else 1
+    )
+    search = GRADIENTS[settings.search] * len(info.search_sizes) + COST_GRADIENTS * settings.costed
+    gradients = (1 + attacked) * search + attacked * settings.attacks[-1].steps
+
+    image, logits = images[0].cpu().numpy(), np.zeros(classifier.classes, np.float32)
+    clean, changed = (
+        len(encode_view(View(image, logits)) or b""),
+        0.7 * image.nbytes + logits.nbytes,
+    )
+    pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
+    rows = ROW_BYTES * len(settings.attacks) * len(info.search_sizes)
+    return Forecast(
+        seconds=info.total * gradients * per_gradient,
+        size=int(
+            min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
+        ),
+        sizes=_doubling_up_to(distances[distances > 0], settings.norm == "linf"),
+        without_gradient=1 - float(usable.mean()),
+    )
+
+
+def _doubling_up_to(distances: NDArray[np.float32], under_one: bool) -> tuple[float, ...]:
+    """Five sizes that double, and end just past the median distance."""
+    if not len(distances):
+        return ()
+    top = math.ceil(math.log2(255 * float(np.median(distances))))
+    top = max(-3, min(top, 7) if under_one else top)
+    return tuple(2.0**power / 255 for power in range(top - 4, top + 1))

@@ -1,0 +1,78 @@
+"""What a run will be about, and which images it will take in which order."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classguard.attacks.norms import NORMS
+from classguard.data.batches import Reader
+from classguard.errors import InputError, listing
+from classguard.runs.findings import is_erratic
+from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
+from classguard.runs.setup import Setup
+from classguard.sizes import refuse_beyond
+
+
+def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
+    reader, protected = setup.reader, _protected(settings, setup)
+    typed = [(settings.eps, settings.norm), (settings.attack_eps, settings.attacks[-1].norm)]
+    for sizes, norm in typed:
+        for size in sorted(sizes or ()):
+            refuse_beyond(math.prod(setup.shape) ** (1 / NORMS[norm].order), size, norm)
+    strata = None
+    if settings.stratify and protected:
+        inside = int(np.isin(reader.outputs[reader.indices], protected).sum())
+        strata = inside, len(reader.indices) - inside
+    return RunInfo(
+        # Defaults are written in, so that a later change to one cannot change this run.
+        settings=settings.but(
+            **dict(setup.settings),
+            protect=settings.protect or protected,
+            eps=settings.sizes,
+            attack_eps=[attack.eps for attack in settings.attacks[1:]] or None,
+        ),
+        model_name=setup.network.name,
+        model_digest=setup.digest,
+        data_name=reader.images.name,
+        data_digest=setup.data_digest,
+        class_names=reader.labels.classes.names,
+        label_outputs=reader.labels.outputs,
+        subset=reader.labels.subset,
+        protected=protected,
+        strata=strata,
+        labelled=bool(len(setup.scored.belief)),
+        erratic=is_erratic(setup),
+        shape=setup.shape,
+        total=min(len(reader.indices), settings.limit or len(reader.indices)),
+        device=str(setup.classifier.device),
+    )
+
+
+def image_order(info: RunInfo, reader: Reader) -> NDArray[np.int64]:
+    """Seeded and shuffled, so that any first part of it is a fair sample."""
+    random = np.random.default_rng(info.settings.seed)
+    order = random.permutation(reader.indices)
+    if info.strata is None:
+        return order[: info.total]
+    inside = np.isin(reader.outputs[order], info.protected or ())
+    count = min(info.strata[0], max(info.total // 2, info.total - info.strata[1]))
+    chosen = order[inside][:count], order[~inside][: info.total - count]
+    return random.permutation(np.concatenate(chosen))
+
+
+def _protected(settings: RunSettings, setup: Setup) -> tuple[int, ...] | None:
+    if settings.protect is None:
+        return None
+    labels = setup.reader.labels
+    protected = labels.classes.select(settings.protect or setup.preset_protected)
+    competing = labels.subset or range(len(labels.classes.names))
+    if outside := [labels.classes.names[each] for each in protected if each not in competing]:
+        raise InputError(f"{listing(outside, 3)} is not in the subset; protect a class that is.")
+    if len(protected) in (0, len(competing)):
+        raise InputError(
+            f"{'Every' if protected else 'No'} class is protected, so nothing could be rejected; "
+            "protect some of them, or use 'classguard reject'."
+        )
+    return protected
