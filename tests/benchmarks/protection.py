@@ -43,7 +43,7 @@ def timed(function):
 @click.option("--model", "names", multiple=True, default=list(MODELS))
 @click.option("--protect", "classes", multiple=True, default=["bird", "ship"])
 @click.option("--first", default=5000, help="The position of the first test image.")
-@click.option("--count", default=256)
+@click.option("--count", default=512)
 @click.option("--peer-batch", default=64)
 def main(names, classes, first, count, peer_batch):
     images, labels, class_names = cifar10()

@@ -70,15 +70,16 @@ def test_other_published_classifiers_open_and_run(reference, model, published):
     result = classguard.protect(reference / model, data, "airplane", limit=300 if published else 30)
     accuracy = (result.predictions() == result.labels).mean()
     assert accuracy == pytest.approx(published, abs=0.08) if published else accuracy > 0.4
-    assert result.metrics("32/255").inconclusive == 0
-    assert result.rejected("32/255").any()
+    # Wong and Kolter's training switches off every ReLU around some images: no gradient is left.
+    assert result.metrics("32/255").inconclusive <= (30 if "wk_" in model else 0)
+    assert ((result.distances() > 0) & (result.distances() <= 32 / 255)).any()
 
 
 def test_a_network_on_flat_mnist_takes_images(reference):
     model = reference / "vnncomp2021/mnistfc/nets/mnist-net_256x2.onnx"
     one = np.zeros((1, 28, 28), np.uint8)
     one[:, 5:23, 13:16] = 255
-    result = classguard.protect(model, one, 7, mean=0, std=1)
+    result = classguard.reject(model, one, mean=0, std=1)
     assert result.predictions().tolist() == [1]
     assert np.isfinite(result.distances()).all()
 
@@ -131,8 +132,10 @@ def pixels(path, channels=3):
 @pytest.mark.parametrize("kind", ["Landscape", "Portrait"])
 def test_every_exif_orientation_comes_out_upright(reference, kind):
     upright = pixels(reference / f"formats/exif/{kind}_1.jpg")
+    # The files differ in a printed digit and in JPEG noise, far less than any mirror image does.
+    mirrored = min(np.abs(np.flip(upright, axes) - upright).mean() for axes in (1, 2, (1, 2)))
     for path in (reference / "formats/exif").glob(f"{kind}_*"):
-        assert np.abs(pixels(path) - upright).mean() < 0.01, path  # they differ in one digit
+        assert np.abs(pixels(path) - upright).mean() < mirrored / 10, path
 
 
 def test_every_png_has_the_pixels_that_an_independent_decoder_finds(reference):

@@ -14,7 +14,10 @@ NESTING_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net",
 
 
 def find_weights(content: object, depth: int = 4) -> Weights:
-    """The state dict in whatever was saved, under its usual keys or as the only one there is."""
+    """The state dict in whatever was saved, under its usual keys or as the only one there is.
+
+    A list of them is a cascade, whose first model is the one that sees every image.
+    """
     if not depth or not isinstance(content, Mapping | list | tuple):
         return {}
     parts = content if isinstance(content, Mapping) else dict(enumerate(content))
@@ -26,7 +29,7 @@ def find_weights(content: object, depth: int = 4) -> Weights:
         if any(key.endswith("weight") for key in weights):
             return weights
     nested = {key: found for key, part in parts.items() if (found := find_weights(part, depth - 1))}
-    if len(nested) > 1:
+    if len(nested) > 1 and isinstance(content, Mapping):
         raise InputError(f"The checkpoint holds several models ({listing(nested)}); save just one.")
     return next(iter(nested.values()), {})
 
