@@ -105,6 +105,7 @@ class Preview(QObject):
         values = self._panel.values()
         if not values["protect"]:  # nothing is ticked yet, so leave out what needs a class
             values |= dict.fromkeys(("protect", "threshold", "stratify", "attack_goal"))
+            values["cost"] = False
         with suppress(InputError):  # a half-edited form is explained when Run is pressed
             check = partial(overview, RunSettings.parse(values), *self._setup, user_folder("runs"))
             self._submit(check, self.checked.emit)

@@ -12,6 +12,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from classguard.files import user_folder
 from classguard.protection.records import Records
+from classguard.protection.rules import SearchRule
 from classguard.reports.export import export
 from classguard.runs.events import Event, Progress, Recorded, Started
 from classguard.runs.pictures import Pictures
@@ -31,7 +32,7 @@ class Shown:
 
     def __init__(self, file: RunFile, records: Records) -> None:
         self.file, self.info, self.records = file, file.info, records
-        self.attack = 0
+        self.attack, self.rule = 0, self.info.rule
         self.eps = self.info.settings.sizes[len(self.info.settings.sizes) // 2]
         self.setup: Callable[[], Setup] = cache(partial(set_up_again, self.info))  # engine only
 
@@ -46,6 +47,7 @@ class Session(QObject):
     opened = Signal()  # another run is on screen
     recorded = Signal()  # it has more records
     selected = Signal()  # ε or the attack changed
+    ruled = Signal()  # another rule decides; `selected` follows
     busy_changed = Signal()
     progressed = Signal(Progress)
     said = Signal(str)
@@ -97,6 +99,13 @@ class Session(QObject):
             self.shown.attack = self.shown.attack if attack is None else attack
             self.selected.emit()
 
+    def choose_rule(self, rule: SearchRule) -> None:
+        self.on_screen.rule = rule
+        if rule.snaps:
+            self.on_screen.eps = min(rule.sizes, key=lambda size: abs(size - self.on_screen.eps))
+        self.ruled.emit()
+        self.selected.emit()
+
     def export(self, part: str, path: Path) -> None:
         """`part` is one of `classguard export`'s, or "run" for a copy of the whole file."""
         if self.shown is None:
@@ -111,7 +120,9 @@ class Session(QObject):
             self.reader.call(partial(self.shown.file.copy_to, path), self.said.emit, ended)
         else:
             worker = self.engine if part in ("witnesses", "images") else self.reader
-            steps = export(self.shown.file, self.shown.setup, **{part: path})
+            steps = export(
+                self.shown.file, self.shown.setup, rule=self.shown.rule.name, **{part: path}
+            )
             worker.submit(steps, lambda remark: self.failed.emit(UserWarning(remark)), ended)
 
     def search_again(self, index: int, on_found: Callable[[Pictures], None]) -> Job:
@@ -165,7 +176,7 @@ class Session(QObject):
 
     def _show(self, shown: Shown) -> None:
         if self.shown is not None and self.shown.info == shown.info:
-            shown.eps, shown.attack = self.shown.eps, self.shown.attack
+            shown.eps, shown.attack, shown.rule = self.shown.eps, self.shown.attack, self.shown.rule
         self.shown = shown
         self.opened.emit()
 

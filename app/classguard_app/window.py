@@ -163,7 +163,9 @@ class Window(QMainWindow):
             if not self.preview.current and values["protect"] is not None:
                 values["protect"] = self.panel.classes.chosen_names()  # the list may be outdated
             if values["protect"] == () and not values["preset"]:
-                raise InputError("Tick at least one class under Protect.")
+                if not (values["sigma"] or values["method"]):
+                    raise InputError("Tick at least one class under Protect.")
+                values["protect"] = None
             self._start(RunSettings.parse(values | self.preview.settled()))
         except InputError as error:
             self.banner.show_error(error)
@@ -201,6 +203,7 @@ class Window(QMainWindow):
 
     def _show_check(self, overview: Overview) -> None:
         self.check.present(overview)
+        self.panel.estimate.setText(overview.estimate)
         self.check.setEnabled(True)
         self.pages.setTabEnabled(self.pages.indexOf(self.check), True)
         if self._check_is_new and not self.session.busy:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from classguard.errors import InputError
 
 if TYPE_CHECKING:
-    from classguard.api import Result, check, open_run, protect, reject, resume
+    from classguard.api import Result, bound, certify, check, open_run, protect, reject, resume
     from classguard.runs.pipeline import run
     from classguard.runs.settings import RunSettings
 
@@ -14,6 +14,8 @@ __all__ = [
     "InputError",
     "Result",
     "RunSettings",
+    "bound",
+    "certify",
     "check",
     "open_run",
     "protect",

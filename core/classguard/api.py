@@ -17,8 +17,10 @@ from rich.console import Console
 from torch import nn
 
 from classguard.errors import InputError
+from classguard.protection.rules import SearchRule
+from classguard.reports.certified import series
 from classguard.reports.export import Destination, export
-from classguard.reports.table import Row, rows_at, table
+from classguard.reports.table import Row, contradiction, rows_at, table
 from classguard.reports.terminal import rendered
 from classguard.runs.checking import Check, check_run
 from classguard.runs.events import Started
@@ -27,7 +29,7 @@ from classguard.runs.pipeline import resume_run, run
 from classguard.runs.recovery import recover
 from classguard.runs.reopening import set_up_again
 from classguard.runs.runfile import RunFile
-from classguard.runs.settings import RunSettings
+from classguard.runs.settings import Job, RunSettings
 from classguard.runs.setup import Setup, set_up
 from classguard.sizes import parse_size
 
@@ -41,7 +43,9 @@ Protected = int | str | Iterable[int | str] | None
 class Result:
     """A run, finished or not. Its arrays are in the dataset's order, along `index`.
 
-    An `attack` is a position in `info.settings.attacks`, where 0 is the clean row.
+    An `attack` is a position in `info.settings.attacks`, where 0 is the clean row. A `sigma` picks
+    a smoothed classifier, by default the first, and 0 the model itself. A `rule` is "search" or
+    "strict", by default the run's own.
     """
 
     def __init__(
@@ -58,23 +62,64 @@ class Result:
     def complete(self) -> bool:
         return len(self.records) == self.info.total
 
-    def predictions(self, attack: int = 0) -> NDArray[np.int64]:
-        return self.records.prediction[:, attack]
+    def predictions(self, attack: int = 0, sigma: Size | None = None) -> NDArray[np.int64]:
+        """The smoothed classifier's in a run that has one, and −1 where it abstains."""
+        return self._classifier(sigma).predictions(self.records)[:, attack]
 
     def distances(self, attack: int = 0) -> NDArray[np.float64]:
-        """0 for a protected prediction, and infinite where no witness was found."""
+        """For the model itself: 0 for a protected prediction, infinite if no witness was found."""
         return self.records.nearest[:, attack]
 
-    def rejected(self, eps: Size, attack: int = 0) -> NDArray[np.bool_]:
+    def radii(self, attack: int = 0, sigma: Size | None = None) -> NDArray[np.float64]:
+        """Certified distances to the run's targets, in its norm, and NaN where there is none.
+
+        They are about the same classifier as `predictions`.
+        """
+        return self._classifier(sigma).radii(self.records)[:, attack]
+
+    def certified_accuracy(self, radius: Size, attack: int = 0, sigma: Size | None = None) -> float:
+        """The share of the images that the classifier of `predictions` gets provably right."""
+        wanted = self._classifier(sigma).sigma
+        sizes = np.array([radius and parse_size(radius)], float)
+        for each in series(self.info, self.records, attack, False, sizes):
+            if each.kind in ("smoothed", "bound") and each.sigma == wanted:
+                return float(each.values[0])
+        raise InputError("This run certifies no class; use certify(), or bound() with no protect=.")
+
+    def rejected(
+        self, eps: Size, attack: int = 0, rule: str | None = None, sigma: Size | None = None
+    ) -> NDArray[np.bool_]:
         """Which images are held back at `eps`, the inconclusive ones included."""
-        return self.info.rule.held_back(self.records, parse_size(eps))[:, attack]
+        return self._rules(rule, sigma)[0].held_back(self.records, parse_size(eps))[:, attack]
 
-    def metrics(self, eps: Size | None = None, attack: int = 0) -> Row:
+    def metrics(
+        self,
+        eps: Size | None = None,
+        attack: int = 0,
+        rule: str | None = None,
+        sigma: Size | None = None,
+    ) -> Row:
         """One row of the table, at any size up to the largest listed. None is no protection."""
-        return rows_at(self.info, self.records, None if eps is None else parse_size(eps))[attack]
+        size = None if eps is None else parse_size(eps)
+        return rows_at(self.info, self.records, self._rules(rule, sigma)[0], size)[attack]
 
-    def table(self) -> list[Row]:
-        return table(self.info, self.records)
+    def table(self, rule: str | None = None, sigma: Size | None = None) -> list[Row]:
+        rules = self._rules(rule, sigma)
+        return [row for each in rules for row in table(self.info, self.records, each)]
+
+    def _rules(self, name: str | None, sigma: Size | None) -> list[SearchRule]:
+        return self.info.rules_named(
+            name, parse_size(sigma) if sigma else None if sigma is None else 0
+        )
+
+    def _classifier(self, sigma: Size | None) -> SearchRule:
+        rules = self.info.smoothed_rules
+        if sigma == 0 or (sigma is None and not rules):
+            return self.info.search_rule
+        for rule in rules:
+            if sigma is None or rule.sigma == parse_size(sigma):
+                return rule
+        raise InputError(f"This run was not smoothed at σ = {sigma}; see info.settings.sigmas.")
 
     def pictures(self, index: int, attack: int = 0) -> Pictures:
         """The image at `index` of the dataset, with its attack and witness."""
@@ -94,9 +139,10 @@ class Result:
         samples: Destination = None,
         witnesses: Destination = None,
         images: Destination = None,
+        rule: str | None = None,
     ) -> None:
         """Write the files of `classguard export`. Anything that they lack is logged."""
-        steps = export(self._file, lambda: self._setup, metrics, samples, witnesses, images)
+        steps = export(self._file, lambda: self._setup, metrics, samples, witnesses, images, rule)
         for remark in filter(None, steps):
             log.warning(remark)
 
@@ -117,12 +163,22 @@ def protect(model: Model, data: object, protect: Protected = None, **settings: A
     instead be a path or a name. The other keywords are the command line's flags; without `out`,
     the run lasts as long as its result.
     """
-    return _make(model, data, True, protect=protect, **settings)
+    return _make(model, data, "protect", protect=protect, **settings)
 
 
 def reject(model: Model, data: object, **settings: Any) -> Result:
     """As `protect`, but any change of class is a witness."""
-    return _make(model, data, False, **settings)
+    return _make(model, data, "reject", **settings)
+
+
+def certify(model: Model, data: object, sigma: object = None, **settings: Any) -> Result:
+    """Certify the classifier that votes under Gaussian noise. `denoiser` may be a module."""
+    return _make(model, data, "certify", sigma=sigma, **settings)
+
+
+def bound(model: Model, data: object, eps: object = None, **settings: Any) -> Result:
+    """Bracket each image's distance between a convex bound and a witness."""
+    return _make(model, data, "bound", eps=eps, **settings)
 
 
 def resume(
@@ -142,34 +198,39 @@ def open_run(
 
 def check(model: Model, data: object, protect: Protected = None, **settings: Any) -> Check:
     """The check that comes before each run, on its own. Print it, or read its `findings`."""
-    parsed, module, dataset = _settings(model, data, None, protect=protect, **settings)
-    return check_run(parsed, set_up(parsed, module, dataset))
+    parsed, objects = _settings(model, data, None, protect=protect, **settings)
+    return check_run(parsed, set_up(parsed, *objects))
 
 
 def _settings(
-    model: Model, data: object, protects: bool | None, settings: Destination = None, **values: Any
-) -> tuple[RunSettings, nn.Module | None, object]:
+    model: Model, data: object, job: Job | None, settings: Destination = None, **values: Any
+) -> tuple[RunSettings, tuple[nn.Module | None, object, nn.Module | None]]:
     sources = _sources(model, data)
     module, dataset = sources.pop("module", None), sources.pop("dataset", None)
     values = {"model": "python:", "data": "python:", **sources, **values}
-    return RunSettings.gather(values, settings, protects), module, dataset
+    if isinstance(denoiser := values.get("denoiser"), nn.Module):
+        values["denoiser"] = "python:"
+    objects = module, dataset, denoiser if isinstance(denoiser, nn.Module) else None
+    return RunSettings.gather(values, settings, job), objects
 
 
 def _make(
     model: Model,
     data: object,
-    protects: bool,
+    job: Job,
     out: Destination = None,
     overwrite: bool = False,
     **values: Any,
 ) -> Result:
-    settings, module, dataset = _settings(model, data, protects, **values)
+    settings, objects = _settings(model, data, job, **values)
     with ExitStack() as scratch:
         path = out or Path(scratch.enter_context(tempfile.TemporaryDirectory()), "run.cgrun")
-        for event in run(settings, path, overwrite, module, dataset):
+        for event in run(settings, path, overwrite, *objects):
             for note in event.info.notes if isinstance(event, Started) else ():
                 log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
-        result = Result(path, model, data)
+        result = Result(path, model, data, denoiser=values.get("denoiser"))
+        if error := contradiction(result.records):
+            log.error(error)
         scratch.callback(result._file.close)
         weakref.finalize(result, scratch.pop_all().close)
     return result

@@ -11,7 +11,7 @@ from classguard.errors import InputError, suggestion
 from classguard.files import read_lines, reading, writing
 
 LARGEST = 10**7  # bytes
-PATHS = ("model", "weights", "data", "labels", "class_names", "label_map")
+PATHS = ("model", "weights", "data", "labels", "class_names", "label_map", "denoiser")
 
 
 def read_settings(path: Path, names: Collection[str]) -> dict[str, Any]:

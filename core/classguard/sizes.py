@@ -68,9 +68,14 @@ def checked_sizes(sizes: Iterable[float], norm: NormName) -> tuple[float, ...]:
     return distinct
 
 
-def refuse_beyond(diameter: float, size: float, norm: NormName) -> None:
+def diameter(norm: NormName, numbers: int) -> float:
+    """Of the space of images that have so many numbers; also the length of a step of 1 in each."""
+    return math.sqrt(numbers) if norm == "l2" else 1.0
+
+
+def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
     """Refuse a size at which every image is within reach of every other."""
-    if size >= diameter:
+    if size >= limit:
         raise InputError(
             f"ε = {size:g} in {NORM_SYMBOLS[norm]} spans every possible image, because pixels lie "
             f"in [0, 1]; did you mean {size:g}/255?"
@@ -87,3 +92,10 @@ def format_size(size: float) -> str:
 def format_distance(distance: float, norm: NormName) -> str:
     """A measured size to three digits: grey levels in ℓ∞, a plain number in ℓ2."""
     return f"{distance * 255:.3g}/255" if norm == "linf" else f"{distance:.3g}"
+
+
+def format_radius(radius: float, norm: NormName) -> str:
+    """As `format_distance`, but rounded down, since a proof must not be overstated."""
+    scale = 255 if norm == "linf" else 1
+    unit = 10.0 ** (math.floor(math.log10(radius * scale)) - 2)
+    return format_distance(math.floor(radius * scale / unit + 1e-9) * unit / scale, norm)

@@ -1,6 +1,7 @@
 """Long computations that pause after every model step, so that a caller can stop them."""
 
-from collections.abc import Generator
+from collections.abc import Callable, Generator
+from contextlib import AbstractContextManager
 from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
@@ -16,3 +17,15 @@ def finish(steps: Steps[T]) -> T:
         except StopIteration as end:
             result: T = end.value
             return result
+
+
+def inside(context: Callable[[], AbstractContextManager[object]], steps: Steps[T]) -> Steps[T]:
+    """Each step runs in a fresh `context`, which therefore never outlasts a pause."""
+    while True:
+        with context():
+            try:
+                next(steps)
+            except StopIteration as end:
+                result: T = end.value
+                return result
+        yield

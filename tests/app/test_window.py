@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QFileDialog, QLineEdit, QMessageBox
 
 import classguard
 import toys
+from classguard.protection.groups import Group
 from classguard_app.downloads import ProgressRelay
 from classguard_app.window import Window
 
@@ -278,3 +279,52 @@ def test_a_librarys_progress_bar_reaches_the_window():
     heard = []
     list(tqdm(range(3), "model.safetensors", file=ProgressRelay(None, heard.append), disable=None))
     assert heard[-1].startswith("model.safetensors: 100% 3/3")
+
+
+def test_smoothing_from_the_form_to_the_votes(user):
+    denoiser = user.folder / "net.py"
+    denoiser.write_text(FACTORY + "def halve():\n    return torch.nn.Hardtanh(0, 0.5)\n")
+    user.set_up(sigma="0.05,0.1", samples=300, denoiser=f"{denoiser}:halve")
+    user.wait(lambda: "A run takes about" in user.window.panel.estimate.text())
+    user.run()
+    shown, results = user.session.shown, user.results
+    assert (shown.info.settings.norm, shown.rule.sigma) == ("l2", 0.05)
+    results.certified.chart.setCurrentIndex(1)
+    results.certified.chart.activated.emit(1)
+    table = results.certified.table
+    right = shown.records.voted[:, 0, 1] == shown.records.label
+    assert [table.item(1, column).text() for column in (0, 1)] == [
+        "Smoothed, σ = 0.1",
+        f"{100 * right.mean():.1f}",
+    ]
+    assert table.item(2, 0).text() == "Best σ"
+    votes = results.inspector.votes
+    user.wait(lambda: votes.panes[1].image.image is not None)
+    noisy, denoised = (pane.image.image for pane in votes.panes[:2])
+    assert np.array_equal(denoised, noisy.clip(0, 0.5))
+    row = results.grid.current
+    assert votes.bars[0][1].value() == round(
+        1000 * shown.records.votes[row, 0, 0, 0, 1] / shown.records.draws[row, 0, 0]
+    )
+    assert not results.inspector.bracket.isVisible()
+
+
+def test_bounds_show_the_bracket_and_both_rules(user):
+    user.set_up(eps="0.004,0.01")
+    user.window.panel.fields["method"].set_value("crown")
+    user.run()
+    records, results = user.session.shown.records, user.results
+    user.wait(lambda: "≤ true distance ≤" in results.inspector.bracket.text())
+    results.groups.tabs.setCurrentIndex(list(Group).index(Group.CERTIFIED))
+    certified = np.flatnonzero(records.radius[:, 0] >= 0.01)
+    assert np.array_equal(results.grid.thumbnails.rows, certified)
+    assert results.headline.strip.shares[0, -1] == len(certified) / 40 > 0
+
+    def headings():
+        table = results.table
+        return [table.horizontalHeaderItem(at).text() for at in range(table.columnCount())]
+
+    assert "Open %" in headings()
+    user.qtbot.keyClick(results.headline.rule, Qt.Key.Key_Down)
+    assert user.session.shown.rule.name == "strict"
+    assert "Open %" not in headings()

@@ -4,14 +4,13 @@ Needs CLASSGUARD_REFERENCE_DATA, and `pip install --no-deps torchattacks`.
 """
 
 import math
-import time
 from functools import partial
 
 import click
 import numpy as np
 import torch
 import torchattacks
-from reference import MODELS, cifar10, load
+from reference import MODELS, cifar10, load, timed
 
 from classguard import protect
 
@@ -32,11 +31,6 @@ def peer_rejections(model, images, target, batch_size):
             with torch.no_grad():
                 counts[column] += int((model(points).argmax(1) == target).sum())
     return counts.tolist()
-
-
-def timed(function):
-    began = time.perf_counter()
-    return function(), time.perf_counter() - began
 
 
 @click.command(help=__doc__)

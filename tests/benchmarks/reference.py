@@ -1,6 +1,7 @@
 """The published models and data that the benchmarks run on."""
 
 import os
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,11 +17,12 @@ MODELS = {
     "resnet20_pgd": ("resnet20_pgd.safetensors", "trailing", "no"),
     "resnet56": ("resnet56-4bfd9763.th", "centred", "ImageNet"),
 }
+NOISE_TRAINED = {"resnet20_noise": ("resnet20_noise.safetensors", "trailing", "no")}
 
 
 def load(name):
     """A plain module, as a user would hand it to any tool."""
-    file, shortcut, normalisation = MODELS[name]
+    file, shortcut, normalisation = (MODELS | NOISE_TRAINED)[name]
     networks = load_networks(ModelSettings(model=ROOT / "models" / file))
     (network,) = (each for each in networks if each.settled["shortcut"] == shortcut)
     return replace(network, normalisation=USUAL_NORMALISATIONS[normalisation]).module().eval()
@@ -30,3 +32,8 @@ def cifar10():
     with np.load(ROOT / "cifar10/test.npz") as file:
         images = torch.tensor(file["images"]).permute(0, 3, 1, 2).contiguous() / 255
         return images, torch.tensor(file["labels"]).long(), file["classes"].tolist()
+
+
+def timed(function):
+    began = time.perf_counter()
+    return function(), time.perf_counter() - began

@@ -207,3 +207,41 @@ def test_what_check_saves_is_found_next_time(cli):
     cli(PROTECT)
     info = classguard.open_run("run").info
     assert (info.class_names[0], info.settings.fit) == ("Ant", "pad")
+
+
+def test_certify_and_bound_print_their_tables_and_repeat_from_their_command_line(cli):
+    sources = "--model net.py:build --data data.npz --limit 6"
+    status, out, _ = cli(f"certify {sources} --sigma 0.05,0.1 --samples 300 --method dual --out a")
+    assert status == 0
+    for text in ("Certified accuracy", "Best σ", "Wong–Kolter", "under attack", "Strict rule"):
+        assert text in out
+    first = classguard.open_run("a")
+    assert cli(first.info.settings.command_line().removeprefix("classguard"))[0] == 0
+    np.testing.assert_array_equal(classguard.open_run("run.cgrun").radii(), first.radii())
+    status, out, _ = cli(f"bound {sources} --protect ant --eps 2/255 --out b")
+    assert (status, "Cert %" in out, "Open %" in out) == (0, True, True)
+    assert "Open %" not in cli("show b --rule strict")[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("", "--sigma is missing"),
+        ("--sigma 64", "did you mean 64/255?"),
+        ("--sigma -1", "positive"),
+        ("--sigma 0.25 --alpha 5", "--alpha"),
+        ("--sigma 0.25 --norm linf --radius 0.5", "--radius is in ℓ2"),
+        ("--sigma 0.25 --denoiser nowhere.pt", "does not exist"),
+        ("--sigma 0.25 --denoiser net.py:build", "The denoiser fails"),
+        ("--sigma 0.25 --certificate predict --rule strict", "needs certified radii"),
+    ],
+)
+def test_a_mistake_in_certify_gets_one_sentence(cli, flags, cause):
+    status, _, error = cli(f"certify --model net.py:build --data data.npz --out run {flags}")
+    assert (status, cause in error, Path("run").exists()) == (2, True, False)
+
+
+def test_a_contradicted_certificate_exits_with_an_error(cli, monkeypatch):
+    monkeypatch.setattr("classguard.bounds.radii.largest_size", lambda *_: (yield) or 0.9)
+    status, _, error = cli("bound --model net.py:build --data data.npz --limit 3 --out run")
+    assert (status, "a witness lies within the certified radius" in error) == (1, True)

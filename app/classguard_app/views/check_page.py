@@ -7,7 +7,6 @@ from PySide6.QtWidgets import (
     QAbstractItemView,
     QCompleter,
     QHBoxLayout,
-    QHeaderView,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -15,7 +14,6 @@ from PySide6.QtWidgets import (
     QStyle,
     QStyledItemDelegate,
     QStyleOptionViewItem,
-    QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
     QWidget,
@@ -24,6 +22,7 @@ from PySide6.QtWidgets import (
 from classguard.reports.setup_report import LABEL_HEADINGS, READING_HEADINGS, Overview
 from classguard.runs.settings import as_text
 from classguard_app.views.crop_preview import CropPreview
+from classguard_app.views.tables import fill, plain_table
 from classguard_app.views.text import label, named, tip
 
 ICONS = {
@@ -64,7 +63,7 @@ class CheckPage(QWidget):
         self.findings.setSpacing(3)
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        self.readings, self.labels = _table(READING_HEADINGS), _table(LABEL_HEADINGS)
+        self.readings, self.labels = plain_table(READING_HEADINGS), plain_table(LABEL_HEADINGS)
         self.readings.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
         self.readings.setToolTip(tip("Double-click a row, or press Enter, to read the model so."))
         self.labels.setToolTip(tip("Double-click a class to map the label to another."))
@@ -94,8 +93,8 @@ class CheckPage(QWidget):
             icon = self.style().standardIcon(ICONS[finding.level])
             self.findings.addItem(QListWidgetItem(icon, finding.text))
         self._editor.names = check.info.class_names
-        _fill(self.readings, overview.readings)
-        _fill(self.labels, overview.labels, MAPPED)
+        fill(self.readings, overview.readings)
+        fill(self.labels, overview.labels, MAPPED)
         self.readings.setVisible(len(overview.readings) > 1)
         self.labels.setVisible(bool(overview.labels))
         self.use_sizes.setEnabled(bool(check.forecast.sizes))
@@ -129,31 +128,3 @@ class CheckPage(QWidget):
     def _map(self, item: QTableWidgetItem) -> None:
         if self._overview is not None:
             self.mapped.emit(self._overview.labels[item.row()][0], item.text().strip())
-
-
-def _table(headings: Sequence[str]) -> QTableWidget:
-    table = named(QTableWidget(0, len(headings)), headings[0])
-    table.setHorizontalHeaderLabels(list(headings))
-    table.setShowGrid(False)
-    table.setWordWrap(False)
-    table.setAlternatingRowColors(True)
-    table.setTabKeyNavigation(False)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
-    header = table.horizontalHeader()
-    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-    header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-    header.setSectionResizeMode(len(headings) - 1, QHeaderView.ResizeMode.Fixed)
-    return table
-
-
-def _fill(table: QTableWidget, rows: Sequence[Sequence[str]], editable: int | None = None) -> None:
-    table.blockSignals(True)
-    table.setRowCount(len(rows))
-    for line, row in enumerate(rows):
-        for column, text in enumerate(row):
-            item = QTableWidgetItem(text)
-            if column != editable:
-                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
-            table.setItem(line, column, item)
-    table.blockSignals(False)

@@ -2,33 +2,25 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtWidgets import QApplication
 
 from classguard.protection.curves import Curve, curves
 from classguard_app.session import Session
 from classguard_app.views.colours import SERIES
+from classguard_app.views.plot import Plot
 
 
-class CurvePlot(pg.PlotWidget):  # type: ignore[misc]
+class CurvePlot(Plot):
     """A line per attack, with a symbol at each listed ε and a ring at the slider's."""
 
     def __init__(self, session: Session) -> None:
-        palette = QApplication.palette()
-        super().__init__(background=palette.base().color(), enableMenu=False)
-        self.setAccessibleName("Recall against rejection rate")
+        super().__init__("Recall against rejection rate", legend_offset=(-8, -8))
         self._session = session
         self._curves: list[Curve] = []
         self._series: list[tuple[pg.PlotCurveItem, pg.ScatterPlotItem]] = []
-        ink = palette.text().color()
-        for side in ("left", "bottom"):
-            self.getAxis(side).setPen(palette.mid().color())
-            self.getAxis(side).setTextPen(ink)
-        self.getPlotItem().layout.setContentsMargins(4, 10, 12, 4)
-        self.showGrid(x=True, y=True, alpha=0.25)
         self.setLabel("bottom", "Rejection rate, %")
         self.setLimits(xMin=-3, xMax=103, yMin=-3, yMax=103)
-        self._legend = self.addLegend(offset=(-8, -8), labelTextColor=ink, verticalSpacing=-6)
-        self._ring = pg.ScatterPlotItem(size=17, pen=pg.mkPen(ink, width=2), brush=None)
+        self._ring = pg.ScatterPlotItem(size=17, pen=pg.mkPen(self.ink, width=2), brush=None)
+        session.ruled.connect(self._draw)
         session.opened.connect(self._build)
         session.recorded.connect(self._draw)
         session.selected.connect(self._mark)
@@ -53,7 +45,7 @@ class CurvePlot(pg.PlotWidget):  # type: ignore[misc]
 
     def _draw(self) -> None:
         shown = self._session.on_screen
-        self._curves = curves(shown.records, shown.info.rule)
+        self._curves = curves(shown.records, shown.rule)
         for curve, (line, points) in zip(self._curves, self._series, strict=True):
             known = np.isfinite(curve.recall)
             line.setData(100 * curve.rejection_rate[known], 100 * curve.recall[known])

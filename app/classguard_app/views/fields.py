@@ -14,6 +14,10 @@ WORDS = {
     "pgd": "PGD",
     "random": "Random target",
     "hide": "Hide the protected",
+    "dual": "Wong–Kolter dual",
+    "crown": "CROWN",
+    "unit": "[0, 1]",
+    "signed": "[−1, 1]",
     "true": "Yes",
     "false": "No",
 }
@@ -22,11 +26,11 @@ WORDS = {
 class Choice(QComboBox):
     edited = Signal()
 
-    def __init__(self, words: tuple[str, ...], default: str | None) -> None:
+    def __init__(self, words: tuple[str, ...], default: str | None, blank: str) -> None:
         super().__init__()
         self._default = default
         if default is None:
-            self.addItem("Automatic", None)
+            self.addItem(blank, None)
         for word in words:
             self.addItem(WORDS.get(word, word.capitalize()), word)
         self.currentIndexChanged.connect(self.edited)
@@ -65,7 +69,11 @@ def editor(name: str) -> Choice | Entry:
     default = None if field.is_required() else field.default
     words = ("true", "false") if field.annotation == bool | None else choices(field.annotation)
     widget = (
-        Choice(words, "none" if name == "attack" else default)
+        Choice(
+            words,
+            "none" if name == "attack" else default,
+            "None" if name == "method" else "Automatic",
+        )
         if words
         else Entry("automatic" if default is None else str(default))
     )

@@ -3,13 +3,13 @@
 import numpy as np
 from PySide6.QtWidgets import QComboBox, QHBoxLayout, QTabBar, QWidget
 
-from classguard.protection.groups import Group, members
+from classguard.protection.groups import Group, members, possible_groups
 from classguard_app.session import Session
 from classguard_app.views.text import named, tip
 from classguard_app.views.thumbnail_grid import ThumbnailGrid
 
 GROUPS = list(Group)
-RARE = (Group.INCONCLUSIVE, Group.SEARCH_FAILURE)  # shown only when they have members
+RARE = (Group.ABSTAINED, Group.INCONCLUSIVE, Group.SEARCH_FAILURE)  # shown if they have members
 
 
 class GroupBar(QWidget):
@@ -42,13 +42,18 @@ class GroupBar(QWidget):
     def _fill(self) -> None:
         if (shown := self._session.shown) is None:
             return
-        groups = members(shown.records, shown.info.rule, shown.attack, shown.eps)
+        groups = members(shown.records, shown.rule, shown.attack, shown.eps)
+        offered = possible_groups(shown.rule, bool(shown.info.settings.method))
+        self.tabs.blockSignals(True)
         for place, group in enumerate(GROUPS):
             count = np.count_nonzero(groups[group])
             self.tabs.setTabText(place, f"{group.title} {count:,}")
-            self.tabs.setTabVisible(place, bool(count) or group not in RARE)
+            self.tabs.setTabVisible(place, group in offered and (bool(count) or group not in RARE))
+        if not self.tabs.isTabVisible(self.tabs.currentIndex()):
+            self.tabs.setCurrentIndex(GROUPS.index(Group.ALL))
+        self.tabs.blockSignals(False)
         rows = np.flatnonzero(groups[GROUPS[self.tabs.currentIndex()]])
         if order := self.order.currentIndex():
-            distances = shown.records.nearest[rows, shown.attack]
+            distances = shown.rule.onsets(shown.records)[rows, shown.attack].min(1)
             rows = rows[np.argsort(distances if order == 1 else -distances, kind="stable")]
         self._grid.show_rows(rows)

@@ -2,12 +2,13 @@
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QHBoxLayout, QLabel, QSlider, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QGridLayout, QLabel, QSlider, QVBoxLayout, QWidget
 
 from classguard.protection.curves import slider_sizes
-from classguard.reports.table import cautions, estimates, heading, rows_at, trade_off
+from classguard.reports.table import cautions, contradiction, estimates, heading, rows_at, trade_off
 from classguard.sizes import format_distance, format_size
 from classguard_app.session import Session
+from classguard_app.views.state_strip import StateStrip
 from classguard_app.views.text import label, named, tip
 
 
@@ -25,10 +26,21 @@ class Headline(QWidget):
         self.slider.setToolTip(tip("Hold back every image that has a witness within this size."))
         self._eps = QLabel()
         self._eps.setMinimumWidth(self.fontMetrics().horizontalAdvance("ε = 0.0000/255"))
-        controls = QHBoxLayout()
-        controls.addWidget(self._eps)
-        controls.addWidget(self.slider, 1)
-        controls.addWidget(self.attack)
+        self.rule = named(QComboBox(), "Rule shown")
+        self.rule.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+        self.rule.setToolTip(
+            tip(
+                "The search rule holds back what has a witness.",
+                "A strict rule holds back all that is not certified.",
+            )
+        )
+        self.strip = StateStrip(session)
+        controls = QGridLayout()
+        controls.setVerticalSpacing(0)
+        for column, control in enumerate((self._eps, self.slider, self.attack, self.rule)):
+            controls.addWidget(control, 0, column)
+        controls.addWidget(self.strip, 1, 1)
+        controls.setColumnStretch(1, 1)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(3)
@@ -37,29 +49,39 @@ class Headline(QWidget):
         layout.addLayout(controls)
         self.slider.valueChanged.connect(lambda at: session.select(eps=float(self._sizes[at])))
         self.attack.activated.connect(lambda row: session.select(attack=row))
+        self.rule.activated.connect(
+            lambda row: session.choose_rule(session.on_screen.info.rules[row])
+        )
         session.opened.connect(self._build)
+        session.ruled.connect(self._build)
         session.recorded.connect(self._write)
         session.selected.connect(self._write)
 
     def _build(self) -> None:
         shown = self._session.on_screen
-        self._sizes = slider_sizes(shown.info.rule)
+        self._sizes = slider_sizes(shown.rule)
         self.slider.blockSignals(True)
         self.slider.setRange(0, len(self._sizes) - 1)
         self.slider.blockSignals(False)
         self.attack.clear()
         self.attack.addItems([str(attack) for attack in shown.info.settings.attacks])
-        self.attack.setVisible(self.attack.count() > 1)
+        self.rule.clear()
+        self.rule.addItems([str(rule) for rule in shown.info.rules])
+        self.rule.setCurrentIndex(shown.info.rules.index(shown.rule))
+        for choice in (self.attack, self.rule):
+            choice.setVisible(choice.count() > 1)
         self._write()
 
     def _write(self) -> None:
         shown = self._session.on_screen
         settings = shown.info.settings
-        row = rows_at(shown.info, shown.records, shown.eps)[shown.attack]
+        row = rows_at(shown.info, shown.records, shown.rule, shown.eps)[shown.attack]
         self.subject.setText(heading(shown.info, shown.records))
         self.sentence.setText(trade_off(row))
         self.estimates.setText(estimates(row))
-        self.caution.setText(" ".join(cautions([row])))
+        self.caution.setText(
+            " ".join([contradiction(shown.records) or "", *cautions([row])]).strip()
+        )
         self.caution.setVisible(bool(self.caution.text()))
         listed = shown.eps in settings.sizes
         size = format_size(shown.eps) if listed else format_distance(shown.eps, settings.norm)

@@ -5,9 +5,8 @@ from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTab
 
 from classguard.reports.table import Row, columns, protection_label, table
 from classguard_app.session import Session
+from classguard_app.views.tables import RIGHT
 from classguard_app.views.text import tip
-
-RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class MetricTable(QTableWidget):
@@ -33,12 +32,16 @@ class MetricTable(QTableWidget):
         )
         self.itemSelectionChanged.connect(self._choose)
         session.opened.connect(self._build)
+        session.ruled.connect(self._build)
         session.recorded.connect(self._fill)
         session.selected.connect(self._highlight)
 
     def _build(self) -> None:
         shown = self._session.on_screen
-        self._rows, metrics = table(shown.info, shown.records), columns(shown.info)
+        self._rows, metrics = (
+            table(shown.info, shown.records, shown.rule),
+            columns(shown.info, shown.rule),
+        )
         headers = [("Attack", "What the images went through first."), ("ε", "The protection size.")]
         headers += [(column.title, column.meaning) for column in metrics]
         self.blockSignals(True)
@@ -67,8 +70,8 @@ class MetricTable(QTableWidget):
 
     def _fill(self) -> None:
         shown = self._session.on_screen
-        self._rows = table(shown.info, shown.records)
-        for place, column in enumerate(columns(shown.info), 2):
+        self._rows = table(shown.info, shown.records, shown.rule)
+        for place, column in enumerate(columns(shown.info, shown.rule), 2):
             for line, row in enumerate(self._rows):
                 if (item := self.item(line, place)) is not None:
                     item.setText(column.text(row))

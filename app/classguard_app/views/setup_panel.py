@@ -22,19 +22,28 @@ from classguard.errors import InputError
 from classguard.models.settings import DESCRIPTION
 from classguard.runs.settings import RunSettings, SetupSettings, as_text
 from classguard.sizes import DEFAULT_SIZES
+from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 from classguard_app.views.class_list import ClassList
 from classguard_app.views.fields import Entry, editor
 from classguard_app.views.text import label, named, tip
 
 PROTECTION = {"eps": "ε", "norm": "Norm"}
 ATTACK = {"attack": "Method", "attack_goal": "Goal", "attack_eps": "ε"}
+CERTIFY = {
+    "method": "Bounds",
+    "sigma": "Noise σ",
+    "radius": "Radius",
+    "samples": "Samples",
+    "denoiser": "Denoiser",
+}
+SMOOTHING = {*SmoothingSettings.model_fields, *DenoiserSettings.model_fields} - {"sigma"}
 ADVANCED = {
     name: name.replace("_", " ").capitalize()
     for name in RunSettings.model_fields
-    if name not in ("model", "data", "protect", *PROTECTION, *ATTACK)
+    if name not in ("model", "data", "protect", *PROTECTION, *ATTACK, *CERTIFY)
 }
 BELONGING = {  # what was said about one model or dataset must not carry over to the next
-    "model": (*DESCRIPTION, "weights", "trust", "force"),
+    "model": (*DESCRIPTION, "weights", "trust", "force", "denoiser"),
     "data": ("labels", "columns", "white", "label_map"),
 }
 
@@ -49,12 +58,13 @@ class SetupPanel(QScrollArea):
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(290)
         self.fields = {
-            name: editor(name) for name in ("model", "data", *PROTECTION, *ATTACK, *ADVANCED)
+            name: editor(name)
+            for name in ("model", "data", *PROTECTION, *ATTACK, *CERTIFY, *ADVANCED)
         }
         self.browse = {
             name: named(QToolButton(), f"Choose the {name}") for name in ("model", "data")
         }
-        self.status = label(muted=True)
+        self.status, self.estimate = label(muted=True), label(muted=True)
         self.classes = ClassList()
         self.any_change = QCheckBox("Reject on any change of class instead")
         self.any_change.setToolTip(
@@ -67,10 +77,15 @@ class SetupPanel(QScrollArea):
                 field.edited.connect(self.sources_edited)
         for name in self.browse:
             self.fields[name].edited.connect(partial(self._replace, name))
+        self.fields["sigma"].edited.connect(self._switch_smoothing)
+        self._smoothing = False
         self.classes.edited.connect(self._edit)
         self.any_change.toggled.connect(self._edit)
         self._hint("model", "file, timm:name, hf:name…")
         self._hint("data", "folder, CSV, .npz, cifar10…")
+        self._hint("sigma", "none; try 0.25")
+        self._hint("radius", "σ/2, σ, 2σ, 3σ")
+        self._hint("denoiser", "none; file or hf:name")
         self._hint("limit", "all images")
         self._edit()
 
@@ -128,6 +143,9 @@ class SetupPanel(QScrollArea):
         layout.addWidget(self._form(PROTECTION))
         layout.addWidget(label("Attack", bold=True))
         layout.addWidget(self._form(ATTACK))
+        layout.addWidget(label("Certify", bold=True))
+        layout.addWidget(self._form(CERTIFY))
+        layout.addWidget(self.estimate)
         advanced = self._form(ADVANCED)
         fold = QToolButton(autoRaise=True)
         fold.setText("Advanced")
@@ -167,12 +185,33 @@ class SetupPanel(QScrollArea):
             cleared += [*demo, *ATTACK]
         self.set_values(dict.fromkeys(cleared), quietly=True)
 
+    def _switch_smoothing(self) -> None:
+        """Smoothing certifies in ℓ2, so a form that has no sizes of its own follows it there."""
+        before, self._smoothing = self._smoothing, self.fields["sigma"].value() is not None
+        if self._smoothing != before and not self.signalsBlocked():
+            if not self._smoothing:
+                self.set_values({"denoiser": None})
+            if self.fields["eps"].value() is None:
+                attack_norm = self.fields["attack_norm"].value() or self.fields["norm"].value()
+                kept = {"attack_norm": attack_norm} if self.fields["attack_eps"].value() else {}
+                self.set_values({"norm": "l2" if self._smoothing else "linf", **kept})
+
     def _edit(self) -> None:
         attacking = self.fields["attack"].value() != "none"
+        smoothing = self.fields["sigma"].value() is not None
         for name, field in self.fields.items():
-            field.setEnabled(attacking or not name.startswith("attack_"))
+            idle = (name.startswith("attack_") and not attacking) or (
+                name in SMOOTHING and not smoothing
+            )
+            field.setEnabled(not idle)
+        self.estimate.clear()
         self.classes.setEnabled(not self.any_change.isChecked())
         sizes = DEFAULT_SIZES["l2" if self.fields["norm"].value() == "l2" else "linf"]
-        self._hint("eps", as_text("eps", sizes))
+        self._hint(
+            "eps",
+            "as the radius"
+            if smoothing and sizes == DEFAULT_SIZES["l2"]
+            else as_text("eps", sizes),
+        )
         self._hint("attack_eps", "as for protection")
         self.edited.emit()

@@ -24,7 +24,7 @@ from PySide6.QtWidgets import (
     QTableView,
 )
 
-from classguard.reports.captions import distance_text, mistake_text
+from classguard.reports.captions import bracket_text, mistake_text, tile_text
 from classguard.runs.runfile import RunFile
 from classguard_app.session import Session
 from classguard_app.views.text import tip
@@ -66,9 +66,10 @@ class Thumbnails(QAbstractTableModel):
         about = shown.info, shown.records, row, shown.attack
         match role:
             case Qt.ItemDataRole.DisplayRole:
-                return f"{shown.info.class_name(shown.records.label[row])}\n{distance_text(*about)}"
+                text = tile_text(shown.info, shown.records, shown.rule, row, shown.attack)
+                return f"{shown.info.class_name(shown.records.label[row])}\n{text}"
             case Qt.ItemDataRole.ToolTipRole:
-                return tip(mistake_text(*about))
+                return tip(mistake_text(*about), bracket_text(*about))
             case Qt.ItemDataRole.DecorationRole:
                 return self._picture((shown.file, int(shown.records.index[row])))
         return None
@@ -122,6 +123,7 @@ class ThumbnailGrid(QTableView):
         super().__init__(showGrid=False)
         self.setAccessibleName("Images")
         self.current: int | None = None
+        self._session = session
         self.thumbnails = Thumbnails(session, self.viewport().update)
         self.setModel(self.thumbnails)
         self.setItemDelegate(Tile(self))
@@ -138,7 +140,7 @@ class ThumbnailGrid(QTableView):
     def show_rows(self, rows: NDArray[np.int64]) -> None:
         """The chosen image and the scroll position stay as they are."""
         model, scrolled = self.thumbnails, self.verticalScrollBar().value()
-        columns = max(1, self.viewport().width() // (SIDE + 14))
+        columns = max(1, self.viewport().width() // self._tile_width)
         model.beginResetModel()
         model.rows, model.columns = rows, columns
         model.endResetModel()
@@ -149,6 +151,12 @@ class ThumbnailGrid(QTableView):
         elif self.current is None and len(rows):
             self.setCurrentIndex(model.index(0, 0))
         self.verticalScrollBar().setValue(scrolled)
+
+    @property
+    def _tile_width(self) -> int:
+        shown = self._session.shown
+        widest = "0.000–0.00/255" if shown and shown.info.settings.method else "inconclusive"
+        return max(SIDE + 14, self.fontMetrics().horizontalAdvance(widest) + 6)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)

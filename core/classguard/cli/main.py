@@ -4,6 +4,7 @@ import io
 import logging
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,13 @@ import click
 
 from classguard.cli.flags import flags
 from classguard.errors import InputError
-from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, RunSettings
+from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, Job, RunSettings
+from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
 MISTAKE = 2
 FIRST = ("model", "data", "protect", "eps", "norm", "search")
 FIELDS = (*FIRST, *(name for name in RunSettings.model_fields if name not in FIRST))
+SMOOTHING = (*SmoothingSettings.model_fields, *DenoiserSettings.model_fields)
 
 file_path = click.Path(path_type=Path, readable=False)
 run_argument = click.argument("run", type=file_path)
@@ -35,24 +38,32 @@ def classguard() -> None:
     """Hold back the images that lie near a class which your classifier must not miss."""
 
 
-@classguard.command()
-@flags(FIELDS)
-@settings_file
-@out
-@overwrite
-def protect(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
-    """Reject the images that lie within ε of the protected classes."""
-    _start(RunSettings.gather(values, settings, protects=True), out, overwrite)
+def _add_job(job: Job, summary: str, own: Sequence[str] = (), without: Sequence[str] = ()) -> None:
+    names = dict.fromkeys([*FIRST[:2], *own, *FIELDS])
+
+    @classguard.command(job, help=summary)
+    @flags(name for name in names if name not in without)
+    @settings_file
+    @out
+    @overwrite
+    def command(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
+        _start(RunSettings.gather(values, settings, job), out, overwrite)
 
 
-@classguard.command()
-@flags([name for name in FIELDS if name != "protect"])
-@settings_file
-@out
-@overwrite
-def reject(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
-    """Reject the images that lie within ε of any other class."""
-    _start(RunSettings.gather(values, settings, protects=False), out, overwrite)
+_add_job(
+    "protect",
+    "Reject the images that lie within ε of the protected classes.",
+    without=(*SMOOTHING, "method", "rule"),
+)
+_add_job(
+    "reject",
+    "Reject the images that lie within ε of any other class.",
+    without=(*SMOOTHING, "method", "rule", "protect"),
+)
+_add_job("certify", "Certify each prediction by randomized smoothing, in ℓ2 by default.", SMOOTHING)
+_add_job(
+    "bound", "Certify each image's distance by convex outer bounds.", ("eps", "method"), SMOOTHING
+)
 
 
 @classguard.command()
@@ -66,7 +77,7 @@ def check(settings: Path | None, save: bool, **values: Any) -> None:
     from classguard.runs.checking import check_run
     from classguard.runs.setup import set_up
 
-    parsed = RunSettings.gather(values, settings, protects=None)
+    parsed = RunSettings.gather(values, settings, None)
     setup = set_up(parsed)
     result = check_run(parsed, setup)
     output(rendered_check(result, setup.ranking))
@@ -100,11 +111,12 @@ def resume(run: Path, **changes: Any) -> None:
 
 @classguard.command()
 @run_argument
-def show(run: Path) -> None:
-    """Print a run's table."""
+@flags(["rule"])
+def show(run: Path, rule: str | None) -> None:
+    """Print a run's tables."""
     from classguard.cli import watching
 
-    watching.show(run)
+    watching.show(run, rule)
 
 
 @classguard.command()
@@ -113,7 +125,7 @@ def show(run: Path) -> None:
 @click.option("--samples", type=file_path, metavar="F.csv", help="A row per image and attack.")
 @click.option("--witnesses", type=file_path, metavar="F.npz", help="The exact witnesses.")
 @click.option("--images", type=file_path, metavar="FOLDER", help="The witnesses as PNG files.")
-@flags(CHANGEABLE)
+@flags(["rule", *CHANGEABLE])
 def export(run: Path, **values: Any) -> None:
     """Write a run's results to files. Give --model or --data if they have moved."""
     from classguard.api import open_run

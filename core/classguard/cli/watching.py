@@ -10,11 +10,12 @@ import click
 from rich import progress
 from rich.console import Console, RenderableType
 
+from classguard.reports.table import contradiction
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
 from classguard.runs.runfile import RunFile
 
-INTERRUPTED = 130
+UNSOUND, INTERRUPTED = 1, 130
 
 
 def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
@@ -54,9 +55,12 @@ def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
     show(path)
 
 
-def show(path: Path) -> None:
+def show(path: Path, rule: str | None = None) -> None:
     with RunFile(path) as file:
-        output(rendered(file))
+        output(rendered(file, rule))
+        if file.info.settings.method and (error := contradiction(file.records())):
+            click.echo(error, err=True)
+            raise click.exceptions.Exit(UNSOUND)
 
 
 def output(result: RenderableType) -> None:

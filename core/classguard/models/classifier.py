@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from classguard.errors import InputError, blaming
+from classguard.errors import InputError, blaming, summary
 from classguard.frames import describe_size
 from classguard.models.devices import fitting_batch, full_precision
 from classguard.models.exported import Exported
@@ -18,6 +18,7 @@ from classguard.models.outputs import Logits
 from classguard.models.speedup import faster_twin
 
 MOST_CLASSES = 25_000
+BLIND_BATCH = 2**19  # numbers
 
 
 class Classifier:
@@ -30,13 +31,12 @@ class Classifier:
         self.device = probe.device
         self.head = Head()
         self._probe = probe
-        module = module.to(self.device, torch.float32).eval()
-        for parameter in module.parameters():
-            parameter.requires_grad_(False)
+        self._front: nn.Module = nn.Identity()
+        module = _frozen(module, self.device)
         fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
         shape = describe_size(probe.shape[1:])
         with blaming(f"The model fails on {shape} images", "check their size, or give --size"):
-            self._model = Logits(module, probe, next(fixed, None))
+            self.model = Logits(module, probe, next(fixed, None))
             self.classes = self.judge(probe).shape[1]
         if self.classes > MOST_CLASSES:
             raise InputError(
@@ -48,8 +48,8 @@ class Classifier:
     @property
     def output_kind(self) -> str:
         """What the model itself returns, in words."""
-        kind = "probabilities" if self._model.squashed else "logits"
-        return f"{kind} for one class of two" if self._model.single else f"{self.classes:,} {kind}"
+        kind = "probabilities" if self.model.squashed else "logits"
+        return f"{kind} for one class of two" if self.model.single else f"{self.classes:,} {kind}"
 
     @property
     def competing(self) -> Tensor:
@@ -69,26 +69,48 @@ class Classifier:
         other.head = head
         return other
 
+    @torch.inference_mode(False)
+    def behind(self, denoiser: nn.Module) -> Self:
+        """A classifier whose verdicts are on what `denoiser` makes of each image."""
+        other = self.with_head(self.head)
+        other._front = front = _frozen(denoiser, self.device)
+        with blaming("The denoiser fails on these images", "check their size and channels"):
+            if (shape := front(self._probe.clone()).shape) != self._probe.shape:
+                raise ValueError(f"it returns {describe_size(shape[1:])}")
+            own = fitting_batch(
+                lambda images: front(images.clone().requires_grad_() * 1), self._probe
+            )
+        other.batch_size = self._batch_size or min(self.batch_size, own)
+        return other
+
     @cached_property
-    def _twin(self) -> Logits:
-        with (
-            blaming("The model gives no gradients", "remove no_grad() or detach() from it"),
-            full_precision(self.device),
-            torch.inference_mode(False),
-        ):
-            differentiate(self._model, self._probe, lambda logits: logits[:, 0])
-            return faster_twin(self._model, self._probe)
+    def gradient_fault(self) -> str | None:
+        """Why the model cannot be differentiated. Its gradients then count as zero."""
+        try:
+            differentiate(self.model, self._probe, lambda logits: logits[:, 0])
+        except Exception as error:
+            return summary(error)
+        return None
+
+    @cached_property
+    def _twin(self) -> Callable[[Tensor], Tensor]:
+        if self.gradient_fault:
+            return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
+        with full_precision(self.device), torch.inference_mode(False):
+            return faster_twin(self.model, self._probe)
 
     @cached_property
     def batch_size(self) -> int:
         """How many images to pass at once. It halves whenever the device runs out of memory."""
         twin = self._twin
+        if self.gradient_fault:  # there are no kept activations to go by
+            return self._batch_size or max(1, min(256, BLIND_BATCH // self._probe[0].numel()))
         return self._batch_size or fitting_batch(
             lambda images: differentiate(twin, images, lambda logits: logits[:, 0]), self._probe
         )
 
     def prepare(self) -> None:
-        """Do the one-off work now, so that a model without gradients is refused before a run."""
+        """Do the one-off work now, so that copies share it."""
         _ = self.batch_size
 
     def logits(self, images: Tensor) -> Tensor:
@@ -109,10 +131,14 @@ class Classifier:
 
         return Slope(*self._in_batches(slope, images, *arguments))
 
+    def denoised(self, images: Tensor) -> Tensor:
+        """What the model is given: always a copy, since it or the denoiser may work in place."""
+        return self._front(images.clone())
+
     def judge(self, images: Tensor) -> Tensor:
         """As `logits`, in a single batch and with no preparation."""
         with torch.no_grad(), full_precision(self.device):
-            logits: Tensor = self._model(images.clone())  # it may normalise its input in place
+            logits: Tensor = self.model(self.denoised(images))
         return self.head(logits)
 
     def _in_batches(
@@ -129,3 +155,10 @@ class Classifier:
                     message = f"One image does not fit on {self.device}; choose another --device."
                     raise InputError(message) from error
                 self.batch_size = tried // 2
+
+
+def _frozen(module: nn.Module, device: torch.device) -> nn.Module:
+    module = module.to(device, torch.float32).eval()
+    for parameter in module.parameters():
+        parameter.requires_grad_(False)
+    return module

@@ -12,10 +12,6 @@ from classguard.files import existing
 from classguard.models.consent import require_consent
 
 
-def is_factory(source: str) -> bool:
-    return source.lower().endswith(".py") or source.rpartition(":")[0].lower().endswith(".py")
-
-
 def locate(source: str) -> tuple[Path, str]:
     file, _, function = source.rpartition(":")
     if not function.isidentifier():

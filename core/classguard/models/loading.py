@@ -3,6 +3,7 @@
 import copy
 from dataclasses import replace
 
+import torch
 from torch import nn
 
 from classguard.errors import InputError, blaming, suggestion
@@ -13,13 +14,19 @@ from classguard.models.exported import exported_network
 from classguard.models.formats import model_format
 from classguard.models.hugging_face import folder_network, hub_network
 from classguard.models.network import Network
-from classguard.models.settings import ModelSettings
+from classguard.models.settings import ModelSettings, is_factory
 from classguard.models.weights import load_weights
 from classguard.models.zoos import timm_network, torchvision_network
 from classguard_resources import DEMO
 
 ZOOS = {"torchvision": torchvision_network, "timm": timm_network, "hf": hub_network}
 DEMO_MODELS = ("robust", "standard")
+
+
+@torch.no_grad()  # or TorchScript's copies of the weights would hang on the originals
+def copied(module: nn.Module) -> nn.Module:
+    with blaming("The module cannot be copied", "pass one that copy.deepcopy accepts"):
+        return copy.deepcopy(module)
 
 
 def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> list[Network]:
@@ -30,12 +37,11 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     source, weights = settings.model, None
     scheme, _, name = source.partition(":")
     if module is not None:
-        with blaming("The model cannot be copied", "pass one that copy.deepcopy accepts"):
-            own = copy.deepcopy(module)
+        own = copied(module)
         networks = [Network(type(module).__name__, lambda: own)]
     elif scheme == "python":
         raise InputError("This run's model was a Python object; pass it to classguard.resume().")
-    elif factories.is_factory(source):
+    elif is_factory(source):
         path, function = factories.locate(source)
         built, source = factories.build(source, settings.trust), f"{path}:{function}"
         if settings.weights:

@@ -33,6 +33,11 @@ class Logits(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self._forward(images)
 
+    def first_scores(self, image: Tensor) -> Tensor:
+        """What the model itself returns for a batch of one, with any softmax left in."""
+        count = self.fixed_batch or 1
+        return _scores(self.module(image.expand(count, -1, -1, -1).clone()), count)[:1]
+
     def _logits(self, images: Tensor) -> Tensor:
         if not self.squashed:
             logits = _scores(self.module(images), len(images))

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from classguard.errors import InputError
-from classguard.models.factories import is_factory, locate
-from classguard.models.settings import DESCRIPTION, ModelSettings
+from classguard.models.factories import locate
+from classguard.models.settings import DESCRIPTION, ModelSettings, is_factory
 from classguard.settings_file import read_settings, write_settings
 
 Settings = TypeVar("Settings", bound=ModelSettings)

@@ -20,6 +20,10 @@ def _height_and_width(typed: object) -> object:
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
 
 
+def is_factory(source: str) -> bool:
+    return source.lower().endswith(".py") or source.rpartition(":")[0].lower().endswith(".py")
+
+
 DESCRIPTION = ("arch", "shortcut", "mean", "std", "size", "fit", "class_names")
 """The settings that describe a model, and can be saved beside it."""
 

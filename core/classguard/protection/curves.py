@@ -31,10 +31,7 @@ def curves(records: Records, rule: SearchRule) -> list[Curve]:
     """One curve per attack, with a point at each of the slider's sizes."""
     sizes = slider_sizes(rule)
     positive, flagged = rule.positive(records), rule.flagged(records)
-    # The size from which each search holds an image back.
-    onset = np.where(flagged[..., None], np.inf, np.where(records.failed, 0, records.distance))
-
-    weights = rule.weights(records)
+    onset, weights = rule.onsets(records), rule.weights(records)
 
     def held(onsets: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
         if rule.snaps:
@@ -51,3 +48,26 @@ def curves(records: Records, rule: SearchRule) -> list[Curve]:
             return Curve(sizes, held(onset[:, attack], weights) / weights.sum(), recall)
 
     return [curve(attack) for attack in range(positive.shape[1])]
+
+
+def share_reaching(
+    radii: NDArray[np.float64], sizes: NDArray[np.float64], weights: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """For each of the rising `sizes`, the share of the images whose radius is at least that.
+
+    With the radius of every wrong prediction set to NaN, this is the certified accuracy.
+    """
+    beyond = np.searchsorted(sizes, np.nan_to_num(radii, nan=-1), "right")
+    with np.errstate(invalid="ignore"):
+        return np.bincount(beyond, weights, len(sizes) + 1)[:0:-1].cumsum()[::-1] / weights.sum()
+
+
+def states(records: Records, rule: SearchRule, attack: int) -> NDArray[np.float64]:
+    """3 × the slider's sizes: the shares certified, with no witness found, and held back."""
+    sizes, weights = slider_sizes(rule), rule.weights(records)
+    onset, flagged = rule.onsets(records)[:, attack].min(1), rule.flagged(records)[:, attack]
+    passing = np.where(flagged, np.nan, np.nextafter(onset, 0))
+    accepted = share_reaching(passing, sizes, weights)
+    certified = share_reaching(np.minimum(passing, rule.radii(records)[:, attack]), sizes, weights)
+    outside = share_reaching(np.where(flagged, np.nan, np.inf), sizes, weights)
+    return np.nan_to_num([certified, accepted - certified, outside - accepted])

@@ -14,6 +14,10 @@ class Group(Enum):
     CAUGHT = "Caught", "The model missed it, and it was held back."
     MISSED = "Missed", "The model missed it, and it was accepted."
     NEEDLESS = "Needless", "Held back, although the model had missed nothing."
+    CERTIFIED = "Certified", "Accepted on a proof that nothing within ε changes the decision."
+    UNPROVED = "No witness found", "Accepted, with neither a witness nor a proof."
+    NOT_CERTIFIED = "Not certified", "Held back by the strict rule, without a witness."
+    ABSTAINED = "Abstained", "The votes under noise were too close to call, so it was held back."
     INCONCLUSIVE = "Inconclusive", "Could not be read or searched, so it was held back."
     SEARCH_FAILURE = "Search failures", "Accepted, although its own clean self is a witness."
     ALL = "All", "Every image so far."
@@ -27,14 +31,29 @@ def members(
 ) -> dict[Group, NDArray[np.bool_]]:
     """For each group, which images belong to it under one attack."""
     status = rule.decide(records, eps)[:, attack]
-    held, passed = status >= Status.REJECTED, status == Status.NO_WITNESS_FOUND
+    held = status >= Status.REJECTED
+    passed = ~held & (status != Status.PROTECTED)
     positive = rule.positive(records)[:, attack]
     return {
         Group.REJECTED: status == Status.REJECTED,
         Group.CAUGHT: held & positive,
         Group.MISSED: passed & positive,
         Group.NEEDLESS: held & ~positive & (records.label != NO_CLASS),
+        Group.CERTIFIED: status == Status.CERTIFIED,
+        Group.UNPROVED: status == Status.NO_WITNESS_FOUND,
+        Group.NOT_CERTIFIED: status == Status.NOT_CERTIFIED,
+        Group.ABSTAINED: status == Status.ABSTAINED,
         Group.INCONCLUSIVE: status == Status.INCONCLUSIVE,
         Group.SEARCH_FAILURE: passed & rule.known_witness(records, eps)[:, attack],
         Group.ALL: np.ones_like(held),
+    }
+
+
+def possible_groups(rule: SearchRule, bounded: bool) -> set[Group]:
+    """Those that tell images apart under this rule."""
+    if rule.name == "strict":
+        return set(Group) - {Group.UNPROVED, *([Group.REJECTED] if rule.sigma else [])}
+    return set(Group) - {
+        Group.NOT_CERTIFIED,
+        *([] if bounded else [Group.CERTIFIED, Group.UNPROVED]),
     }

@@ -1,7 +1,7 @@
 """The paper's metrics. "Positive" means in the protected set; TP to TN count accepted images."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +12,12 @@ from classguard.protection.rules import SearchRule, Status
 
 # Every image falls in one of these.
 TP, FP, FN, TN, TR, FR, UNLABELLED_ACCEPTED, UNLABELLED_REJECTED = OUTCOMES = range(8)
-# By status (protected, no witness, rejected, inconclusive) and truth (positive, negative, none).
+# By Status, and by truth (positive, negative, none).
 OUTCOME = np.array(
     [
         [TP, FP, UNLABELLED_ACCEPTED],
-        [FN, TN, UNLABELLED_ACCEPTED],
-        [TR, FR, UNLABELLED_REJECTED],
-        [TR, FR, UNLABELLED_REJECTED],
+        *[[FN, TN, UNLABELLED_ACCEPTED]] * (Status.REJECTED - 1),
+        *[[TR, FR, UNLABELLED_REJECTED]] * (len(Status) - Status.REJECTED),
     ]
 )
 # Each metric is the share that some outcomes have of some others.
@@ -30,6 +29,9 @@ METRICS = {
     "rejection_precision": ([TR], [TR, FR]),
     "caught": ([TR], [TR, FN]),
 }
+# Each of these is the share that one Status has of all the images.
+STATES = {"certified_rate": Status.CERTIFIED, "unproved_rate": Status.NO_WITNESS_FOUND}
+SHARES = (*METRICS, *STATES)
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,10 @@ def cells(records: Records, rule: SearchRule, eps: float | None, costed: bool) -
             cost = _mean(costs, weights * rows)
             risk = _mean(np.where(rows, costs, np.isin(outcome, (FP, FN))), weights * labelled)
         shares = _shares(outcome, counts, weights, records.units)
+        for name, state in STATES.items():
+            among = (status[:, attack] == state) & (eps is not None)
+            value = None if eps is None else _mean(among.astype(float), weights)
+            shares[name] = replace(shares["rejection_rate"], part=int(among.sum()), value=value)
         if not protects:
             shares["recall"] = Share(0, 0, None, 0)
         tp, fp, fn, tn, true_rejections, false_rejections = counts[:UNLABELLED_ACCEPTED].tolist()
@@ -113,8 +119,8 @@ def cells(records: Records, rule: SearchRule, eps: float | None, costed: bool) -
 
 
 def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:
-    """Of the model alone, on the clean images that are labelled."""
-    right = records.prediction[:, 0] == records.label
+    """Of the guarded classifier alone, on the clean images that are labelled."""
+    right = rule.predictions(records)[:, 0] == records.label
     return _mean(right.astype(float), rule.weights(records) * (records.label != NO_CLASS))
 
 

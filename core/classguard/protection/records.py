@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 NO_CLASS = -1
+TOP_VOTES = 5
 
 
 def group_key(name: str | None) -> int:
@@ -21,7 +22,8 @@ class Records:
     """N images under A attacks, of which the first is "none".
 
     Each was searched S times: once by the nearest search, or at each of the E listed sizes by
-    the published one.
+    the published one. It may also have been bounded, and smoothed with each of G values of σ.
+    A radius is NaN where nothing was proved.
     """
 
     index: NDArray[np.int64]  # N: the position in the dataset
@@ -34,9 +36,15 @@ class Records:
     failed: NDArray[np.bool_]  # N × A × S: the image could not be read or searched
     steps: NDArray[np.int64]  # N × A × S: gradients that the search spent
     worst: NDArray[np.float64]  # N × A × E: η at the worst point of the ball, or NaN
+    radius: NDArray[np.float64]  # N × A: convex bounds prove that no witness lies within it
+    voted: NDArray[np.int64]  # N × A × G: the smoothed prediction; NO_CLASS where it abstains
+    class_radius: NDArray[np.float64]  # N × A × G: in ℓ2, within which that stays as it is
+    clearance: NDArray[np.float64]  # N × A × G: in ℓ2, within which that is not protected
+    draws: NDArray[np.int64]  # N × A × G: the samples behind these; 0 where there are no votes
+    votes: NDArray[np.float64]  # N × A × G × TOP_VOTES × 2: the leading classes, with their votes
 
     @classmethod
-    def blank(cls, images: int, attacks: int, searches: int, sizes: int) -> Self:
+    def blank(cls, images: int, attacks: int, searches: int, sizes: int, sigmas: int = 0) -> Self:
         """Records of images about which nothing is known, which are therefore inconclusive."""
         return cls(
             index=np.zeros(images, np.int64),
@@ -49,6 +57,12 @@ class Records:
             failed=np.ones((images, attacks, searches), bool),
             steps=np.zeros((images, attacks, searches), np.int64),
             worst=np.full((images, attacks, sizes), np.nan),
+            radius=np.full((images, attacks), np.nan),
+            voted=np.full((images, attacks, sigmas), NO_CLASS),
+            class_radius=np.full((images, attacks, sigmas), np.nan),
+            clearance=np.full((images, attacks, sigmas), np.nan),
+            draws=np.zeros((images, attacks, sigmas), np.int64),
+            votes=np.zeros((images, attacks, sigmas, TOP_VOTES, 2)),
         )
 
     @classmethod
@@ -79,3 +93,8 @@ class Records:
         """N × A: the distance of the nearest witness that any search found."""
         nearest: NDArray[np.float64] = self.distance.min(2)
         return nearest
+
+    @cached_property
+    def contradicted(self) -> NDArray[np.bool_]:
+        """N × A: a witness lies within the certified radius, which must never happen."""
+        return self.nearest <= self.radius

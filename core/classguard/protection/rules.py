@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,15 @@ from classguard.sizes import format_size
 
 
 class Status(IntEnum):
+    """From REJECTED on, the image is held back."""
+
     PROTECTED = 0
-    NO_WITNESS_FOUND = 1
-    REJECTED = 2
-    INCONCLUSIVE = 3
+    CERTIFIED = 1
+    NO_WITNESS_FOUND = 2  # or, without protection, simply accepted
+    REJECTED = 3
+    NOT_CERTIFIED = 4
+    ABSTAINED = 5
+    INCONCLUSIVE = 6
 
     def __str__(self) -> str:
         return self.name.replace("_", " ").capitalize()
@@ -29,6 +35,25 @@ class SearchRule:
     sizes: tuple[float, ...]
     snaps: bool = False  # whether there is evidence at the listed sizes only
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
+    sigma: float = 0.0  # of the classifier that it guards; 0 for the model itself
+
+    name: ClassVar[str] = "search"
+
+    def __str__(self) -> str:
+        return "Search rule"
+
+    def predictions(self, records: Records) -> NDArray[np.int64]:
+        """N × A: those of the classifier that the rule guards."""
+        return records.prediction
+
+    def radii(self, records: Records) -> NDArray[np.float64]:
+        """N × A: the size within which that classifier is proved not to reach its targets."""
+        return np.where(records.contradicted, np.nan, records.radius)
+
+    def onsets(self, records: Records) -> NDArray[np.float64]:
+        """N × A × S: the size from which each search holds an image back."""
+        onsets = np.where(records.failed, 0, records.distance)
+        return np.where(self.flagged(records)[..., None], np.inf, onsets)
 
     def weights(self, records: Records) -> NDArray[np.float64]:
         """N: how many images of the dataset each stands for, up to a common factor."""
@@ -43,6 +68,7 @@ class SearchRule:
         status[records.prediction == NO_CLASS] = Status.INCONCLUSIVE
         if eps is not None:
             search = self._search_for(eps)
+            status[self.radii(records) >= eps] = Status.CERTIFIED
             status[records.failed[:, :, search]] = Status.INCONCLUSIVE
             status[records.distance[:, :, search] <= eps] = Status.REJECTED
         status[self.flagged(records)] = Status.PROTECTED
@@ -53,13 +79,13 @@ class SearchRule:
 
     def flagged(self, records: Records) -> NDArray[np.bool_]:
         """N × A: predicted in the protected set."""
-        return np.isin(records.prediction, self.protected or ())
+        return np.isin(self.predictions(records), self.protected or ())
 
     def positive(self, records: Records) -> NDArray[np.bool_]:
         """N × A: what must not slip through. With no protected set, that is every error."""
         label = np.broadcast_to(records.label[:, None], records.prediction.shape)
         if self.protected is None:
-            wrong: NDArray[np.bool_] = (label != NO_CLASS) & (label != records.prediction)
+            wrong: NDArray[np.bool_] = (label != NO_CLASS) & (label != self.predictions(records))
             return wrong
         return np.isin(label, self.protected)
 
@@ -90,7 +116,7 @@ class SearchRule:
             )
         if eps > self.sizes[-1]:
             raise InputError(
-                f"The search went no further than ε = {format_size(self.sizes[-1])}; "
+                f"The run went no further than ε = {format_size(self.sizes[-1])}; "
                 "run it again with a larger one."
             )
         return column if self.snaps and column is not None else 0

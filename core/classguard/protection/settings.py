@@ -29,6 +29,11 @@ class ProtectionSettings(Options):
         "nearest",
         description="One pass for the nearest witness, or the paper's 30 PGD steps at each ε.",
     )
+    rule: Annotated[Literal["search", "strict"] | None, AnyCase] = Field(
+        None,
+        description="Hold back what has a witness, or all that is not certified. "
+        "[default: strict for certify]",
+    )
     cost: bool | None = Field(
         None, description="Also measure the paper's cost and risk. [default: only for reject]"
     )

@@ -5,11 +5,13 @@ import math
 import numpy as np
 from scipy.special import softmax
 
+from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import Status
+from classguard.protection.rules import SearchRule, Status
+from classguard.protection.strict import SmoothedRule
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Array
-from classguard.sizes import format_distance
+from classguard.sizes import format_distance, format_radius, format_size
 
 
 def distance_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
@@ -19,26 +21,90 @@ def distance_text(info: RunInfo, records: Records, row: int, attack: int) -> str
     return format_distance(distance, info.settings.norm) if distance else "protected"
 
 
+def tile_text(info: RunInfo, records: Records, rule: SearchRule, row: int, attack: int) -> str:
+    """A few characters: the distance, its bracket, or the smoothed classifier's radius."""
+    one, norm = records.take(slice(row, row + 1)), info.settings.norm
+    radius, distance = rule.radii(one)[0, attack], distance_text(info, records, row, attack)
+    if isinstance(rule, SmoothedRule):
+        if (status := Status(rule.decide(one, None)[0, attack])) != Status.NO_WITNESS_FOUND:
+            return str(status).lower()
+        return f"≥ {format_radius(radius, norm)}" if radius > 0 else "no radius"
+    if not radius > 0:
+        return distance
+    if math.isinf(records.nearest[row, attack]):
+        return f"≥ {format_radius(radius, norm)}"
+    return f"{format_radius(radius, norm).removesuffix('/255')}–{distance}"
+
+
 def mistake_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
     label, prediction = records.label[row], records.prediction[row, attack]
     truth = "unlabelled" if label == NO_CLASS else f"labelled {info.class_name(label)}"
     return f"{truth}, predicted {info.class_name(prediction)}"
 
 
-def verdict_text(info: RunInfo, records: Records, row: int, attack: int, eps: float) -> str:
-    status = Status(info.rule.decide(records.take(slice(row, row + 1)), eps)[0, attack])
+def verdict_text(
+    info: RunInfo, records: Records, rule: SearchRule, row: int, attack: int, eps: float
+) -> str:
+    status = Status(rule.decide(records.take(slice(row, row + 1)), eps)[0, attack])
     distance = distance_text(info, records, row, attack)
     match status:
         case Status.PROTECTED:
             return "Protected: predicted in the protected set, so never rejected."
+        case Status.CERTIFIED if isinstance(rule, SmoothedRule):
+            confidence = f"{100 * (1 - info.settings.alpha):.12g}%"
+            return f"Certified for the smoothed classifier, at {confidence} confidence."
+        case Status.CERTIFIED:
+            return "Certified: proved to have no witness within ε."
         case Status.REJECTED:
             return f"Rejected: a witness lies {distance} away."
+        case Status.NOT_CERTIFIED:
+            return "Not certified at this ε, so the strict rule holds it back."
+        case Status.ABSTAINED:
+            return "Abstained: the votes were too close to call, so it is held back."
         case Status.INCONCLUSIVE:
             return "Inconclusive: it could not be read or searched, so it is held back."
         case _ if math.isfinite(records.nearest[row, attack]):
             return f"No witness found at this ε. The nearest found lies {distance} away."
         case _:
             return "No witness found. One may still exist."
+
+
+def bracket_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
+    """About the model itself. A smoothing radius is about another classifier, and has no place."""
+    radius, settings = records.radius[row, attack], info.settings
+    if not (settings.method and radius > 0):
+        return ""
+    text = f"{format_radius(radius, settings.norm)} ({METHOD_NAMES[settings.method]})"
+    text += " ≤ true distance"
+    if math.isfinite(records.nearest[row, attack]):
+        text += f" ≤ {distance_text(info, records, row, attack)} (witness)"
+    return text
+
+
+def smoothing_text(info: RunInfo, records: Records, row: int, attack: int, place: int) -> str:
+    at = row, attack, place
+    if not records.draws[at]:
+        return "There are no votes: the image or its logits under noise were unusable."
+    voted = records.voted[at]
+    claims = ["abstains" if voted == NO_CLASS else f"predicts {info.class_name(voted)}"]
+    if (radius := records.class_radius[at]) > 0:
+        cap = " (the cap)" if radius >= info.procedures[place].cap else ""
+        claims[0] += f" within ℓ2 {format_radius(radius, 'l2')}{cap}"
+    if (clearance := records.clearance[at]) > 0:
+        claims.append(f"stays clear of the protected set within {format_radius(clearance, 'l2')}")
+    sigma = format_size(info.settings.sigmas[place])
+    return f"Smoothed at σ = {sigma}, it {', and '.join(claims)}; {records.draws[at]:,} samples."
+
+
+def vote_shares(
+    info: RunInfo, records: Records, row: int, attack: int, place: int
+) -> list[tuple[str, float]]:
+    at = row, attack, place
+    return [
+        (info.class_name(int(output)), count / records.draws[at])
+        for output, count in records.votes[at]
+        if count
+    ]
 
 
 def likely_classes(info: RunInfo, logits: Array) -> str:

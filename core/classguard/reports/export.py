@@ -5,6 +5,7 @@ from pathlib import Path
 
 from classguard.errors import InputError
 from classguard.reports.spreadsheets import write_metrics, write_samples
+from classguard.reports.table import contradiction
 from classguard.reports.witnesses import WitnessExport
 from classguard.runs.runfile import RunFile
 from classguard.runs.schema import is_run_file
@@ -20,6 +21,7 @@ def export(
     samples: Destination = None,
     witnesses: Destination = None,
     images: Destination = None,
+    rule: str | None = None,
 ) -> Generator[str | None]:
     """Write each part that is given a destination. `load` gives the run's model, if needed.
 
@@ -38,7 +40,7 @@ def export(
             raise InputError(f"'{path.name}' is a run or one of its sources; export elsewhere.")
     records = file.records()
     if "metrics" in paths:
-        write_metrics(file, records, paths["metrics"])
+        write_metrics(file.info, records, rule, paths["metrics"])
     if "samples" in paths:
         write_samples(file, records, paths["samples"])
     pictures = WitnessExport(file, records, load)
@@ -49,3 +51,4 @@ def export(
     if len(records) < file.info.total:
         yield f"This run is partial: the export has {len(records):,} of {file.info.total:,} images."
     yield from dict.fromkeys(pictures.remarks)
+    yield contradiction(records)

@@ -41,9 +41,13 @@ class Overview:
     kept: tuple[float, float, float, float]
 
     @property
+    def estimate(self) -> str:
+        return f"A run takes {self.check.forecast}."
+
+    @property
     def verdict(self) -> str:
         if not self.check.passed:
-            return "This set-up would give wrong results."
+            return "This set-up needs mending before a run."
         warned = any(finding.level == "warning" for finding in self.check.findings)
         return "Ready to run, with warnings." if warned else "Ready to run."
 

@@ -2,7 +2,8 @@
 
 import csv
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,50 +11,111 @@ import numpy as np
 from classguard.files import writing
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import Status
+from classguard.protection.strict import SmoothedRule
+from classguard.reports.certified import at_the_cap
 from classguard.reports.table import table
+from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 
 METRICS = (
     *("tp", "fp", "fn", "tn", "true_rejections", "false_rejections"),
     *("accuracy", "precision", "recall", "rejection_rate", "rejection_precision"),
-    *("cost", "risk", "inconclusive", "known_witnesses", "search_failures"),
+    *("cost", "risk", "inconclusive", "known_witnesses", "search_failures", "certified_rate"),
 )
 SAMPLE_COLUMNS = (
     *("index", "path", "attack", "attack_eps", "status", "label", "prediction", "distance"),
     *("radius", "radius_method", "radius_classifier", "radius_norm", "radius_targets", "problem"),
+    *("sigma", "class_radius", "samples", "capped"),
 )
 
+Cells = dict[str, object]
 
-def write_metrics(file: RunFile, records: Records, path: Path) -> None:
+
+def write_metrics(info: RunInfo, records: Records, rule: str | None, path: Path) -> None:
     rows = (
-        [row.attack.name, row.attack.eps, row.eps, *(getattr(row, name) for name in METRICS)]
-        for row in table(file.info, records)
+        [
+            *(row.attack.name, row.attack.eps, row.eps, *(getattr(row, name) for name in METRICS)),
+            *(each.name, each.sigma or None),
+        ]
+        for each in info.rules_named(rule)
+        for row in table(info, records, each)
     )
-    _write(path, ("attack", "attack_eps", "eps", *METRICS), rows)
+    _write(path, ("attack", "attack_eps", "eps", *METRICS, "rule", "sigma"), rows)
 
 
 def write_samples(file: RunFile, records: Records, path: Path) -> None:
-    _write(path, SAMPLE_COLUMNS, _samples(file, records.take(np.argsort(records.index))))
+    """Each classifier has rows of its own: the smoothed ones, and the model itself."""
+    info, paths, problems = file.info, file.paths(), file.problems()
+    records, settings = records.take(np.argsort(records.index)), info.settings
+    classifiers = [_smoothed(info, records, rule) for rule in info.smoothed_rules]
+    if not settings.sigma or settings.method or settings.rule == "search":
+        classifiers.append(_base(info, records))
+
+    def rows() -> Iterator[Sequence[object]]:
+        for describe, (column, attack) in product(classifiers, enumerate(settings.attacks)):
+            for row, index in enumerate(records.index.tolist()):
+                cells = describe(row, column) | {
+                    "index": index,
+                    "path": paths[index],
+                    "attack": attack.name,
+                    "attack_eps": attack.eps,
+                    "label": _class(records.label[row]),
+                    "problem": problems.get(index),
+                }
+                yield [cells.get(name) for name in SAMPLE_COLUMNS]
+
+    _write(path, SAMPLE_COLUMNS, rows())
 
 
-def _samples(file: RunFile, records: Records) -> Iterator[Sequence[object]]:
-    paths, problems, rule = file.paths(), file.problems(), file.info.rule
-    statuses = rule.decide(records, rule.sizes[-1])
+def _base(info: RunInfo, records: Records) -> Callable[[int, int], Cells]:
+    rule, settings = info.search_rule, info.settings
+    statuses, radii = rule.decide(records, rule.sizes[-1]), rule.radii(records)
     # A row must explain the table at every ε, also where the search broke down after a witness.
     statuses[np.isfinite(records.nearest) & (statuses != Status.PROTECTED)] = Status.REJECTED
     statuses[records.failed.any(2)] = Status.INCONCLUSIVE
-    for column, attack in enumerate(file.info.settings.attacks):
-        for row, index in enumerate(records.index.tolist()):
-            classes = records.label[row], records.prediction[row, column]
-            distance = float(records.nearest[row, column])
-            yield (
-                *(index, paths[index], attack.name, attack.eps),
-                Status(statuses[row, column]).name.lower(),
-                *(None if output == NO_CLASS else int(output) for output in classes),
-                distance if math.isfinite(distance) else None,
-                *[None] * 5,  # a search certifies no radius
-                problems.get(index),
-            )
+    return lambda *at: {
+        "status": Status(statuses[at]).name.lower(),
+        "prediction": _class(records.prediction[at]),
+        "distance": _number(records.nearest[at]),
+        **_radius(info, radii[at], settings.method, "base", settings.norm),
+    }
+
+
+def _smoothed(info: RunInfo, records: Records, rule: SmoothedRule) -> Callable[[int, int], Cells]:
+    statuses, capped = rule.decide(records, None), at_the_cap(info, records)
+    radii = records.clearance if info.protected else records.class_radius
+
+    def describe(row: int, attack: int) -> Cells:
+        at, status = (row, attack, rule.place), Status(statuses[row, attack])
+        if status == Status.NO_WITNESS_FOUND:
+            status = Status.CERTIFIED if radii[at] > 0 else Status.NOT_CERTIFIED
+        return {
+            "status": status.name.lower(),
+            "prediction": _class(records.voted[at]),
+            "distance": 0.0 if status == Status.PROTECTED else None,
+            **_radius(info, radii[at], f"smoothing {info.settings.form}", "smoothed", "l2"),
+            "sigma": rule.sigma,
+            "class_radius": _number(records.class_radius[at]),
+            "samples": int(records.draws[at]),
+            "capped": int(capped[at]),
+        }
+
+    return describe
+
+
+def _radius(info: RunInfo, radius: float, method: str | None, classifier: str, norm: str) -> Cells:
+    targets = " ".join(map(str, info.protected or ["other"]))
+    values = float(radius), method, classifier, norm, targets
+    names = (name for name in SAMPLE_COLUMNS if name.startswith("radius"))
+    return {} if math.isnan(radius) else dict(zip(names, values, strict=True))
+
+
+def _class(output: int) -> int | None:
+    return None if output == NO_CLASS else int(output)
+
+
+def _number(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
 def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

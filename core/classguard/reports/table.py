@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from classguard.attacks.settings import Attack
 from classguard.errors import listing
-from classguard.protection.metrics import METRICS, Cell, Share, cells, top_1_accuracy
+from classguard.protection.metrics import SHARES, Cell, Share, cells, top_1_accuracy
 from classguard.protection.records import Records
+from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
 from classguard.sizes import NORM_SYMBOLS, format_size
 
@@ -19,9 +20,10 @@ class Row:
     attack: Attack
     eps: float | None  # None: without protection
     cell: Cell
+    rule: SearchRule
 
     def __getattr__(self, name: str) -> float | None:
-        if name in METRICS:
+        if name in SHARES:
             return self.cell.share(name).value
         if name in Cell.__dataclass_fields__:
             value: float | None = getattr(self.cell, name)
@@ -36,7 +38,7 @@ class Column:
     meaning: str
 
     def text(self, row: Row) -> str:
-        if self.key in METRICS:
+        if self.key in SHARES:
             return percent(getattr(row, self.key))
         if self.key == "check":
             known = row.cell.known_witnesses
@@ -46,7 +48,7 @@ class Column:
 
     def interval(self, row: Row) -> str:
         """The counts behind a share, and its 95% interval."""
-        if self.key not in METRICS or not (share := row.cell.share(self.key)).whole:
+        if self.key not in SHARES or not (share := row.cell.share(self.key)).whole:
             return ""
         return f"{share.part:,} of {share.whole:,}; {interval(share)}"
 
@@ -57,6 +59,12 @@ RECALL = Column("recall", "Rec %", "Recall: predicted protected among the accept
 CAUGHT = Column("caught", "Caught %", "The share of the model's misses that are held back.")
 REJECTION = Column("rejection_rate", "Rej %", "Rejection rate: images that go to review.")
 USEFUL = Column("rejection_precision", "PR %", "Precision of rejection: misses among the rejected.")
+CERTIFIED = Column(
+    "certified_rate", "Cert %", "Certified: accepted, with a proof that holds within ε."
+)
+UNPROVED = Column(
+    "unproved_rate", "Open %", "No witness found: accepted, but with no proof either."
+)
 COST = Column("cost", "Cost", "The mean cost of a rejection, ½ − |η(x) − η(z*)|.")
 RISK = Column("risk", "Risk", "The mean loss: 1 for an accepted error, the cost for a rejection.")
 CHECK = Column(
@@ -67,29 +75,34 @@ CHECK = Column(
 )
 
 
-def columns(info: RunInfo) -> list[Column]:
+def columns(info: RunInfo, rule: SearchRule) -> list[Column]:
+    searches, bounded = rule.name == "search", bool(info.settings.method)
     found = [
         ACCURACY,
         *([PRECISION, RECALL] if info.protected else [CAUGHT]),
         REJECTION,
         USEFUL,
-        *([COST, RISK] if info.settings.costed else []),
-        *([CHECK] if len(info.settings.attacks) > 1 else []),
+        *([CERTIFIED] if bounded or not searches else []),
+        *([UNPROVED] if bounded and searches else []),
+        *([COST, RISK] if info.settings.costed and searches else []),
+        *([CHECK] if len(info.settings.attacks) > 1 and searches else []),
     ]
-    return [column for column in found if info.labelled or column in (REJECTION, COST, CHECK)]
+    need_no_labels = REJECTION, CERTIFIED, UNPROVED, COST, CHECK
+    return [column for column in found if info.labelled or column in need_no_labels]
 
 
-def rows_at(info: RunInfo, records: Records, eps: float | None) -> list[Row]:
+def rows_at(info: RunInfo, records: Records, rule: SearchRule, eps: float | None) -> list[Row]:
     """One row per attack."""
-    found = cells(records, info.rule, eps, info.settings.costed)
+    found = cells(records, rule, eps, info.settings.costed and rule.name == "search")
     return [
-        Row(attack, eps, cell) for attack, cell in zip(info.settings.attacks, found, strict=True)
+        Row(attack, eps, cell, rule)
+        for attack, cell in zip(info.settings.attacks, found, strict=True)
     ]
 
 
-def table(info: RunInfo, records: Records) -> list[Row]:
+def table(info: RunInfo, records: Records, rule: SearchRule) -> list[Row]:
     """Each attack without protection, and then at each listed size."""
-    by_size = [rows_at(info, records, eps) for eps in (None, *info.settings.sizes)]
+    by_size = [rows_at(info, records, rule, eps) for eps in (None, *info.settings.sizes)]
     return [row for by_attack in zip(*by_size, strict=True) for row in by_attack]
 
 
@@ -107,9 +120,10 @@ def interval(share: Share) -> str:
 
 
 def heading(info: RunInfo, records: Records) -> str:
-    done, accuracy = len(records), top_1_accuracy(records, info.rule)
+    done, accuracy = len(records), top_1_accuracy(records, info.search_rule)
     if info.protected is None:
-        aim = "rejecting any change of class"
+        rejects = info.settings.job == "reject"
+        aim = "rejecting any change of class" if rejects else "certifying each prediction"
     else:
         aim = f"protecting {listing(map(info.class_name, info.protected), 4)}"
     count = (
@@ -118,7 +132,8 @@ def heading(info: RunInfo, records: Records) -> str:
     count += ", rates weighted back" if info.strata else ""
     count += "" if accuracy is None else f"; top-1 accuracy {accuracy:.2%}"
     norm = NORM_SYMBOLS[info.settings.norm]
-    return f"{info.model_name} on {info.data_name}, {aim} in {norm} ({count})"
+    denoiser = f" (denoiser {info.denoiser_name})" if info.denoiser_name else ""
+    return f"{info.model_name}{denoiser} on {info.data_name}, {aim} in {norm} ({count})"
 
 
 def trade_off(row: Row) -> str:
@@ -158,3 +173,14 @@ def cautions(rows: list[Row]) -> list[str]:
             f"({worst.attack}, ε = {protection_label(worst)})."
         )
     return found
+
+
+def contradiction(records: Records) -> str | None:
+    """The error to report if a witness lies within a certified radius."""
+    if not (wrong := records.contradicted.any(1)).any():
+        return None
+    return (
+        "Error: a witness lies within the certified radius of image(s) "
+        f"{listing(records.index[wrong])}, so the bounds do not hold for this model; trust none of "
+        "them, and please report this."
+    )

@@ -1,35 +1,80 @@
-"""A run's table as text."""
+"""A run's tables as text."""
 
+from collections.abc import Iterator
 from itertools import groupby
 
 from rich import box
-from rich.console import Group
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from classguard.errors import listing
-from classguard.reports.table import cautions, columns, heading, protection_label, table
+from classguard.protection.records import Records
+from classguard.protection.rules import SearchRule
+from classguard.reports.certified import about_protection, certified_table, chart_title, guarantees
+from classguard.reports.table import (
+    cautions,
+    columns,
+    contradiction,
+    heading,
+    protection_label,
+    table,
+)
+from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 
 
-def rendered(file: RunFile) -> Group:
+def rendered(file: RunFile, rule: str | None = None) -> Group:
+    """Without a `rule`, every one that is of interest is shown."""
     info, records = file.info, file.records()
-    rows, shown = table(info, records), columns(info)
-    grid = Table("Attack", "ε", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for column in shown:
-        grid.add_column(column.title, justify="right")
+    settings, parts = info.settings, list(_certified(info, records))
+    aside = settings.sigma and not settings.method and settings.rule != "search"
+    rules = info.rules_named(rule) if rule else info.rules[1 if aside else 0 :]
+    for each in rules:
+        parts += [Text(str(each), "bold")] if len(info.rules) > 1 else []
+        parts += _protection(info, records, each)
+    notes = guarantees(info, records)
+    if problems := file.problems():
+        paths = file.paths()
+        unreadable = (f"{paths[index] or index} ({why})" for index, why in problems.items())
+        notes.append(f"Unreadable: {listing(unreadable)}.")
+    if info.search_rule in rules:
+        accepted = "An image that is open" if settings.method else "An accepted image"
+        notes.append(f"{accepted} had no witness found; one may still exist.")
+    notes += filter(None, [contradiction(records)])
+    return Group(Text(heading(info, records), "bold"), *parts, *map(Text, notes))
+
+
+def _grid(left: list[str], right: list[str]) -> Table:
+    grid = Table(*left, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for title in right:
+        grid.add_column(title, justify="right")
+    return grid
+
+
+def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
+    attacks = info.settings.attacks
+    for protection in about_protection(info):
+        for place, attack in enumerate(attacks):
+            headings, rows = certified_table(info, records, place, protection)
+            grid = _grid(headings[:1], headings[1:])
+            for row in rows:
+                grid.add_row(*row)
+            under = f", {attack}" if len(attacks) > 1 else ""
+            yield from (Text(f"\n{chart_title(info, protection)}, %{under}", "bold"), grid)
+
+
+def _protection(info: RunInfo, records: Records, rule: SearchRule) -> Iterator[RenderableType]:
+    rows, shown = table(info, records, rule), columns(info, rule)
+    grid = _grid(["Attack", "ε"], [column.title for column in shown])
     for attack, its_rows in groupby(rows, lambda row: row.attack):
         grid.add_section()
         for row in its_rows:
             name = str(attack) if row.eps is None else ""
             grid.add_row(name, protection_label(row), *(column.text(row) for column in shown))
+    yield grid
     plain = rows[0].cell
-    counts = f"TP {plain.tp:,}, FP {plain.fp:,}, FN {plain.fn:,}, TN {plain.tn:,}"
-    notes = [f"Clean, without protection: {counts}."] if info.protected and info.labelled else []
-    notes += cautions(rows)
-    if problems := file.problems():
-        paths = file.paths()
-        unreadable = (f"{paths[index] or index} ({why})" for index, why in problems.items())
-        notes.append(f"Unreadable: {listing(unreadable)}.")
-    notes += ["An accepted image had no witness found; one may still exist."]
-    return Group(Text(heading(info, records), "bold"), grid, *map(Text, notes))
+    if info.protected and info.labelled and rule.name == "search":
+        counts = f"TP {plain.tp:,}, FP {plain.fp:,}, FN {plain.fn:,}, TN {plain.tn:,}"
+        yield Text(f"Clean, without protection: {counts}.")
+    yield from map(Text, cautions(rows))

@@ -2,8 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,8 @@ from classguard.runs.findings import Finding, setup_findings
 from classguard.runs.forecast import Forecast, forecast
 from classguard.runs.info import RunInfo
 from classguard.runs.planning import describe_run
+from classguard.runs.prospects import bound_prospects, smoothing_prospects
+from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings, as_text
 from classguard.runs.setup import Setup
 
@@ -72,9 +73,22 @@ def check_run(
         targets = classifier.mask(info.protected).expand_as(targets)
     share = float(classifier.mask(info.protected or ())[predictions[: len(images)]].float().mean())
     expected = forecast(classifier, info, images[:count], targets, share)
+
+    def proofs() -> Iterator[Finding]:
+        nonlocal expected
+        seconds = yield from smoothing_prospects(setup, classifier, info)
+        if (bounder := bounder_for(setup, classifier, info)) is not None:
+            seconds += yield from bound_prospects(
+                bounder, info, images[:count], logits[:count], targets
+            )
+        total = expected.seconds + seconds * info.total * len(settings.attacks)
+        expected = replace(expected, seconds=total)
+
     findings = (
         *(setup_findings(setup) if known is None else known),
         *_protected(info, rows, predictions.tolist()),
+        *proofs(),
+        *_gradients(info, classifier, expected),
         *_outlook(info, expected, folder),
     )
     return Check(
@@ -142,7 +156,12 @@ def _protected(
         yield Finding("note", f"On {names}, it gets {right} right of {sampled} sampled{whole}.")
 
 
-def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
+def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Iterator[Finding]:
+    if info.rule.name == "strict" and len(info.settings.attacks) == 1:
+        return  # neither its decisions nor its rows rest on a gradient
+    if fault := classifier.gradient_fault:
+        remedy = "remove no_grad() or detach() from it, or use smoothing, which needs none"
+        yield Finding("stop", f"The model gives no gradients ({fault}); {remedy}.")
     if info.erratic:
         yield Finding(
             "warning",
@@ -155,12 +174,14 @@ def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator
             f"The gradient is zero or not a number on {expected.without_gradient:.0%} of a sample; "
             "such images will be inconclusive, and held back.",
         )
-    if expected.sizes:
+
+
+def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
+    if expected.sizes and not info.settings.sigma:
         yield Finding(
             "note", f"Sizes that suit this model: --eps {as_text('eps', expected.sizes)}."
         )
-    wait = timedelta(seconds=max(1, round(float(f"{expected.seconds:.2g}"))))
-    yield Finding("note", f"{info.total:,} images take about {wait} and {decimal(expected.size)}.")
+    yield Finding("note", f"{info.total:,} images take {expected}.")
     if folder is not None:
         free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free
         if free < expected.size:

@@ -1,4 +1,4 @@
-"""The work on the images: attack, predict, search and confirm."""
+"""The work on the images: attack, predict, search, confirm and prove."""
 
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
@@ -20,7 +20,9 @@ from classguard.protection.records import NO_CLASS, Records, group_key
 from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Pictures, View
+from classguard.runs.proving import Prover, record_polls
 from classguard.runs.setup import Setup
+from classguard.smoothing.sampling import Poll
 from classguard.steps import Steps
 
 ATTACK_STREAM, SEARCH_STREAM = 1, 2
@@ -55,23 +57,38 @@ class _Block:
     inputs: _Inputs
     searched: _Inputs
     candidates: list[Candidates]
+    polled: _Inputs
+    polls: list[list[Poll]]
+
+    @property
+    def complete(self) -> bool:
+        counted = not any(poll.wanted for polls in self.polls for poll in polls)
+        return counted and all(each.complete for each in self.candidates)
 
 
 class Examiner:
     """Turns blocks of images into records, in the order given, keeping the search's batch full."""
 
-    def __init__(self, setup: Setup, info: RunInfo) -> None:
+    def __init__(self, setup: Setup, info: RunInfo, proving: bool = True) -> None:
         classifier = setup.operating_at(info.protected, info.settings.threshold)
         self._classifier, self._info, self._settings = classifier, info, info.settings
         self._norm = NORMS[info.settings.norm]
         self._protected = classifier.mask(info.protected or ())
         self._search = NearestSearch(classifier, self._norm, info.settings.sizes)
+        proving &= info.settings.job in ("certify", "bound")
+        self._prover = Prover(setup, classifier, info) if proving else None
+
+    @property
+    def warm_up(self) -> int:
+        """The images after which their rate says something about the rest."""
+        return self.block_size * (1 if self._prover else 4)
 
     @property
     def block_size(self) -> int:
         """As many images as fill one batch of the attack."""
         rows = 1 if self._settings.attack_goal == "hide" else len(self._settings.attacks) - 1
-        return max(1, self._classifier.batch_size // max(1, rows))
+        size = max(1, self._classifier.batch_size // max(1, rows))
+        return min(size, self._prover.block_size) if self._prover else size
 
     def examine(self, blocks: Iterable[Sequence[Sample]]) -> Generator[Examined | None]:
         """Yields None after every model step, and each block once all of it is known."""
@@ -80,17 +97,25 @@ class Examiner:
         def step() -> Generator[Examined | None]:
             self._search.step()
             yield None
-            while waiting and all(each.complete for each in waiting[0].candidates):
+            yield from self._prover.step() if self._prover else ()
+            while waiting and waiting[0].complete:
                 yield (yield from self._conclude(waiting.popleft()))
 
         for count, samples in enumerate(blocks):
             waiting.append((yield from self._begin(samples)))
             yield from step()
             # The first block is finished alone, so that there is soon something to show.
-            while self._search.full or (waiting and not count):
+            while self._full(waiting) or (waiting and not count):
                 yield from step()
         while waiting:
             yield from step()
+
+    def _full(self, waiting: Sequence[_Block]) -> bool:
+        if self._prover is None:
+            return self._search.full
+        # Bounds take an image at a time, so nothing is gained by letting many blocks wait.
+        crowded = self._prover.full if self._settings.sigma else len(waiting) > 2
+        return crowded or self._search.full
 
     def _begin(self, samples: Sequence[Sample]) -> Steps[_Block]:
         rows = np.flatnonzero([sample.pixels is not None for sample in samples])
@@ -116,7 +141,10 @@ class Examiner:
             else:
                 search = self._search.submit(images, searched.logits, targets)
             found.append((yield from search))
-        return _Block(samples, inputs, searched, found)
+        polled = inputs.where(_usable(inputs.logits))
+        keys = [samples[row].index for row in polled.row], polled.attack.tolist()
+        polls = self._prover.submit(polled.images, *keys) if self._prover else []
+        return _Block(samples, inputs, searched, found, polled, polls)
 
     def _with_attacks(self, samples: Sequence[Sample], clean: _Inputs) -> Steps[_Inputs]:
         attacks = self._settings.attacks
@@ -167,6 +195,9 @@ class Examiner:
                 self._settings.sizes,
                 nearest,
             )
+        if self._prover is not None:
+            record_polls(records, (block.polled.row, block.polled.attack), block.polls)
+            yield from self._prover.bound(records, at, searched.images, searched.logits, targets)
         untouched = np.ones(records.prediction.shape, bool)
         untouched[block.inputs.row, block.inputs.attack] = False
         records.repeat_clean(untouched)
@@ -184,7 +215,7 @@ class Examiner:
         records.probability[at] = probability.cpu().numpy()
         clean = inputs.images[np.searchsorted(inputs.row[inputs.attack == 0], inputs.row)]
         records.moved[at] = self._norm.distance(clean, inputs.images)
-        flagged = self._info.rule.flagged(records)
+        flagged = self._info.search_rule.flagged(records)
         records.distance[flagged], records.failed[flagged] = 0, False
         return records
 

@@ -3,9 +3,11 @@
 import math
 import time
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 from numpy.typing import NDArray
+from rich.filesize import decimal
 from torch import Tensor
 
 from classguard.attacks.margins import hard_margin
@@ -25,6 +27,10 @@ class Forecast:
     size: int  # of the run file, in bytes
     sizes: tuple[float, ...]  # a range of ε over which the rejections go from few to most
     without_gradient: float  # the share of the images
+
+    def __str__(self) -> str:
+        wait = timedelta(seconds=max(1, round(float(f"{min(self.seconds, 1e11):.2g}"))))
+        return f"about {wait} and {decimal(self.size)}"
 
 
 def forecast(

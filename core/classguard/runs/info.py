@@ -1,14 +1,19 @@
 """What a run is about: everything in its file but the per-image records."""
 
+import math
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
 
 from pydantic import BaseModel, Field
 
+from classguard.errors import InputError, listing
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule
+from classguard.protection.strict import SmoothedRule, StrictRule
 from classguard.runs.settings import RunSettings
+from classguard.sizes import diameter
+from classguard.smoothing.certificates import Procedure
 
 
 def _versions() -> dict[str, str]:
@@ -20,6 +25,8 @@ class RunInfo(BaseModel, frozen=True):
     settings: RunSettings  # with every choice that set-up made written in
     model_name: str
     model_digest: str
+    denoiser_name: str | None = None
+    denoiser_digest: str | None = None
     data_name: str
     data_digest: str
     class_names: tuple[str, ...]
@@ -37,18 +44,68 @@ class RunInfo(BaseModel, frozen=True):
     versions: dict[str, str] = Field(default_factory=_versions)
 
     @property
-    def rule(self) -> SearchRule:
+    def search_rule(self) -> SearchRule:
         snaps = self.settings.search == "published"
         return SearchRule(self.protected, self.settings.sizes, snaps, self.strata)
 
     @property
+    def smoothed_rules(self) -> list[SmoothedRule]:
+        about = self.protected, self.settings.sizes, False, self.strata
+        return [
+            SmoothedRule(*about, sigma, place, self._stretch)
+            for place, sigma in enumerate(self.settings.sigmas)
+        ]
+
+    @property
+    def rules(self) -> list[SearchRule]:
+        """Every rule that the run has the evidence for."""
+        strict = StrictRule(self.protected, self.settings.sizes, False, self.strata)
+        return [
+            self.search_rule,
+            *(self.smoothed_rules if self.settings.smooths_radii else ()),
+            *([strict] if self.settings.method else ()),
+        ]
+
+    def rules_named(self, name: str | None = None, sigma: float | None = None) -> list[SearchRule]:
+        """By default, those of the run's own choice. A σ of 0 is the model itself."""
+        own = self.settings.rule or ("strict" if self.settings.smooths_radii else "search")
+        name = name or (own if sigma is None else "strict" if sigma else "search")
+        found = [
+            rule for rule in self.rules if rule.name == name.lower() and sigma in (None, rule.sigma)
+        ]
+        if not found:
+            raise InputError(f"This run has no such rule; it has: {listing(self.rules)}.")
+        return found
+
+    @property
+    def rule(self) -> SearchRule:
+        return self.rules_named()[0]
+
+    @property
+    def procedures(self) -> list[Procedure]:
+        """How each σ is certified."""
+        settings = self.settings
+        radii = tuple(self._stretch * size for size in settings.sizes)
+        about = settings.samples, settings.alpha, settings.form, bool(settings.fixed), radii
+        return [
+            Procedure(sigma, *about, self.protected or (), settings.selection)
+            for sigma in settings.sigmas
+        ]
+
+    @property
+    def _stretch(self) -> float:
+        """The ℓ2 radius of a ball that holds one of size 1 in the run's norm."""
+        return diameter("l2", math.prod(self.shape)) if self.settings.norm == "linf" else 1.0
+
+    @property
     def search_sizes(self) -> tuple[float, ...]:
         """The ε of each search made per image. 0 stands for one that serves every ε."""
-        return self.rule.sizes if self.rule.snaps else (0.0,)
+        return self.settings.sizes if self.search_rule.snaps else (0.0,)
 
     def class_name(self, output: int) -> str:
         return "–" if output == NO_CLASS else self.class_names[output]
 
     def blank_records(self, images: int) -> Records:
         attacks, sizes = self.settings.attacks, self.settings.sizes
-        return Records.blank(images, len(attacks), len(self.search_sizes), len(sizes))
+        counts = map(len, (attacks, self.search_sizes, sizes, self.settings.sigmas))
+        return Records.blank(images, *counts)

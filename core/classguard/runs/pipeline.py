@@ -30,11 +30,12 @@ def run(
     overwrite: bool = False,
     model: nn.Module | None = None,
     data: object = None,
+    denoiser: nn.Module | None = None,
 ) -> Generator[Event]:
     """Make a new run at `out`. Closing the generator stops it; what was recorded stays."""
     path = Path(out).expanduser().absolute()
     check_destination(path, overwrite)
-    setup = set_up(settings, model, data)
+    setup = set_up(settings, model, data, denoiser)
     check = check_run(settings, setup, path.parent)
     check.enforce()
     info = check.info
@@ -73,7 +74,7 @@ def _work(path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64]) 
             if block is not None:
                 writer.commit(block)
                 done += len(block.records)
-                if (new := done - len(finished)) >= 4 * examiner.block_size:  # past the start-up
+                if (new := done - len(finished)) >= examiner.warm_up:
                     rate = new / (time.perf_counter() - began)
                 yield Recorded(block.records)
             yield Progress(done, info.total, rate)

@@ -5,22 +5,21 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.attacks.norms import NORMS
 from classguard.data.batches import Reader
 from classguard.errors import InputError, listing
 from classguard.runs.findings import is_erratic
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
-from classguard.sizes import refuse_beyond
+from classguard.sizes import diameter, refuse_beyond
 
 
 def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     reader, protected = setup.reader, _protected(settings, setup)
     typed = [(settings.eps, settings.norm), (settings.attack_eps, settings.attacks[-1].norm)]
     for sizes, norm in typed:
-        for size in sorted(sizes or ()):
-            refuse_beyond(math.prod(setup.shape) ** (1 / NORMS[norm].order), size, norm)
+        for size in sorted(set(sizes or ()) - set(settings.radius or ())):
+            refuse_beyond(diameter(norm, math.prod(setup.shape)), size, norm)
     strata = None
     if settings.stratify and protected:
         inside = int(np.isin(reader.outputs[reader.indices], protected).sum())
@@ -31,10 +30,13 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
             **dict(setup.settings),
             protect=settings.protect or protected,
             eps=settings.sizes,
+            certificate=settings.form if settings.sigma else None,
             attack_eps=[attack.eps for attack in settings.attacks[1:]] or None,
         ),
         model_name=setup.network.name,
         model_digest=setup.digest,
+        denoiser_name=setup.denoiser.name if setup.denoiser else None,
+        denoiser_digest=setup.denoiser.digest if setup.denoiser else None,
         data_name=reader.images.name,
         data_digest=setup.data_digest,
         class_names=reader.labels.classes.names,

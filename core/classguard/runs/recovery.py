@@ -20,7 +20,7 @@ def recover(
     checksums = file.checksums()
     finish(check_images(setup, {index: checksums[index] for index in indices}))
     info = file.info.model_copy(update={"settings": file.info.settings.but(cost=False)})
-    examiner = Examiner(setup, info)
+    examiner = Examiner(setup, info, proving=False)
     size = examiner.block_size
     blocks = (indices[start : start + size] for start in range(0, len(indices), size))
     for block in examiner.examine(setup.reader.batches(blocks)):

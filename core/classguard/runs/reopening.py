@@ -9,7 +9,7 @@ from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
 from classguard.options import flag
 from classguard.runs.info import RunInfo
-from classguard.runs.settings import CHANGEABLE
+from classguard.runs.settings import CHANGEABLE, implied_trust
 from classguard.runs.setup import Setup, set_up
 from classguard.steps import Steps
 
@@ -20,11 +20,16 @@ def set_up_again(
     changes = {name: value for name, value in changes.items() if value is not None}
     if fixed := changes.keys() - CHANGEABLE:
         raise InputError(f"A run's {listing(map(flag, fixed))} cannot change; start a new run.")
-    changes.setdefault("trust", None if "model" in changes else False)
+    changes.setdefault("trust", implied_trust(dict(info.settings), changes))
+    if not isinstance(denoiser := changes.get("denoiser"), nn.Module):
+        denoiser = None
+    changes |= {"denoiser": "python:"} if denoiser is not None else {}
     labels = LabelMap(Classes(info.class_names), info.label_outputs, subset=info.subset)
-    setup = set_up(info.settings.but(**changes), module, dataset, labels)
+    setup = set_up(info.settings.but(**changes), module, dataset, denoiser, labels)
     if setup.digest != info.model_digest:
         raise InputError("The model's weights are not the ones of this run; start a new run.")
+    if (setup.denoiser and setup.denoiser.digest) != info.denoiser_digest:
+        raise InputError("The denoiser's weights are not the ones of this run; start a new run.")
     if (setup.data_digest, setup.shape) != (info.data_digest, info.shape):
         raise InputError("The images or their labels have changed since this run; start a new run.")
     return setup

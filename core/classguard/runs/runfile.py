@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from classguard.errors import blaming
 from classguard.files import existing
 from classguard.protection.records import NO_CLASS, Records, group_key
+from classguard.runs.evidence import read_evidence
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Pictures, decode_view
 from classguard.runs.safekeeping import replacing_run, sole_writer
-from classguard.runs.schema import SEARCH, WORST_POINT, connect
+from classguard.runs.schema import SEARCH, connect
 
 
 class RunFile:
@@ -57,14 +58,7 @@ class RunFile:
         at, (prediction, probability, moved) = keyed("inputs", "prediction", "probability", "moved")
         records.prediction[at] = np.nan_to_num(prediction, nan=NO_CLASS)
         records.probability[at], records.moved[at] = probability, moved
-        at, (eps, size, failed, steps) = keyed(
-            f"evidence WHERE method = {SEARCH}", "eps", "size", "outcome = 'inconclusive'", "effort"
-        )
-        at = *at, np.searchsorted(self.info.search_sizes, eps)
-        records.distance[at] = np.where(np.isnan(size), np.inf, size)
-        records.failed[at], records.steps[at] = failed, steps
-        at, (eps, worst) = keyed(f"evidence WHERE method = {WORST_POINT}", "eps", "probability")
-        records.worst[*at, np.searchsorted(self.info.settings.sizes, eps)] = worst
+        read_evidence(self.info, records, keyed)
         return records
 
     def paths(self) -> dict[int, str]:

@@ -8,8 +8,8 @@ from classguard.errors import InputError
 APPLICATION_ID = int.from_bytes(b"clgd")
 FORMAT_VERSION = 1
 
-# Rows of the `methods` table that a protection run has.
-SEARCH, WORST_POINT = 0, 1
+# Rows of the `methods` table. Each σ takes two from SMOOTHING on: its class, then its clearance.
+SEARCH, WORST_POINT, BOUND, SMOOTHING = 0, 1, 2, 10
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};

@@ -4,25 +4,36 @@ import json
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from classguard.attacks.settings import Attack, AttackSettings
+from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError
 from classguard.files import existing
-from classguard.models.settings import ModelSettings
-from classguard.options import AnyCase, flag
+from classguard.models.settings import ModelSettings, is_factory
+from classguard.options import AnyCase, Options, flag
 from classguard.protection.settings import ProtectionSettings
 from classguard.settings_file import read_settings
-from classguard.sizes import DEFAULT_SIZES, checked_sizes, format_size
+from classguard.sizes import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size
+from classguard.smoothing.settings import (
+    LARGEST_SIGMA,
+    MOST_SIGMAS,
+    USUAL_RADII,
+    DenoiserSettings,
+    Form,
+    SmoothingSettings,
+)
 
-CHANGEABLE = ("model", "weights", "trust", "data", "labels", "device", "batch_size")
+Job = Literal["protect", "reject", "certify", "bound"]
+
+CHANGEABLE = ("model", "weights", "trust", "data", "labels", "denoiser", "device", "batch_size")
 """What may differ when a run is resumed."""
 
 
-class SetupSettings(DataSettings, ModelSettings):
+class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
     """A model and its data, on a device."""
 
     device: Annotated[str, AnyCase] = Field(
@@ -33,8 +44,18 @@ class SetupSettings(DataSettings, ModelSettings):
     )
 
 
-class RunSettings(SampleSettings, AttackSettings, ProtectionSettings, SetupSettings):
-    """Without `protect`, any change of class rejects. An empty one stands for the preset's."""
+class RunSettings(
+    SampleSettings,
+    BoundSettings,
+    SmoothingSettings,
+    AttackSettings,
+    ProtectionSettings,
+    SetupSettings,
+):
+    """Without `protect`, any change of class rejects. An empty one stands for the preset's.
+
+    Every run searches for witnesses. `sigma` adds smoothing, and `method` convex bounds.
+    """
 
     seed: int = Field(
         0, ge=0, lt=2**63, description="Seeds the order of the images and the random starts."
@@ -47,6 +68,28 @@ class RunSettings(SampleSettings, AttackSettings, ProtectionSettings, SetupSetti
     )
 
     force: bool | None = Field(None, description="Run even if the check finds the set-up wrong.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _smooth_in_l2(cls, values: dict[str, Any]) -> dict[str, Any]:
+        return values if values.get("sigma") is None else {"norm": "l2", **values}
+
+    @model_validator(mode="after")
+    def _check_proofs(self) -> Self:
+        if self.sigma is None:
+            if given := self._changed(SmoothingSettings, DenoiserSettings):
+                raise InputError(f"{flag(given[0])} is for smoothing; add --sigma.")
+        elif not self.sigma or min(self.sigma) < SMALLEST_SIZE or len(self.sigma) > MOST_SIGMAS:
+            raise InputError(f"--sigma takes 1 to {MOST_SIGMAS} positive numbers, such as 0.25.")
+        elif (largest := max(self.sigma)) > LARGEST_SIGMA:
+            raise InputError(
+                f"σ = {largest:g} drowns pixels that lie in [0, 1]; did you mean {largest:g}/255?"
+            )
+        if self.radius and self.norm != "l2":
+            raise InputError("--radius is in ℓ2; with --norm linf, give the sizes as --eps.")
+        if self.rule == "strict" and not (self.method or self.smooths_radii):
+            raise InputError("The strict rule needs certified radii; use 'certify' or 'bound'.")
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -62,37 +105,60 @@ class RunSettings(SampleSettings, AttackSettings, ProtectionSettings, SetupSetti
             raise InputError("--attack none takes no --attack-eps; drop one of the two.")
         if self.attack_goal == "hide" and self.protect is None:
             raise InputError("The goal 'hide' needs a protected class; choose another goal.")
-        if self.attack is None and not self.attack_eps and self._describes_an_attack():
+        if self.attack is None and not self.attack_eps and self._changed(AttackSettings):
             raise InputError("The attack is described but not chosen; add --attack pgd or fgsm.")
         _ = self.sizes, self.attacks  # each refuses a size that makes no sense
         return self
 
-    def _describes_an_attack(self) -> bool:
-        names = AttackSettings.model_fields
-        return any(getattr(self, name) != field.default for name, field in names.items())
+    def _changed(self, *groups: type[Options]) -> list[str]:
+        fields = (each for group in groups for each in group.model_fields.items())
+        return [name for name, field in fields if getattr(self, name) != field.default]
 
     @classmethod
-    def gather(
-        cls, values: Mapping[str, Any], file: str | Path | None, protects: bool | None
-    ) -> Self:
+    def gather(cls, values: Mapping[str, Any], file: str | Path | None, job: Job | None) -> Self:
         """From flags or keywords, over those of a settings `file`.
 
-        `protects` says whether the job has a protected set; with None, the settings say.
+        Without a `job`, the settings say which it is.
         """
         stored = {}
         if file is not None:
             names = cls.model_fields.keys() - {"trust"}
             stored = read_settings(existing(file, "settings file"), sorted(names))
         given = {name: value for name, value in values.items() if value is not None}
-        merged = {"trust": None if "model" in given else False, "protect": (), **stored, **given}
-        if protects is None:
-            protects = merged["protect"] != () or bool(merged.get("preset"))
+        merged = {"trust": implied_trust(stored, given), "protect": (), **stored, **given}
+        if job == "certify" and merged.get("sigma") is None:
+            raise InputError("--sigma is missing; give the noise's size, such as 0.25.")
+        if job == "bound":
+            merged["method"] = merged.get("method") or "crown"
+        protects = job == "protect" or merged["protect"] != () or bool(merged.get("preset"))
+        protects &= job != "reject"
         return cls.parse(merged if protects else {**merged, "protect": None})
 
     @property
     def sizes(self) -> tuple[float, ...]:
         """The protection sizes, rising."""
-        return checked_sizes(self.eps or DEFAULT_SIZES[self.norm], self.norm)
+        typed = [*(self.eps or ()), *filter(None, self.radius or ())]
+        usual = [round(times * sigma, 9) for sigma in self.sigmas for times in USUAL_RADII]
+        sizes = typed or (usual if self.norm == "l2" else ()) or DEFAULT_SIZES[self.norm]
+        return checked_sizes(sizes, self.norm)
+
+    @property
+    def sigmas(self) -> tuple[float, ...]:
+        return tuple(sorted(set(self.sigma or ())))
+
+    @property
+    def form(self) -> Form:
+        return self.certificate or ("one-class" if self.protect is None else "two-class")
+
+    @property
+    def smooths_radii(self) -> bool:
+        return bool(self.sigma) and self.form != "predict"
+
+    @property
+    def job(self) -> Job:
+        if self.sigma or self.method:
+            return "certify" if self.sigma else "bound"
+        return "reject" if self.protect is None else "protect"
 
     @property
     def attacks(self) -> tuple[Attack, ...]:
@@ -110,17 +176,23 @@ class RunSettings(SampleSettings, AttackSettings, ProtectionSettings, SetupSetti
 
     @property
     def costed(self) -> bool:
-        return self.protect is None if self.cost is None else self.cost
+        return self.job == "reject" if self.cost is None else self.cost
 
     def command_line(self) -> str:
         """The command that makes the same run."""
-        words = ["classguard", "reject" if self.protect is None else "protect"]
-        for name, value in self.model_dump(exclude_defaults=True).items():
+        words, values = ["classguard", self.job], self.model_dump(exclude_defaults=True)
+        for name, value in (values | ({"norm": self.norm} if self.sigma else {})).items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
             else:
                 words += [flag(name), as_text(name, value)]
         return shlex.join([*words, "--out", "run.cgrun"])
+
+
+def implied_trust(stored: Mapping[str, Any], given: Mapping[str, Any]) -> bool | None:
+    """Typing the name of code is consent to run it. A file that names code is not."""
+    named = (stored.get(name) for name in ("model", "denoiser") if name not in given)
+    return False if any(is_factory(str(source)) for source in named) else None
 
 
 def as_text(name: str, value: Any) -> str:
@@ -129,7 +201,7 @@ def as_text(name: str, value: Any) -> str:
         return json.dumps(value, ensure_ascii=False)
     if not isinstance(value, tuple):
         return "" if value is None else str(value)
-    return ",".join(map(format_size if name.endswith("eps") else str, value))
+    return ",".join(map(format_size if name.endswith(("eps", "sigma", "radius")) else str, value))
 
 
 DEMO_SETTINGS = RunSettings.parse(

@@ -28,6 +28,7 @@ from classguard.models.remembered import recalled, remember
 from classguard.models.weights import weights_digest
 from classguard.runs.settings import SetupSettings, as_text
 from classguard.runs.trial import Scored, Trial
+from classguard.smoothing.denoisers import Denoiser, load_denoiser
 
 PROBE = 16  # images that are read to settle the frame
 
@@ -43,6 +44,7 @@ class Setup:
     rivals: Sequence[Network]  # readings that the source or the settings rule out
     original: Pixels  # one image, before it is fitted to the frame
     recalled_from: Path | None
+    denoiser: Denoiser | None
 
     @cached_property
     def digest(self) -> str:
@@ -87,15 +89,20 @@ class Setup:
             replace(self.classifier.head, flagged=flagged, threshold=threshold)
         )
 
+    def under_noise(self, classifier: Classifier, sigma: float) -> Classifier:
+        """What votes on the noisy copies."""
+        return classifier.behind(self.denoiser.at(sigma)) if self.denoiser else classifier
+
 
 @torch.inference_mode(False)  # weights copied in inference mode could not carry a gradient
 def set_up(
     settings: SetupSettings,
     model: nn.Module | None = None,
     data: object = None,
+    denoiser: nn.Module | None = None,
     labels: LabelMap | None = None,
 ) -> Setup:
-    """Load what the settings name. A `model` or `data` from Python takes the place of either.
+    """Load what the settings name. An object from Python takes the place of its namesake.
 
     `labels` are those of a stored run, whose settings are complete as they stand.
     """
@@ -130,6 +137,8 @@ def set_up(
         for name in ("labels", "class_names", "label_map")
         if isinstance(value := getattr(settings, name), str)
     }
+    front = load_denoiser(settings, settings.trust, denoiser)
+    files |= {"denoiser": front.source} if front else {}
     return Setup(
         settings.but(**network.settled, **files, data=images.source, trust=None),
         network,
@@ -140,6 +149,7 @@ def set_up(
         rivals,
         sample[0],
         recalled_from,
+        front,
     )
 
 

@@ -1,36 +1,31 @@
 """Writing a run file: one transaction for each block of images."""
 
-import json
 import math
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from classguard.protection.records import NO_CLASS
+from classguard.runs.evidence import Row, evidence_rows, method_rows
 from classguard.runs.examining import Examined
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import encode_view, thumbnail
 from classguard.runs.safekeeping import replacing_run, saving
-from classguard.runs.schema import SCHEMA, SEARCH, WORST_POINT, connect
-
-Row = Sequence[object]
+from classguard.runs.schema import SCHEMA, SEARCH, connect
 
 
 def create(path: Path, info: RunInfo) -> None:
     """Put a run with no records at `path`, all at once."""
-    settings = info.settings
-    about = "base", settings.norm, json.dumps(info.protected), json.dumps({"eps": settings.sizes})
-    methods = [(SEARCH, settings.search, *about), (WORST_POINT, "worst-point", *about)]
     attacks = [
         (row, attack.name, attack.norm, attack.eps, attack.goal, attack.steps)
-        for row, attack in enumerate(settings.attacks)
+        for row, attack in enumerate(info.settings.attacks)
     ]
     with replacing_run(path) as database:
         database.executescript(SCHEMA)
         _insert(database, "meta", [("info", info.model_dump_json())])
-        _insert(database, "methods", methods if settings.costed else methods[:1])
+        _insert(database, "methods", method_rows(info))
         _insert(database, "attacks", attacks)
 
 
@@ -56,7 +51,7 @@ class RunWriter:
                 if sample.pixels is not None
             ),
             "inputs": self._inputs(block),
-            "evidence": self._evidence(block),
+            "evidence": evidence_rows(self._info, block.records),
         }
         with saving(self._path), self._database:
             for table, rows in tables.items():
@@ -88,22 +83,9 @@ class RunWriter:
                 records.moved[at],
             )
 
-    def _evidence(self, block: Examined) -> Iterator[Row]:
-        records, searches, sizes = block.records, self._info.search_sizes, self._info.settings.sizes
-        for row, attack, search in np.ndindex(records.distance.shape):
-            at = row, attack, search
-            size = records.distance[at] if math.isfinite(records.distance[at]) else None
-            found = "none" if size is None else "witness" if size else "protected"
-            outcome = "inconclusive" if records.failed[at] else found
-            key = SEARCH, block.samples[row].index, attack, searches[search]
-            yield *key, outcome, size, None, None, int(records.steps[at]), None
-        for row, attack, column in np.argwhere(~np.isnan(records.worst)).tolist():
-            key = WORST_POINT, block.samples[row].index, attack, sizes[column]
-            yield *key, "measured", None, None, records.worst[row, attack, column], None, None
-
     def _keep_pictures(self, block: Examined) -> None:
         """Stay within the budget, keeping the truly protected images first and then the nearest."""
-        records, rule = block.records, self._info.rule
+        records, rule = block.records, self._info.search_rule
         nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.sizes[-1], 1), 1)
         ranks = nearness + 2 * ~rule.positive(records)
         for (row, attack), pictures in block.pictures.items():

@@ -1,0 +1,172 @@
+"""Bounds on every neuron over one ball, and on linear functions of the logits.
+
+Interval bounds (Gowal et al. 2018, arXiv:1810.12715), the dual of Wong and Kolter (2018,
+arXiv:1711.00851) and CROWN (Zhang et al. 2018, arXiv:1811.00866) differ only in the two lines that
+stand in for an unstable ReLU.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from classguard.bounds.graph import Node
+from classguard.bounds.settings import Method
+from classguard.sizes import NormName
+from classguard.steps import Steps
+
+CHUNK_BYTES = {
+    "cpu": 4 << 20,
+    "mps": 128 << 20,
+    "cuda": 256 << 20,
+}  # per layer; on a CPU, its cache
+
+
+class Range(NamedTuple):
+    low: Tensor
+    high: Tensor
+
+    def within(self, other: "Range") -> "Range":
+        return Range(torch.fmax(self.low, other.low), torch.fmin(self.high, other.high))
+
+    @property
+    def unstable(self) -> Tensor:
+        return ~((self.low >= 0) | (self.high <= 0))
+
+
+class _Lines(NamedTuple):
+    """below · x ≤ ReLU(x) ≤ (below + extra) · x + intercept"""
+
+    below: Tensor
+    extra: Tensor
+    intercept: Tensor
+
+
+class Enclosure:
+    """The ball is `eps` around `image`, cut to [0, 1].
+
+    `values` are the neurons' at the image, and `outer` is an enclosure of a larger ball, whose
+    stable neurons need no second look.
+    """
+
+    def __init__(
+        self,
+        image: Tensor,
+        eps: float,
+        norm: NormName,
+        method: Method,
+        values: Mapping[Node, Range] | None = None,
+        outer: "Enclosure | None" = None,
+    ) -> None:
+        self._image, self._eps, self._norm, self._method = image.flatten(), eps, norm, method
+        self._values, self._outer = values or {}, outer.ranges if outer else {}
+        self._lines: dict[Node, _Lines] = {}
+        self.ranges: dict[Node, Range] = {}
+
+    def cover(self, output: Node) -> Steps[None]:
+        """Intervals come first; only the neurons that they leave unstable are bounded better."""
+        for node in output.lineage:
+            if (source := node.rectifies) is not None:
+                loose = self._norm == "l2" if source.is_linear else self._method != "interval"
+                if loose and self._eps:
+                    yield from self._tighten(source)
+                self._lines[node] = self._relax(self.ranges[source])
+            self.ranges[node] = self._interval(node)
+            if node in self._outer:
+                self.ranges[node] = self.ranges[node].within(self._outer[node])
+
+    def leads(self, output: Node, leader: int, rivals: Tensor) -> Steps[Tensor]:
+        """For each rival, a lower bound on how far the leader's logit stays ahead of its own."""
+        parts = []
+        for chunk in rivals.split(self._chunk(output)):
+            rows = -self._units(output, chunk)
+            rows[:, leader] += 1
+            lead = self._lower(output, rows, through=False)
+            if self._method != "interval":
+                lead = torch.fmax(lead, self._lower(output, rows))
+            parts.append(lead)
+            yield
+        return torch.cat(parts)
+
+    def _interval(self, node: Node) -> Range:
+        if node.rectifies is not None:
+            return Range(*(end.relu() for end in self.ranges[node.rectifies]))
+        if node.maximum_of is not None:
+            return Range(*map(torch.maximum, *(self.ranges[each] for each in node.maximum_of)))
+        if not node.terms:
+            return Range(
+                (self._image - self._eps).clamp_min(0), (self._image + self._eps).clamp_max(1)
+            )
+        middle, reach = self._image.new_zeros(2, node.size)
+        for source, step in node.terms:
+            low, high = self.ranges[source]
+            middle = middle + step.apply((high + low)[None] / 2)[0]
+            reach = reach + step.apply((high - low).abs()[None] / 2, absolute=True)[0]
+        middle = middle if node.shift is None else middle + node.shift
+        return Range(middle - reach, middle + reach)
+
+    def _relax(self, given: Range) -> _Lines:
+        low, high = given.low.clamp_max(0), given.high.clamp_min(0)
+        above = (high / (high - low)).masked_fill(high == low, 0)
+        below = (above > 0.5).float() if self._method == "crown" else above
+        return _Lines(below, above - below, -low * above)
+
+    def _tighten(self, node: Node) -> Steps[None]:
+        """First the side that could prove a neuron stable, and the other only if that fails."""
+        likely = torch.where(self._values[node].low > 0, 1.0, -1.0)
+        for signs in (likely, -likely):
+            low, high = (end.clone() for end in self.ranges[node])
+            (neurons,) = torch.where(self.ranges[node].unstable)
+            for chunk in neurons.split(self._chunk(node)) if len(neurons) else ():
+                sign = signs[chunk]
+                end = sign * self._lower(node, self._units(node, chunk, sign))
+                low[chunk[sign > 0]], high[chunk[sign < 0]] = end[sign > 0], end[sign < 0]
+                yield
+            self.ranges[node] = self.ranges[node].within(Range(low, high))
+
+    def _chunk(self, node: Node) -> int:
+        widest = max(each.size for each in node.lineage)
+        return max(4, CHUNK_BYTES[self._image.device.type] // (4 * widest))
+
+    def _units(self, node: Node, neurons: Tensor, sign: Tensor | float = 1.0) -> Tensor:
+        rows = self._image.new_zeros(len(neurons), node.size)
+        rows[torch.arange(len(neurons)), neurons] = sign
+        return rows
+
+    def _lower(self, start: Node, rows: Tensor, through: bool = True) -> Tensor:
+        """The least that each row times `start` can be. It goes back `through` the ReLUs, or
+        settles for their intervals."""
+        pending, total = {start: rows}, rows.new_zeros(len(rows))
+
+        def hand(node: Node, rows: Tensor) -> None:
+            pending[node] = pending[node] + rows if node in pending else rows
+
+        for node in reversed(start.lineage):
+            if node not in pending:
+                continue
+            rows = pending.pop(node)
+            if not node.parents or (node.is_pixels and self._norm == "linf"):
+                total += self._over_the_ball(node, rows)
+            elif not through and (node.rectifies or node.maximum_of):
+                total += self._over_the_box(node, rows)
+            elif node.rectifies is not None:
+                below, extra, intercept = self._lines[node]
+                against = rows.clamp_max(0)
+                total += against @ intercept
+                hand(node.rectifies, against.mul_(extra).addcmul_(rows, below))
+            else:
+                total += 0 if node.shift is None else rows @ node.shift
+                for source, step in node.terms:
+                    hand(source, step.transposed(rows))
+        return total
+
+    def _over_the_box(self, node: Node, rows: Tensor) -> Tensor:
+        low, high = self.ranges[node]
+        return rows @ ((high + low) / 2) - rows.abs() @ ((high - low).abs() / 2)
+
+    def _over_the_ball(self, node: Node, rows: Tensor) -> Tensor:
+        least = self._over_the_box(node, rows)
+        if self._norm == "l2":
+            return torch.maximum(least, rows @ self._image - self._eps * rows.norm(dim=1))
+        return least

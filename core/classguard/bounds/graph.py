@@ -1,0 +1,100 @@
+"""A network as affine maps and ReLUs. Each node is a flat vector, and tensors hold one a row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import count
+
+import torch
+from torch import Tensor
+
+_serial = count()
+
+
+@dataclass(frozen=True)
+class Pick:
+    """Output i is `scale[i]` times input `index[i]`: reshaping, padding, batch norm or a sum."""
+
+    inputs: int
+    index: Tensor | None = None
+    scale: Tensor | None = None
+
+    def apply(self, rows: Tensor, absolute: bool = False) -> Tensor:
+        rows = rows if self.index is None else rows[:, self.index]
+        return rows if self.scale is None else rows * (self.scale.abs() if absolute else self.scale)
+
+    def transposed(self, rows: Tensor) -> Tensor:
+        rows = rows if self.scale is None else rows * self.scale
+        if self.index is None:
+            return rows
+        return rows.new_zeros(len(rows), self.inputs).index_add_(1, self.index, rows)
+
+
+@dataclass(frozen=True)
+class Mix:
+    """A linear `function` of a tensor like `example`: a convolution, a product or an average."""
+
+    function: Callable[[Tensor], Tensor]
+    magnitude: Callable[[Tensor], Tensor]  # the same, with the absolute values of its weights
+    example: Tensor
+
+    def apply(self, rows: Tensor, absolute: bool = False) -> Tensor:
+        function = self.magnitude if absolute else self.function
+        return torch.vmap(function)(rows.reshape(-1, *self.example.shape)).reshape(len(rows), -1)
+
+    def transposed(self, rows: Tensor) -> Tensor:
+        output, pull = self._pullback
+        return torch.vmap(pull)(rows.reshape(-1, *output.shape))[0].reshape(len(rows), -1)
+
+    @cached_property
+    def _pullback(self) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor]]]:
+        with torch.inference_mode(False):
+            output, pull, *_ = torch.func.vjp(self.function, self.example)
+        return output, pull
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """The input, the ReLU of another node, or the sum of `terms` and `shift`."""
+
+    size: int
+    terms: tuple[tuple["Node", Pick | Mix], ...] = ()
+    shift: Tensor | None = None
+    rectifies: "Node | None" = None
+    maximum_of: tuple["Node", "Node"] | None = None  # it equals this too, which intervals can use
+    refusal: str | None = None  # why it cannot be bounded
+    serial: int = field(default_factory=_serial.__next__)
+
+    @property
+    def parents(self) -> list["Node"]:
+        return [self.rectifies] if self.rectifies else [source for source, _ in self.terms]
+
+    @cached_property
+    def lineage(self) -> list["Node"]:
+        """Every node that it depends on, from the input on, and itself."""
+        seen, waiting = {self}, [self]
+        while waiting:
+            new = set(waiting.pop().parents) - seen
+            seen |= new
+            waiting += new
+        return sorted(seen, key=lambda node: node.serial)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return not any(node.rectifies for node in self.lineage)
+
+    @cached_property
+    def is_pixels(self) -> bool:
+        """Whether it is the input but for a scale and a shift, so that a box stays a box."""
+        if len(self.terms) != 1:
+            return not self.parents
+        source, step = self.terms[0]
+        return isinstance(step, Pick) and step.index is None and source.is_pixels
+
+
+def maximum(first: Node, second: Node) -> Node:
+    """max(a, b) = a + ReLU(b − a)."""
+    size, same = first.size, Pick(first.size)
+    lead = Node(size, ((second, same), (first, Pick(size, scale=torch.tensor(-1.0)))))
+    gain = Node(size, rectifies=lead)
+    return Node(size, ((first, same), (gain, same)), maximum_of=(first, second))

@@ -1,0 +1,161 @@
+"""The PyTorch operations that bounds cover, as nodes.
+
+An affine operation is not written out again here: its coefficients are read off by running it.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_flatten, tree_unflatten
+
+from classguard.bounds.graph import Mix, Node, Pick, maximum
+
+# Each output comes from at most one number of each input.
+PICKS = {
+    *("view", "_unsafe_view", "_reshape_alias", "reshape", "squeeze", "unsqueeze", "permute"),
+    *("transpose", "t", "expand", "repeat", "slice", "select", "index", "index_select", "flip"),
+    *("cat", "stack", "constant_pad_nd", "reflection_pad2d", "replication_pad2d"),
+    *("clone", "alias", "detach", "_to_copy", "add", "sub", "rsub", "neg"),
+}
+# Affine only while all arguments but one are constant, and that one stands at one of these places.
+SCALINGS = {"mul": (0, 1), "div": (0,)}
+BATCH_NORMS = {  # by the place of the "training" flag
+    **dict.fromkeys(("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"), 5),
+    "_native_batch_norm_legit_no_training": None,
+}
+PRODUCTS = {
+    "convolution": (0,),
+    "_convolution": (0,),
+    "mm": (0, 1),
+    "bmm": (0, 1),
+    "mv": (0, 1),
+    "addmm": (1, 2),
+}
+BIASES = {"convolution": 2, "_convolution": 2, "addmm": 0}
+AVERAGES = {"mean", "sum", "avg_pool2d", "_adaptive_avg_pool2d"}
+MAX_POOLS = {"max_pool2d", "max_pool2d_with_indices"}
+
+
+@dataclass(frozen=True)
+class Call:
+    """One operation as the model ran it. `sources` has the node of each variable argument."""
+
+    name: str
+    function: Callable[..., Any]
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    sources: Mapping[int, Node]  # by place among the flattened arguments
+    result: Tensor
+
+    def run(self, variables: Mapping[int, Tensor], constant: Callable[[int, Any], Any]) -> Tensor:
+        leaves, layout = tree_flatten((self.args, self.kwargs))
+        args, kwargs = tree_unflatten(
+            [
+                variables[place].reshape(leaf.shape)
+                if place in variables
+                else constant(place, leaf)
+                for place, leaf in enumerate(leaves)
+            ],
+            layout,
+        )
+        result = self.function(*args, **kwargs)
+        return result if isinstance(result, Tensor) else result[0]
+
+    def only_varies(self, places: Sequence[int]) -> bool:
+        return len(self.sources) == 1 and next(iter(self.sources)) in places
+
+
+def node_for(call: Call) -> Node | None:
+    """None if the operation is not covered."""
+    name = call.name
+    if call.result.dtype not in (torch.float32, torch.float64) or call.kwargs.get("rounding_mode"):
+        return None
+    if name == "relu":
+        return Node(call.sources[0].size, rectifies=call.sources[0])
+    if name in PICKS or call.only_varies(SCALINGS.get(name, ())):
+        return _picked(call)
+    if name in BATCH_NORMS and call.only_varies([0]):
+        flag = BATCH_NORMS[name]
+        return None if flag and call.args[flag] else _picked(call)
+    if name in AVERAGES or call.only_varies(PRODUCTS.get(name, ())):
+        return _mixed(call)
+    return _max_pooled(call) if name in MAX_POOLS else None
+
+
+def _picked(call: Call) -> Node:
+    device = call.result.device
+    where = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64
+
+    def exact(_place: int, leaf: Any) -> Any:
+        if isinstance(leaf, Tensor):
+            return leaf.to(where).double() if leaf.is_floating_point() else leaf.to(where)
+        return where if isinstance(leaf, torch.device) else leaf
+
+    zeros = {at: torch.zeros(node.size, device=where).double() for at, node in call.sources.items()}
+    shift = call.run(zeros, exact).flatten()
+    terms = []
+    for place, source in call.sources.items():
+        places = torch.arange(source.size, device=where).double()
+        scale, scaled = (
+            call.run({**zeros, place: probe}, exact).flatten() - shift
+            for probe in (torch.ones_like(places), places)
+        )
+        index = (scaled / scale).nan_to_num(0, 0, 0).round().clamp(0, source.size - 1)
+        in_place = len(index) == source.size and bool(((index == places) | (scale == 0)).all())
+        step = Pick(
+            source.size,
+            None if in_place else index.long().to(device),
+            None if (scale - 1).abs().max() < 1e-12 else scale.float().to(device),
+        )
+        terms.append((source, step))
+    if len(terms) == 1 and step.index is None and step.scale is None and not shift.any():
+        return source
+    return Node(len(shift), tuple(terms), shift.float().to(device) if shift.any() else None)
+
+
+def _mixed(call: Call) -> Node:
+    ((place, source),) = call.sources.items()
+    leaves, layout = tree_flatten((call.args, call.kwargs))
+    example = leaves[place].new_zeros(leaves[place].shape)
+    if call.name in BIASES and isinstance(bias := leaves[BIASES[call.name]], Tensor):
+        leaves[BIASES[call.name]] = torch.zeros_like(bias)
+
+    def linear(leaves: list[Any]) -> Callable[[Tensor], Tensor]:
+        args, kwargs = tree_unflatten(leaves, layout)
+        return lambda x: call.function(*args[:place], x, *args[place + 1 :], **kwargs)
+
+    absolute = [leaf.abs() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
+    magnitude = linear(absolute)
+    step = Mix(linear(leaves), lambda x: magnitude(x).abs(), example)  # abs: a negative factor
+    shift = call.run({place: example}, lambda _place, leaf: leaf).flatten()
+    return Node(len(shift), ((source, step),), shift if shift.any() else None)
+
+
+def _max_pooled(call: Call) -> Node:
+    """A tournament among each window's pixels. One that lies in the padding repeats another."""
+    given, source = call.args[0], call.sources[0]
+    kernel, stride, padding, dilation = (*call.args[1:], *([], [0], [1])[len(call.args) - 2 :])[:4]
+
+    def reach(axis: int) -> Tensor:
+        """Window position × output position: the input coordinate."""
+        side, jump, pad, gap = (
+            each[axis % len(each)] for each in (kernel, stride or kernel, padding, dilation)
+        )
+        at = gap * torch.arange(side)[:, None] + jump * torch.arange(call.result.shape[axis]) - pad
+        inside = (at >= 0) & (at < given.shape[axis])
+        return torch.where(inside, at, (at * inside).amax(0))
+
+    rows, columns = reach(-2), reach(-1)
+    planes = torch.arange(source.size).reshape(-1, *given.shape[-2:])
+    windows = [
+        planes[:, row[:, None], column].flatten().to(given.device)
+        for row in rows
+        for column in columns
+    ]
+    field = [Node(len(index), ((source, Pick(source.size, index)),)) for index in windows]
+    while len(field) > 1:
+        field = [*field[2:], maximum(*field[:2])]
+    return field[0]

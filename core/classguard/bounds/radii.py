@@ -1,0 +1,117 @@
+"""The largest ε at which convex bounds keep an image out of its target classes."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from classguard.bounds.enclosure import Enclosure
+from classguard.bounds.settings import Method
+from classguard.bounds.tracing import refusal, trace
+from classguard.models.classifier import Classifier
+from classguard.models.devices import full_precision
+from classguard.models.head import Head
+from classguard.sizes import NormName, diameter
+from classguard.steps import Steps, finish, inside
+
+ROUNDING = 1e-4  # a lead must exceed this share of the largest logit, for float32's sake
+TOLERANCE = 0.02
+FIRST_SIZE, LEAST_SIZE = 1e-4, 1e-7
+MOST_TRIES = 16
+
+
+class Bounder:
+    """`probe` holds real images. The traced graph must give the model's own logits on each."""
+
+    def __init__(
+        self, classifier: Classifier, probe: Tensor, norm: NormName, method: Method
+    ) -> None:
+        self._head, self._plain = classifier.head, classifier.with_head(Head())
+        self.norm, self.method = norm, method
+        self.output = trace(classifier.model, probe[0])
+        for image in (*probe[:3], 1 - probe[0]):
+            if self.at_rest(image) is None:
+                raise refusal("this model, whose trace gives other logits than it does itself")
+
+    def radius(
+        self, image: Tensor, leader: int, targets: Tensor, sizes: Sequence[float]
+    ) -> Steps[float]:
+        """Within this distance no point is predicted in `targets`. NaN if none is proved."""
+        if (rest := self.at_rest(image)) is None:
+            return math.nan
+        outer = None
+
+        def margin_at(eps: float) -> Steps[float]:
+            nonlocal outer
+            enclosure = Enclosure(image, eps, self.norm, self.method, rest.ranges, outer)
+            margin = yield from self.margin(enclosure, rest, leader, targets)
+            outer = outer if margin > 0 else enclosure  # every later size is smaller
+            return margin
+
+        return (yield from largest_size(margin_at, diameter(self.norm, image.numel()), sizes))
+
+    def at_rest(self, image: Tensor) -> Enclosure | None:
+        """The neurons at the image itself, if they bear the model out."""
+        rest = Enclosure(image, 0, self.norm, self.method)
+        with full_precision(image.device):
+            finish(rest.cover(self.output))
+        traced, own = rest.ranges[self.output].low, self._plain.judge(image[None])[0]
+        error = traced - own
+        return rest if error.max() - error.min() < _allowance(traced) else None
+
+    def margin(
+        self, enclosure: Enclosure, rest: Enclosure, leader: int, targets: Tensor
+    ) -> Steps[float]:
+        """Positive if no point of the enclosure's ball is predicted in `targets`."""
+        head = self._head
+        (rivals,) = torch.where(targets if head.competing is None else targets & head.competing)
+
+        def bounded() -> Steps[Tensor]:
+            yield from enclosure.cover(self.output)
+            return (yield from enclosure.leads(self.output, leader, rivals))
+
+        leads = yield from inside(lambda: full_precision(targets.device), bounded())
+        margin = leads.min()
+        if (
+            head.threshold is not None
+        ):  # the odds of the targets are at most theirs against the leader
+            margin = math.log(head.threshold / (1 - head.threshold)) - (-leads).logsumexp(0)
+        return float(margin.nan_to_num(-1e30)) - _allowance(rest.ranges[self.output].low)
+
+
+def _allowance(logits: Tensor) -> float:
+    return ROUNDING * max(0.1, float(logits.abs().max()))
+
+
+def largest_size(
+    margin_at: Callable[[float], Steps[float]], limit: float, listed: Sequence[float]
+) -> Steps[float]:
+    """The largest size tried at which the margin was positive, within about 2% of its root.
+
+    The margin's fall is close to a power of the size, so secants are taken between logarithms.
+    A listed size just above the result decides a cell of the table, and is tried exactly.
+    """
+    whole = yield from margin_at(0)
+    if not whole > 0:
+        return math.nan
+    low, high, size = 0.0, math.inf, FIRST_SIZE
+    before: tuple[float, float] | None = None
+    for attempt in range(MOST_TRIES):
+        margin = yield from margin_at(size)
+        low, high = (size, high) if margin > 0 else (low, size)
+        if 0 < margin < TOLERANCE * whole or high < (1 + TOLERANCE) * low or low >= limit:
+            break
+        fall = max(1 - margin / whole, 1e-9)
+        power = 1.0 if before is None else math.log(fall / before[1]) / math.log(size / before[0])
+        before, factor = (size, fall), ((1 - TOLERANCE / 2) / fall) ** (1 / max(power, 1))
+        # The first estimate is the linear one, which bounds seldom reach.
+        size = min(size * min(max(factor * (1 if attempt else 0.7), 0.03), 300), limit)
+        if low and high < math.inf and (not low < size < high or (attempt > 4 and attempt % 2)):
+            size = math.sqrt(low * high)
+        if size < LEAST_SIZE:
+            break
+    for size in listed:
+        if low < size < min(high, 1.25 * low):
+            low, high = (size, high) if (yield from margin_at(size)) > 0 else (low, size)
+    return low or math.nan

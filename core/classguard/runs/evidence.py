@@ -1,0 +1,82 @@
+"""Records to and from the `methods` and `evidence` tables of a run file."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classguard.protection.records import NO_CLASS, Records
+from classguard.runs.info import RunInfo
+from classguard.runs.schema import BOUND, SEARCH, SMOOTHING, WORST_POINT
+
+Row = Sequence[object]
+Fetch = Callable[..., tuple[Any, NDArray[np.float64]]]
+"""From a table and columns to the places in the records, and the values of each column."""
+
+
+def method_rows(info: RunInfo) -> Iterator[Row]:
+    settings, targets = info.settings, json.dumps(info.protected)
+    about = "base", settings.norm, targets, json.dumps({"eps": settings.sizes})
+    yield SEARCH, settings.search, *about
+    if settings.costed:
+        yield WORST_POINT, "worst-point", *about
+    if settings.method:
+        yield BOUND, settings.method, *about
+    for place, procedure in enumerate(info.procedures):
+        parameters = json.dumps(asdict(procedure) | {"denoiser": info.denoiser_name})
+        yield SMOOTHING + 2 * place, "smoothing", "smoothed", "l2", "null", parameters
+        if info.protected:
+            yield SMOOTHING + 2 * place + 1, "smoothing", "smoothed", "l2", targets, parameters
+
+
+def evidence_rows(info: RunInfo, records: Records) -> Iterator[Row]:
+    index, searches, sizes = records.index.tolist(), info.search_sizes, info.settings.sizes
+    for row, attack, search in np.ndindex(records.distance.shape):
+        at = row, attack, search
+        size = records.distance[at] if math.isfinite(records.distance[at]) else None
+        found = "none" if size is None else "witness" if size else "protected"
+        outcome = "inconclusive" if records.failed[at] else found
+        key = SEARCH, index[row], attack, searches[search]
+        yield *key, outcome, size, None, None, int(records.steps[at]), None
+    for row, attack, column in np.argwhere(~np.isnan(records.worst)).tolist():
+        key = WORST_POINT, index[row], attack, sizes[column]
+        yield *key, "measured", None, None, records.worst[row, attack, column], None, None
+    for row, attack in np.argwhere(~np.isnan(records.radius)).tolist():
+        yield BOUND, index[row], attack, 0, "certified", records.radius[row, attack], *[None] * 4
+    for row, attack, place in np.argwhere(records.draws).tolist():
+        at, method = (row, attack, place), SMOOTHING + 2 * place
+        voted = None if records.voted[at] == NO_CLASS else int(records.voted[at])
+        radius, draws = records.class_radius[at], int(records.draws[at])
+        outcome = "abstained" if voted is None else "predicted" if np.isnan(radius) else "certified"
+        votes = json.dumps([[int(output), count] for output, count in records.votes[at] if count])
+        yield method, index[row], attack, 0, outcome, radius, voted, None, draws, votes
+        if not np.isnan(clearance := records.clearance[at]):
+            yield method + 1, index[row], attack, 0, "certified", clearance, None, None, draws, None
+
+
+def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
+    def of(method: int, *columns: str) -> tuple[Any, NDArray[np.float64]]:
+        return fetch(f"evidence WHERE method = {method}", *columns)
+
+    at, (eps, size, failed, steps) = of(SEARCH, "eps", "size", "outcome = 'inconclusive'", "effort")
+    at = *at, np.searchsorted(info.search_sizes, eps)
+    records.distance[at] = np.where(np.isnan(size), np.inf, size)
+    records.failed[at], records.steps[at] = failed, steps
+    at, (eps, worst) = of(WORST_POINT, "eps", "probability")
+    records.worst[*at, np.searchsorted(info.settings.sizes, eps)] = worst
+    at, (radius,) = of(BOUND, "size")
+    records.radius[at] = radius
+    shape = records.votes.shape[-2:]
+    tallies = [f"json_extract(detail, '$[{rank}][{part}]')" for rank, part in np.ndindex(shape)]
+    for place in range(len(info.settings.sigmas)):
+        method = SMOOTHING + 2 * place
+        at, values = of(method, "size", f"ifnull(prediction, {NO_CLASS})", "effort", *tallies)
+        at = *at, place
+        records.class_radius[at], records.voted[at], records.draws[at] = values[:3]
+        records.votes[at] = np.nan_to_num(values[3:].T.reshape(-1, *shape))
+        at, (clearance,) = of(method + 1, "size")
+        records.clearance[*at, place] = clearance

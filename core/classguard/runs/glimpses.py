@@ -1,0 +1,42 @@
+"""The first noisy copies that smoothing drew of an image, and what became of them."""
+
+from dataclasses import dataclass
+
+import torch
+
+from classguard.runs.info import RunInfo
+from classguard.runs.pictures import Array
+from classguard.runs.proving import noise_seed
+from classguard.runs.setup import Setup
+from classguard.smoothing.sampling import Noise
+
+COPIES = 3
+
+
+@dataclass(frozen=True)
+class Glimpse:
+    """The pictures are clipped to [0, 1] for display. The model sees them unclipped."""
+
+    noisy: Array
+    denoised: Array | None
+    vote: int
+
+
+def glimpses(
+    setup: Setup, info: RunInfo, image: Array, index: int, attack: int, place: int
+) -> list[Glimpse]:
+    """`image` is the one at `index` after `attack`, and `place` picks the σ."""
+    sigma = info.settings.sigmas[place]
+    classifier = setup.operating_at(info.protected, info.settings.threshold)
+    noise = Noise(
+        torch.tensor(image, device=classifier.device), sigma, noise_seed(info, index, attack, place)
+    )
+    noisy = torch.cat([noise.draw(noise.piece) for _ in range(COPIES)])[:COPIES]
+    with torch.no_grad():
+        seen = setup.under_noise(classifier, sigma).denoised(noisy)
+    votes = classifier.logits(seen).argmax(1).tolist()
+    before, after = (each.clamp(0, 1).cpu().numpy() for each in (noisy, seen))
+    return [
+        Glimpse(before[copy], after[copy] if setup.denoiser else None, vote)
+        for copy, vote in enumerate(votes)
+    ]

@@ -1,0 +1,101 @@
+"""The proofs of a run: smoothing and convex bounds, on the images that the search also sees."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from classguard.bounds.radii import Bounder
+from classguard.models.classifier import Classifier
+from classguard.protection.records import NO_CLASS, TOP_VOTES, Records
+from classguard.runs.info import RunInfo
+from classguard.runs.setup import Setup
+from classguard.smoothing.sampling import Poll, Sampler
+from classguard.steps import Steps
+
+NOISE_STREAM = 3
+BLOCK = 8  # images; a proof is slow, and little must be lost to a stop
+BLOCK_SAMPLES = 50_000
+
+Places = tuple[NDArray[np.int64], NDArray[np.int64]]
+"""Rows of a block's records, each with an attack."""
+
+
+def noise_seed(info: RunInfo, index: int, attack: int, place: int) -> int:
+    """By image, so that neither the batch nor a resumption changes the draws."""
+    sequence = np.random.SeedSequence([info.settings.seed, NOISE_STREAM, index, attack, place])
+    return int(sequence.generate_state(1, np.uint64)[0])
+
+
+def bounder_for(setup: Setup, classifier: Classifier, info: RunInfo) -> Bounder | None:
+    images, _ = setup.trial.sample(setup.reader.frame)
+    method = info.settings.method
+    return Bounder(classifier, images, info.settings.norm, method) if method else None
+
+
+def expected_samples(info: RunInfo) -> float:
+    """Per image and σ. The sequential figure is a fit to published CIFAR-10 and ImageNet votes."""
+    settings = info.settings
+    usual = 7 * settings.samples**0.5 * (1 + len(settings.sizes)) / 2
+    return settings.selection + (
+        settings.samples if settings.fixed else min(settings.samples, usual)
+    )
+
+
+class Prover:
+    def __init__(self, setup: Setup, classifier: Classifier, info: RunInfo) -> None:
+        self._info, self._bounder = info, bounder_for(setup, classifier, info)
+        self._samplers = [
+            Sampler(setup.under_noise(classifier, each.sigma), each) for each in info.procedures
+        ]
+
+    @property
+    def block_size(self) -> int:
+        settings = self._info.settings
+        each = expected_samples(self._info) * len(settings.sigmas) * len(settings.attacks)
+        return int(np.clip(BLOCK_SAMPLES // max(each, 1), 1, BLOCK))
+
+    @property
+    def full(self) -> bool:
+        return any(sampler.full for sampler in self._samplers)
+
+    def submit(
+        self, images: Tensor, indices: Sequence[int], attacks: Sequence[int]
+    ) -> list[list[Poll]]:
+        """For each σ, a poll per image."""
+        keys = list(zip(indices, attacks, strict=True))
+        return [
+            sampler.submit(images, [noise_seed(self._info, *key, place) for key in keys])
+            for place, sampler in enumerate(self._samplers)
+        ]
+
+    def step(self) -> Steps[None]:
+        for sampler in self._samplers:
+            yield from sampler.step()
+
+    def bound(
+        self, records: Records, at: Places, images: Tensor, logits: Tensor, targets: Tensor
+    ) -> Steps[None]:
+        """It is told nothing of the witnesses, which can therefore check it."""
+        if self._bounder is not None:
+            for row, attack, image, leader, mask in zip(
+                *at, images, logits.argmax(1).tolist(), targets, strict=True
+            ):
+                radius = self._bounder.radius(image, leader, mask, self._info.settings.sizes)
+                records.radius[row, attack] = yield from radius
+
+
+def record_polls(records: Records, at: Places, polls: Sequence[Sequence[Poll]]) -> None:
+    for place, its_polls in enumerate(polls):
+        for row, attack, poll in zip(*at, its_polls, strict=True):
+            if (found := poll.certificate) is not None:
+                key, leading = (
+                    (row, attack, place),
+                    np.argsort(-poll.votes, kind="stable")[:TOP_VOTES],
+                )
+                leading = leading[poll.votes[leading] > 0]
+                records.voted[key] = NO_CLASS if found.prediction is None else found.prediction
+                records.class_radius[key], records.clearance[key] = found.radius, found.clearance
+                records.draws[key] = poll.draws
+                records.votes[key][: len(leading)] = np.c_[leading, poll.votes[leading]]

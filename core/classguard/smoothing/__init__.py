@@ -1,0 +1,1 @@
+"""Randomized smoothing: noise, confidence bounds, certificates and denoisers."""

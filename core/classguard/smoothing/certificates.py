@@ -1,0 +1,124 @@
+"""From votes under noise to a certificate (Cohen et al. 2019, arXiv:1902.02918)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import bdtr, ndtri
+
+from classguard.smoothing.confidence import betting_bound, binomial_bound
+from classguard.smoothing.settings import Form
+
+Votes = NDArray[np.float64]
+"""Per class: how many noisy copies it won, or for the soft form the sum of its probabilities."""
+
+LEAST_LOOK = 32  # samples between two looks, which then grow by a share of those so far
+GROWTH = 0.125
+HOPE = 0.03  # an image is given up once its next radius is this unlikely. That costs no α.
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Radii are in ℓ2, rounded down, and NaN where nothing is proved. Each holds at 1 − α."""
+
+    prediction: int | None  # None: abstain
+    radius: float  # within which the smoothed prediction stays as it is
+    clearance: float  # within which it is not in the protected set
+
+
+@dataclass(frozen=True)
+class Procedure:
+    sigma: float
+    samples: int
+    alpha: float
+    form: Form = "one-class"
+    fixed: bool = False
+    radii: tuple[float, ...] = ()  # those that the sequential procedure decides
+    protected: tuple[int, ...] = ()
+    selection: int = 100
+
+    @property
+    def selects(self) -> bool:
+        """PREDICT's published test needs no class chosen beforehand."""
+        return not (self.fixed and self.form == "predict")
+
+    @property
+    def cap(self) -> float:
+        """The radius of a unanimous vote, which none can pass. NaN if even that abstains."""
+        unanimous = np.array([self.samples, 0.0])
+        if not self.selects:
+            return 0.0 if self._predict(unanimous) is not None else math.nan
+        return _rounded_down(self._radius(self.samples, None if self._alone else 0, self.samples))
+
+    def certify(self, votes: Votes, draws: int, chosen: int) -> Certificate:
+        """`chosen` must have been picked without a look at these votes."""
+        if not self.selects:
+            return Certificate(self._predict(votes), math.nan, math.nan)
+        radius, *clearances = (
+            _rounded_down(self._radius(votes[chosen], rival, draws))
+            for rival in self._rivals(votes, chosen)
+        )
+        prediction = None if math.isnan(radius) else chosen
+        if self.form == "predict":
+            return Certificate(prediction, math.nan, math.nan)
+        return Certificate(prediction, radius, next(iter(clearances), math.nan))
+
+    def wanted(self, votes: Votes, draws: int, chosen: int) -> int:
+        """How many samples to take before the next look; 0 once all is decided."""
+        left = self.samples - draws
+        if self.fixed or not left:
+            return left
+        rivals = self._rivals(votes, chosen)
+        if draws and not any(self._undecided(votes[chosen], each, draws) for each in rivals):
+            return 0
+        return min(left, LEAST_LOOK * max(1, int(GROWTH * draws / LEAST_LOOK)))
+
+    @property
+    def _alone(self) -> bool:
+        return self.form == "one-class"
+
+    def _rivals(self, votes: Votes, chosen: int) -> list[float | None]:
+        """The votes against `chosen` in each radius. None stands for all that are not its own.
+
+        The runner-up is taken from these very votes: its count is at least the true runner-up's.
+        """
+        found = [None if self._alone else float(np.delete(votes, chosen).max())]
+        if self.protected and chosen not in self.protected and self.form != "predict":
+            found.append(float(votes[list(self.protected)].sum()))
+        return found
+
+    def _radius(self, hits: float, rival: float | None, draws: int) -> float:
+        bound = binomial_bound if self.fixed and self.form != "soft" else betting_bound
+        if rival is None:
+            return self.sigma * float(ndtri(bound(hits, draws, self.alpha)))
+        # An upper bound on the rival is 1 less a lower bound on the rest, and Φ⁻¹ is odd.
+        sides = (
+            bound(min(max(count, 0), draws), draws, self.alpha / 2)
+            for count in (hits, draws - rival)
+        )
+        return self.sigma / 2 * sum(float(ndtri(side)) for side in sides)
+
+    def _undecided(self, hits: float, rival: float | None, draws: int) -> bool:
+        """Whether the next listed radius is still unproved, and within reach of the cap."""
+        radius = _rounded_down(self._radius(hits, rival, draws))
+        radii = () if self.form == "predict" else self.radii
+        goal = 0 if math.isnan(radius) else min((r for r in radii if r > radius), default=math.inf)
+
+        def at_worst(count: float) -> float:
+            return self.samples * binomial_bound(min(count, draws), draws, HOPE)
+
+        best = self.samples - at_worst(draws - hits), rival and at_worst(rival)
+        return self._radius(*best, self.samples) > goal
+
+    def _predict(self, votes: Votes) -> int | None:
+        second, first = np.sort(votes)[-2:]
+        return (
+            int(votes.argmax())
+            if 2 * bdtr(second, int(first + second), 0.5) <= self.alpha
+            else None
+        )
+
+
+def _rounded_down(radius: float) -> float:
+    return math.floor(radius * 1e6 - 1e-3) / 1e6 if radius > 1.1e-6 else math.nan

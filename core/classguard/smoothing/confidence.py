@@ -1,0 +1,33 @@
+"""Lower confidence bounds on a probability. Each is too high with probability at most `alpha`."""
+
+import math
+
+from scipy.optimize import brentq
+from scipy.special import betaincinv
+
+PRECISION = 1e-13
+
+
+def binomial_bound(hits: float, draws: int, alpha: float) -> float:
+    """Clopper–Pearson. It holds for one look, at a number of draws chosen beforehand."""
+    return float(betaincinv(hits, draws - hits + 1, alpha)) if hits > 0 else 0.0
+
+
+def betting_bound(hits: float, draws: int, alpha: float) -> float:
+    """The Krichevsky–Trofimov confidence sequence. It holds at all numbers of draws at once.
+
+    A gambler bets against "the mean is p", with the stake spread over a Beta(½, ½) prior. If p is
+    right, the wealth ever reaches 1/α with probability at most α (Ville's inequality). `hits`
+    may be a sum of values in [0, 1]: the formula then understates the wealth, so it still holds.
+    """
+    misses = draws - hits
+    prior = math.lgamma(hits + 0.5) + math.lgamma(misses + 0.5) - math.lgamma(draws + 1)
+
+    def excess(p: float) -> float:
+        return prior - hits * math.log(p) - misses * math.log1p(-p) + math.log(alpha / math.pi)
+
+    # The wealth is also large above the observed mean, which is no evidence for a lower bound.
+    highest = min(hits / draws, 1 - PRECISION)
+    if highest <= PRECISION or excess(PRECISION) <= 0:
+        return 0.0
+    return max(0.0, float(brentq(excess, PRECISION, highest, xtol=PRECISION)) - 2 * PRECISION)

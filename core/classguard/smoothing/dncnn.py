@@ -1,0 +1,41 @@
+"""DnCNN (Zhang et al. 2017, arXiv:1608.03981): a stack of convolutions that predicts the noise."""
+
+import re
+
+import torch
+from torch import Tensor, nn
+
+from classguard.errors import InputError
+from classguard.models.weights import Weights, load_weights, spellings
+
+
+class DnCNN(nn.Sequential):
+    def forward(self, images: Tensor) -> Tensor:
+        noise = images.contiguous(memory_format=torch.channels_last)
+        for layer in self:
+            noise = layer(noise)
+        return images - noise
+
+
+def dncnn_from(weights: Weights, name: str) -> nn.Module:
+    """From the state dict of a Sequential. Each place that has no weights is a ReLU."""
+    *_, bare = spellings(weights)
+    kernels = {
+        int(match[1]): value
+        for key, value in bare.items()
+        if (match := re.fullmatch(r"(\d{1,3})\.weight", key))
+    }
+    ends = [kernels[place] for place in (0, max(kernels, default=0)) if place in kernels]
+    if [end.ndim for end in ends] != [4, 4] or ends[0].shape[1] != ends[1].shape[0]:
+        raise InputError(f"'{name}' is no DnCNN; build the denoiser in file.py:function.")
+
+    def layer(place: int) -> nn.Module:
+        if (kernel := kernels.get(place)) is None:
+            return nn.ReLU(inplace=True)
+        if kernel.ndim != 4:
+            return nn.BatchNorm2d(len(kernel))
+        outputs, inputs, side, _ = kernel.shape
+        return nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=f"{place}.bias" in bare)
+
+    module = DnCNN(*map(layer, range(max(kernels) + 1)))
+    return load_weights(module, bare, "DnCNN").to(memory_format=torch.channels_last)

@@ -1,0 +1,103 @@
+"""Votes under Gaussian noise, in batches that are filled across images. Only counts are kept."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from classguard.models.classifier import Classifier
+from classguard.smoothing.certificates import Certificate, Procedure, Votes
+from classguard.steps import Steps
+
+SMALL_IMAGE = 2**14  # numbers
+
+
+class Noise:
+    """One image's noisy copies, unclipped. They are drawn in pieces that no batch size changes."""
+
+    def __init__(self, image: Tensor, sigma: float, seed: int) -> None:
+        self.piece = 16 if image.numel() <= SMALL_IMAGE else 1
+        self._image, self._sigma = image, sigma
+        self._generator = torch.Generator(image.device).manual_seed(seed)
+
+    def draw(self, count: int) -> Tensor:
+        noise = self._image.new_empty(count, *self._image.shape)
+        return noise.normal_(0, self._sigma, generator=self._generator).add_(self._image)
+
+
+class Poll:
+    """The count for one image: first to choose its class, then afresh to certify it."""
+
+    def __init__(self, procedure: Procedure, classes: int) -> None:
+        self._procedure = procedure
+        self.chosen = None if procedure.selects else 0
+        self.votes, self.draws = np.zeros(classes), 0
+        self.wanted = procedure.selection if procedure.selects else procedure.samples
+        self.certificate: Certificate | None = None  # stays None if the model gave no numbers
+
+    def count(self, votes: Votes, draws: int) -> None:
+        self.votes, self.draws = self.votes + votes, self.draws + draws
+        self.wanted -= draws
+        if not np.isfinite(votes).all():
+            self.wanted = 0
+        elif not self.wanted:
+            if self.chosen is None:
+                self.chosen = int(self.votes.argmax())
+                self.votes, self.draws = np.zeros_like(votes), 0
+            state = self.votes, self.draws, self.chosen
+            self.wanted = self._procedure.wanted(*state)
+            self.certificate = None if self.wanted else self._procedure.certify(*state)
+
+
+class Sampler:
+    """`classifier` has any denoiser in front of it already."""
+
+    def __init__(self, classifier: Classifier, procedure: Procedure) -> None:
+        self._classifier, self._procedure = classifier, procedure
+        self._open: list[tuple[Poll, Noise]] = []
+
+    @property
+    def full(self) -> bool:
+        return sum(poll.wanted for poll, _ in self._open) >= self._classifier.batch_size
+
+    def submit(self, images: Tensor, seeds: Sequence[int]) -> list[Poll]:
+        """Queue images. `step` counts for them, until their polls want no more."""
+        polls = [Poll(self._procedure, self._classifier.classes) for _ in seeds]
+        for poll, image, seed in zip(polls, images, seeds, strict=True):
+            self._open.append((poll, Noise(image, self._procedure.sigma, seed)))
+        return polls
+
+    def step(self) -> Steps[None]:
+        """One batch, for the images that have waited longest."""
+        pieces, shares = self._fill()
+        if not pieces:
+            return
+        ballots = []
+        for batch in torch.cat(pieces).split(self._classifier.batch_size):
+            ballots.append(self._ballots(self._classifier.logits(batch)))
+            yield
+        parts = torch.cat(ballots).split(list(shares.values()))
+        totals = torch.stack([part.sum(0) for part in parts]).cpu().double().numpy()
+        for (poll, draws), votes in zip(shares.items(), totals, strict=True):
+            poll.count(votes, draws)
+        self._open = [(poll, noise) for poll, noise in self._open if poll.wanted]
+
+    def _fill(self) -> tuple[list[Tensor], dict[Poll, int]]:
+        pieces: list[Tensor] = []
+        shares: dict[Poll, int] = {}
+        room = self._classifier.batch_size
+        for poll, noise in self._open:
+            while count := min(noise.piece, poll.wanted - shares.get(poll, 0)):
+                if count > room and pieces:
+                    return pieces, shares
+                pieces.append(noise.draw(count))
+                shares[poll], room = shares.get(poll, 0) + count, room - count
+        return pieces, shares
+
+    def _ballots(self, logits: Tensor) -> Tensor:
+        if self._procedure.form == "soft":
+            return logits.softmax(1)
+        best, winners = logits.max(1, keepdim=True)
+        return functional.one_hot(winners[:, 0], logits.shape[1]) + 0 * best  # NaN spoils the poll

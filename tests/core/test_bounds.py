@@ -1,0 +1,352 @@
+"""Convex bounds, against closed forms, brute force, attacks and a verification competition."""
+
+import csv
+import re
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch import nn
+from torch.nn import functional
+
+import classguard
+import toys
+from classguard.attacks.norms import NORMS
+from classguard.bounds import enclosure
+from classguard.bounds.enclosure import Enclosure
+from classguard.bounds.radii import Bounder, largest_size
+from classguard.models.cifar_resnet import Block, CifarResNet
+from classguard.models.classifier import Classifier
+from classguard.protection.curves import slider_sizes, states
+from classguard.protection.rules import Status
+from classguard.steps import finish
+
+METHODS = ("interval", "dual", "crown")
+
+
+class Branches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = nn.Conv2d(4, 2, 1), nn.Conv2d(4, 2, 3, padding=1, groups=2)
+
+    def forward(self, x):
+        joined = torch.cat([self.left(x).relu_(), 1 - self.right(x) / -3], 1)
+        joined += x.flip(1) * torch.tensor([1, -2, 0, 0.5]).view(4, 1, 1)
+        return functional.relu(joined)
+
+
+LAYERS = {
+    "conv": lambda: nn.Sequential(nn.Conv2d(4, 4, 3, padding=2, dilation=2), nn.ReLU(inplace=True)),
+    "strided": lambda: nn.Sequential(nn.Conv2d(4, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.ReLU()),
+    "up": lambda: nn.ConvTranspose2d(4, 4, 2),
+    "residual": lambda: Block(4, 4, "centred"),
+    "widening": lambda: nn.Sequential(Block(4, 8, "centred"), nn.Conv2d(8, 4, 1)),
+    "max": lambda: nn.MaxPool2d(3, 2, 1),
+    "ragged max": lambda: nn.Sequential(nn.ZeroPad2d(1), nn.MaxPool2d((2, 3), ceil_mode=True)),
+    "average": lambda: nn.Sequential(nn.ConstantPad2d((1, 1, 0, 2), 0.3), nn.AvgPool2d(2, 1, 1)),
+    "edge": lambda: nn.ReplicationPad2d(1),
+    "branches": Branches,
+    "dropout": nn.Dropout,
+}
+
+
+def network(names, seed):
+    torch.manual_seed(seed)
+    body = [LAYERS[name]() for name in names]
+    head = nn.AdaptiveAvgPool2d((2, 3)), nn.Flatten(), nn.Linear(24, 8), nn.ReLU(), nn.Linear(8, 4)
+    model = nn.Sequential(nn.Conv2d(3, 4, 3, padding=1), *body, *head)
+    for layer in model.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            for values in (layer.weight, layer.bias, layer.running_mean):
+                nn.init.normal_(values)
+    return model.eval()
+
+
+def bounder_of(model, norm="linf", method="crown"):
+    probe = toys.images(3)
+    return Bounder(Classifier(model, probe), probe, norm, method)
+
+
+def leads(bounder, image, eps, leader=0):
+    around = Enclosure(image, eps, bounder.norm, bounder.method, bounder.at_rest(image).ranges)
+    finish(around.cover(bounder.output))
+    return finish(around.leads(bounder.output, leader, torch.arange(bounder.output.size))), around
+
+
+@settings(max_examples=50)
+@given(
+    st.lists(st.sampled_from(sorted(LAYERS)), min_size=1, max_size=3),
+    st.integers(0, 1000),
+    st.sampled_from(METHODS),
+    st.sampled_from(["linf", "l2"]),
+    st.sampled_from([0.01, 0.05, 0.3]),
+)
+def test_no_sampled_or_attacked_point_escapes_the_bounds(names, seed, method, norm, eps):
+    model, ball = network(names, seed), NORMS[norm]
+    image = (1.4 * torch.rand(toys.SHAPE) - 0.2).clamp(0, 1)
+    bounder = bounder_of(model, norm, method)
+    least, around = leads(bounder, image, eps)
+    low, high = around.ranges[bounder.output]
+    radius, rivals = torch.full((96,), eps), torch.arange(96) % 4
+    points = (image + eps * ball.ascent(torch.randn(96, *toys.SHAPE))).clamp(0, 1)
+    for _ in range(15):
+        logits = model(points.requires_grad_())
+        assert (logits[:, :1] - logits >= least - 1e-4).all()
+        assert ((low - 1e-4 <= logits) & (logits <= high + 1e-4)).all()
+        (gradient,) = torch.autograd.grad((logits[range(96), rivals] - logits[:, 0]).sum(), points)
+        moved = points.detach() - image + eps / 3 * ball.ascent(gradient)
+        points = (image + ball.project(moved, radius)).clamp(0, 1)
+
+
+def test_each_method_gives_its_papers_bound_on_one_hidden_layer():
+    torch.manual_seed(0)
+    model, eps = nn.Sequential(nn.Flatten(), nn.Linear(144, 30), nn.ReLU(), nn.Linear(30, 2)), 0.02
+    image = toys.images(1)[0]
+    first, _, last, last_bias = (each.detach() for each in model.parameters())
+    centre, reach = model[:2](image[None])[0].detach(), eps * first.abs().sum(1)
+    low, high, weights, bias = (
+        centre - reach,
+        centre + reach,
+        last[0] - last[1],
+        last_bias[0] - last_bias[1],
+    )
+    unstable = (low < 0) & (high > 0)
+    chord = torch.where(unstable, high / (high - low), (low > 0).float())
+
+    def relaxed(below):
+        slope = weights * torch.where(weights > 0, below, chord)
+        lifted = (weights * -low * chord)[unstable & (weights < 0)].sum()
+        return slope @ centre + lifted + bias - eps * (slope @ first).abs().sum()
+
+    expected = {
+        "interval": torch.where(weights > 0, low, high).relu() @ weights + bias,
+        "dual": relaxed(chord),
+        "crown": relaxed((high > -low).float()),
+    }
+    assert expected["interval"] < min(expected["dual"], expected["crown"])
+    for method, value in expected.items():
+        assert leads(bounder_of(model, method=method), image, eps)[0][1] == pytest.approx(
+            float(value), abs=1e-5
+        )
+
+
+def test_the_memory_budget_does_not_change_a_bound(monkeypatch):
+    bounder, image = bounder_of(network(["conv", "residual"], 0)), toys.images(1)[0]
+    whole, _ = leads(bounder, image, 0.05)
+    monkeypatch.setitem(enclosure.CHUNK_BYTES, "cpu", 1)
+    torch.testing.assert_close(leads(bounder, image, 0.05)[0], whole)
+
+
+@given(st.floats(1e-5, 0.5), st.floats(1, 4), st.floats(0, 50))
+def test_the_largest_size_is_found_from_below_and_listed_sizes_are_exact(root, power, steepness):
+    def margin_at(size):
+        yield
+        return 1 - (size / root) ** power * np.exp(min(300, steepness * (size / root - 1) / 10))
+
+    assert 0.97 * root <= finish(largest_size(margin_at, 1, [])) < root
+    assert finish(largest_size(margin_at, 1, [0.999 * root])) >= 0.999 * root
+
+
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("protect", [None, [0, 1]])
+def test_on_a_linear_model_the_bracket_closes_on_the_distance(norm, method, protect):
+    model, x = toys.linear(4 if protect is None else 3), toys.images(12)
+    result = classguard.bound(model, x, norm=norm, method=method, protect=protect)
+    outside = ~np.isin(result.predictions(), protect or [])
+    true = toys.boundary_distances(model, x, norm).min(1)[outside]
+    radii, distances = result.radii()[outside], result.distances()[outside]
+    assert outside.any()
+    assert ((0.97 * true <= radii) & (radii < true) & (true <= distances)).all()
+    assert np.isnan(result.radii()[~outside]).all()
+
+
+def test_the_radius_is_to_the_protected_class_and_not_to_the_nearest():
+    model, x = toys.linear(), toys.images(30)
+    result = classguard.bound(model, x, protect=3)
+    planes, outside = toys.boundary_distances(model, x, "linf"), result.predictions() != 3
+    assert result.radii()[outside] == pytest.approx(planes[outside, 3], rel=0.03)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_an_operating_point_is_respected(classes):
+    result = classguard.bound(toys.linear(classes), toys.images(100), protect=0, threshold=0.3)
+    ratio = (result.radii() / result.distances().clip(1e-9))[np.isfinite(result.radii())]
+    assert len(ratio) > 3
+    assert (0.95 if classes == 2 else 0) < ratio.min() <= ratio.max() < 1
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize("end", [nn.Softmax(1), nn.LogSoftmax(1), "script"])
+def test_a_final_softmax_or_torchscript_changes_no_radius(end):
+    model, x = network(["conv"], 0), toys.images(3)
+    other = torch.jit.trace(model, x) if end == "script" else nn.Sequential(model, end)
+    assert classguard.bound(other, x).radii() == pytest.approx(
+        classguard.bound(model, x).radii(), rel=1e-3
+    )
+
+
+def test_a_single_sigmoid_output_is_two_classes():
+    model, x = nn.Sequential(*toys.linear(1), nn.Sigmoid()), toys.images(6)
+    true = model[:2](x).abs()[:, 0] / model[1].weight.norm()
+    assert classguard.bound(model, x, norm="l2").radii() == pytest.approx(
+        true.detach().numpy(), rel=0.03
+    )
+
+
+class Odd(nn.Module):
+    def __init__(self, kind):
+        super().__init__()
+        self.kind = kind
+
+    def forward(self, x):
+        match self.kind:
+            case "square":
+                return x * x
+            case "round":
+                return (x * 8).long() / 8
+            case "branch":
+                return x if x.sum() > -1e9 else -x
+            case "view":
+                x = x.clone()
+                x[:, 0].relu_()
+                return x
+            case "numpy":
+                return x + torch.from_numpy(np.sin(9 * x.detach().numpy()))
+
+
+@pytest.mark.parametrize(
+    ("layer", "named"),
+    [
+        (nn.GELU(), r"gelu in the layer '1' \(GELU\)"),
+        (nn.Sigmoid(), r"'1' \(Sigmoid\)"),
+        (nn.Softmax(1), r"'1' \(Softmax\)"),
+        (nn.GroupNorm(1, 3), "GroupNorm"),
+        (Odd("square"), "mul in the layer '1'"),
+        (Odd("round"), "the layer '1'"),
+        (Odd("branch"), "branches on the image"),
+        (Odd("view"), "through a view"),
+        (Odd("numpy"), "other logits"),
+    ],
+)
+def test_a_layer_that_is_not_covered_is_refused_by_name(layer, named):
+    model = nn.Sequential(nn.Conv2d(3, 3, 1), layer, *toys.linear())
+    with pytest.raises(classguard.InputError, match=f"{named}.*smoothing"):
+        classguard.bound(model, toys.images(4))
+
+
+def test_a_network_that_is_too_deep_is_said_to_be_so_before_the_run():
+    torch.manual_seed(0)
+    deep = CifarResNet(20)
+    for _ in range(20):
+        deep(toys.images(50))
+    assert "too deep" in repr(classguard.check(deep.eval(), toys.images(8), method="crown"))
+    assert "too deep" not in repr(
+        classguard.check(toys.convolutional(), toys.images(8), method="crown")
+    )
+
+
+def test_the_three_states_and_the_strict_rule_follow_from_the_bracket(tmp_path):
+    model = network(["conv"], 1)
+    with torch.no_grad():  # so that every class occurs
+        model[-1].bias -= model(toys.images(40)).mean(0)
+    sizes = "0.05/255,0.5/255,4/255"
+    result = classguard.bound(model, toys.labelled(model), sizes, protect=0, method="interval")
+    radii, distances, rule = result.radii(), result.distances(), result.info.rule
+    for eps in result.info.settings.sizes:
+        row, certified, rejected = (
+            result.metrics(eps),
+            radii >= eps,
+            (distances > 0) & (distances <= eps),
+        )
+        unproved = ~certified & (distances > eps)
+        expected = [certified.mean(), unproved.mean(), rejected.mean()]
+        assert [row.certified_rate, row.unproved_rate, row.rejection_rate] == pytest.approx(
+            expected
+        )
+        assert states(result.records, rule, 0)[:, slider_sizes(rule) == eps][:, 0] == pytest.approx(
+            expected
+        )
+        assert result.rejected(eps, rule="strict").tolist() == (rejected | unproved).tolist()
+    assert result.metrics("0.05/255").certified_rate > 0 < result.metrics("0.5/255").unproved_rate
+    result.export(metrics=tmp_path / "m.csv", samples=tmp_path / "s.csv", rule="strict")
+    with (tmp_path / "m.csv").open() as metrics, (tmp_path / "s.csv").open() as samples:
+        assert (
+            float(list(csv.DictReader(metrics))[-1]["rejection_rate"])
+            == (rejected | unproved).mean()
+        )
+        exported = [float(row["radius"] or "nan") for row in csv.DictReader(samples)]
+    np.testing.assert_array_equal(exported, radii)
+
+
+def test_a_witness_within_a_certified_radius_is_an_error(monkeypatch, caplog):
+    def overstated(*_):
+        yield
+        return 0.9
+
+    monkeypatch.setattr(Bounder, "radius", overstated)
+    result = classguard.bound(toys.linear(), toys.images(4))
+    assert "Error: a witness lies within the certified radius" in caplog.text
+    assert "Error: a witness" in repr(result)
+    for rule in result.info.rules:
+        assert Status.CERTIFIED not in rule.decide(result.records, 1e-5)
+
+
+NORMALISATIONS = {
+    "cifar10_resnet": ((0.4914, 0.4822, 0.4465), (0.2471, 0.2435, 0.2616)),
+    "oval21": ((0.485, 0.456, 0.406), (0.225,)),
+    "mnistfc": ((0.0,), (1.0,)),
+}
+
+
+def read_property(path, mean, std):
+    """The image, its label and the ε of a property whose box is a ball cut to [0, 1]."""
+    text = path.read_text()
+    ends = [np.array(re.findall(rf"\({sign} X_\d+ (\S+?)\)", text), float) for sign in (">=", "<=")]
+    shape = (1, 28, 28) if len(ends[0]) == 784 else (3, 32, 32)
+    low, high = (
+        end.reshape(shape) * np.reshape(std, (-1, 1, 1)) + np.reshape(mean, (-1, 1, 1))
+        for end in ends
+    )
+    eps = (high - low).max() / 2
+    image = np.where(low < 1e-6, high - eps, low + eps).clip(0, 1)
+    sign, first, second = re.search(r"\((.)= Y_(\d+) Y_(\d+)", text).groups()
+    return image.astype(np.float32), int(second if sign == ">" else first), float(eps)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_property_with_a_counterexample_is_certified(reference, method):
+    root, proved = reference / "vnncomp2021", {"sat": [], "unsat": []}
+    with (root / "verdicts.csv").open() as file:
+        rows = [
+            row
+            for row in csv.DictReader(file)
+            if row["verdict"] == "sat" or row["benchmark"] == "mnistfc"
+        ]
+    for row in rows:
+        folder, (mean, std) = root / row["benchmark"], NORMALISATIONS[row["benchmark"]]
+        image, label, eps = read_property(folder / "vnnlib" / row["property"], mean, std)
+        result = classguard.bound(
+            folder / "nets" / row["net"],
+            (image[None], [label]),
+            eps,
+            method=method,
+            mean=mean,
+            std=std,
+        )
+        proved[row["verdict"]].append(result.certified_accuracy(eps))
+    assert proved["sat"] == [0] * 15
+    assert method == "interval" or sum(proved["unsat"]) >= 5
+
+
+@pytest.mark.parametrize(
+    "model", ["vnncomp2021/cifar10_resnet/nets/resnet_2b.onnx", "models/wk_cifar_small_8px.pth"]
+)
+def test_published_networks_have_no_witness_within_a_certified_radius(reference, model):
+    result = classguard.bound(reference / model, reference / "cifar10/test.npz", limit=24)
+    both = np.isfinite(result.radii()) & np.isfinite(result.distances())
+    ratio = result.radii()[both] / result.distances()[both]
+    assert both.sum() > 12
+    assert 0.5 < np.median(ratio) <= ratio.max() < 1

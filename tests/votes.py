@@ -1,0 +1,36 @@
+"""Certification on votes that are drawn from known probabilities, with no model."""
+
+import numpy as np
+from scipy.stats import beta, norm
+
+from classguard.smoothing.sampling import Poll
+
+
+def poll(procedure, probabilities, random):
+    counting = Poll(procedure, len(probabilities))
+    while counting.wanted:
+        draws = counting.wanted
+        counting.count(random.multinomial(draws, probabilities).astype(float), draws)
+    return counting
+
+
+def read_log(path):
+    return np.genfromtxt(path, delimiter="\t", names=True, usecols=range(5))
+
+
+def replay(log, procedure, repeats, seed=0):
+    """The certified accuracy at the procedure's radius, and the mean samples, on a published log.
+
+    Each image's probability is the frequency behind its published Clopper–Pearson radius. One
+    that abstained is given one half, which is the slowest to decide.
+    """
+    hits = np.arange(50_000, 100_001)
+    radii = procedure.sigma * norm.ppf(beta.ppf(0.001, hits, 100_001 - hits))
+    shares = hits[np.searchsorted(radii, log["radius"]).clip(max=len(hits) - 1)] / 100_000
+    random, certified, samples = np.random.default_rng(seed), [], []
+    for share, correct in [*zip(shares, log["correct"], strict=True)] * repeats:
+        done = poll(procedure, [share, 1 - share], random)
+        found = done.certificate
+        certified.append(correct and found.prediction == 0 and found.radius >= procedure.radii[0])
+        samples.append(procedure.selection + done.draws)
+    return np.mean(certified), np.mean(samples)
