@@ -16,7 +16,8 @@ import toys
 from classguard.attacks.norms import NORMS
 from classguard.bounds import enclosure
 from classguard.bounds.enclosure import Enclosure
-from classguard.bounds.radii import Bounder, largest_size
+from classguard.bounds.radii import Bounder
+from classguard.bounds.roots import largest_size
 from classguard.models.cifar_resnet import Block, CifarResNet
 from classguard.models.classifier import Classifier
 from classguard.protection.curves import slider_sizes, states

@@ -1,12 +1,13 @@
 """The largest ε at which convex bounds keep an image out of its target classes."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from classguard.bounds.enclosure import Enclosure
+from classguard.bounds.roots import largest_size
 from classguard.bounds.settings import Method
 from classguard.bounds.tracing import refusal, trace
 from classguard.models.classifier import Classifier
@@ -16,9 +17,6 @@ from classguard.sizes import NormName, diameter
 from classguard.steps import Steps, finish, inside
 
 ROUNDING = 1e-4  # a lead must exceed this share of the largest logit, for float32's sake
-TOLERANCE = 0.02
-FIRST_SIZE, LEAST_SIZE = 1e-4, 1e-7
-MOST_TRIES = 16
 
 
 class Bounder:
@@ -82,36 +80,3 @@ class Bounder:
 
 def _allowance(logits: Tensor) -> float:
     return ROUNDING * max(0.1, float(logits.abs().max()))
-
-
-def largest_size(
-    margin_at: Callable[[float], Steps[float]], limit: float, listed: Sequence[float]
-) -> Steps[float]:
-    """The largest size tried at which the margin was positive, within about 2% of its root.
-
-    The margin's fall is close to a power of the size, so secants are taken between logarithms.
-    A listed size just above the result decides a cell of the table, and is tried exactly.
-    """
-    whole = yield from margin_at(0)
-    if not whole > 0:
-        return math.nan
-    low, high, size = 0.0, math.inf, FIRST_SIZE
-    before: tuple[float, float] | None = None
-    for attempt in range(MOST_TRIES):
-        margin = yield from margin_at(size)
-        low, high = (size, high) if margin > 0 else (low, size)
-        if 0 < margin < TOLERANCE * whole or high < (1 + TOLERANCE) * low or low >= limit:
-            break
-        fall = max(1 - margin / whole, 1e-9)
-        power = 1.0 if before is None else math.log(fall / before[1]) / math.log(size / before[0])
-        before, factor = (size, fall), ((1 - TOLERANCE / 2) / fall) ** (1 / max(power, 1))
-        # The first estimate is the linear one, which bounds seldom reach.
-        size = min(size * min(max(factor * (1 if attempt else 0.7), 0.03), 300), limit)
-        if low and high < math.inf and (not low < size < high or (attempt > 4 and attempt % 2)):
-            size = math.sqrt(low * high)
-        if size < LEAST_SIZE:
-            break
-    for size in listed:
-        if low < size < min(high, 1.25 * low):
-            low, high = (size, high) if (yield from margin_at(size)) > 0 else (low, size)
-    return low or math.nan

@@ -1,0 +1,64 @@
+"""Finding where a bound on a margin falls to zero, in as few costly tries as possible."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from scipy.optimize import brentq
+
+from classguard.steps import Steps
+
+TOLERANCE = 0.02
+FIRST_SIZE, LEAST_SIZE = 1e-4, 1e-7
+MOST_TRIES = 20
+USUAL_POWER = 3.5
+
+Try = tuple[float, float]
+"""A size, and the share of the margin that is lost there."""
+
+
+def largest_size(
+    margin_at: Callable[[float], Steps[float]], limit: float, listed: Sequence[float]
+) -> Steps[float]:
+    """The largest size tried at which the margin was positive, within about 2% of its root.
+
+    A listed size just above the result decides a cell of the table, and is tried exactly.
+    """
+    whole = yield from margin_at(0)
+    if not whole > 0:
+        return math.nan
+    low, high, size = 0.0, math.inf, FIRST_SIZE
+    tries: list[Try] = []
+    while len(tries) < MOST_TRIES and size >= LEAST_SIZE:
+        margin = yield from margin_at(size)
+        low, high = (size, high) if margin > 0 else (low, size)
+        tries.append((size, max(1 - margin / whole, 1e-9)))
+        root = _estimate(tries)
+        settled = 0 < margin < 0.1 * whole and root < (1 + TOLERANCE) * low
+        if settled or high < (1 + TOLERANCE) * low or low >= limit:
+            break
+        size = min(max((1 - TOLERANCE / 2) * root, 0.03 * size), 300 * size, limit)
+        if len(tries) == 1 and listed and size > listed[0]:  # far too large a ball costs most
+            size = math.sqrt(size * listed[0])
+        if (
+            low
+            and high < math.inf
+            and (not low < size < high or (len(tries) > 5 and len(tries) % 2))
+        ):
+            size = math.sqrt(low * high)
+    for size in listed:
+        if low < size < min(high, 1.25 * low):
+            low, high = (size, high) if (yield from margin_at(size)) > 0 else (low, size)
+    return low or math.nan
+
+
+def _estimate(tries: Sequence[Try]) -> float:
+    """The loss is taken to be linear, as at the smallest size, plus a power of the size."""
+    smallest, its_loss = min(tries)
+    slope, (size, loss) = its_loss / smallest, tries[-1]
+    excess, power = loss - slope * size, USUAL_POWER
+    if excess <= 1e-3 * loss:
+        return size / loss
+    if len(tries) > 2 and (before := tries[-2][1] - slope * tries[-2][0]) > 0:
+        power = min(max(math.log(excess / before) / math.log(size / tries[-2][0]), 1), 12)
+    beyond = 2 * excess ** (-1 / power)
+    return size * brentq(lambda x: slope * size * x + excess * x**power - 1, 0, beyond)
