@@ -11,7 +11,7 @@ from torch import Tensor
 from classguard.errors import InputError, blaming
 
 CPU_BATCH_BYTES = 224 << 20  # larger batches are no faster, and make results and Stop slower
-LARGEST_BATCH = {"cpu": 256, "mps": 512, "cuda": 1024}
+LARGEST_BATCH = {"cpu": 128, "mps": 512, "cuda": 1024}
 
 
 def pick_device(name: str) -> torch.device:
