@@ -26,24 +26,28 @@ EXPORTS = {
 
 def ask_model(parent: QWidget) -> str | None:
     path, _ = QFileDialog.getOpenFileName(parent, "Open model", filter=MODELS)
+    return model_source(parent, path)
+
+
+def model_source(parent: QWidget, path: str) -> str | None:
     if Path(path).name == "config.json":  # it stands for its Hugging Face folder
         return str(Path(path).parent)
     if not path.lower().endswith(".py"):
         return path or None
-    question = "This file will be run as code. Which of its functions returns the model?"
+    question = "This file will be run as code. Which of its functions returns the module?"
     function, accepted = QInputDialog.getText(parent, "Open model", question)
     return f"{path}:{function.strip()}" if accepted else None
 
 
 def ask_data_file(parent: QWidget) -> str | None:
-    return QFileDialog.getOpenFileName(parent, "Open data", filter=DATA)[0] or None
+    return ask_file(parent, "Open data", DATA)
 
 
 def ask_data_folder(parent: QWidget) -> str | None:
     return QFileDialog.getExistingDirectory(parent, "Open a folder of images") or None
 
 
-def ask_consent(parent: QWidget, error: ConsentError) -> bool:
+def ask_consent(parent: QWidget | None, error: ConsentError) -> bool:
     buttons = QMessageBox.StandardButton
     text = f"{str(error).rpartition(';')[0]}.\n\nDo you trust its source?"
     box = QMessageBox(
@@ -59,7 +63,10 @@ def ask_run(parent: QWidget) -> Path | None:
     return Path(path) if path else None
 
 
-def ask_destination(parent: QWidget, part: str) -> Path | None:
-    title, name = EXPORTS[part]
+def ask_file(parent: QWidget, title: str, kinds: str = "") -> str | None:
+    return QFileDialog.getOpenFileName(parent, title, filter=kinds)[0] or None
+
+
+def ask_new_file(parent: QWidget, title: str, name: str) -> Path | None:
     path, _ = QFileDialog.getSaveFileName(parent, title.rstrip("…"), name)
     return Path(path) if path else None

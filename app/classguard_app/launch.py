@@ -1,9 +1,9 @@
 """The `classguard-gui` command."""
 
-import gc
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 
 import click
@@ -29,7 +29,6 @@ def main(run: Path | None, demo: bool) -> None:
     import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
 
     try:
-        from PySide6.QtCore import QTimer
         from PySide6.QtGui import QIcon
         from PySide6.QtWidgets import QApplication
     except ImportError as error:
@@ -39,6 +38,7 @@ def main(run: Path | None, demo: bool) -> None:
         sys.exit(2)
 
     from classguard_app.window import Window
+    from classguard_app.worker import share_the_interpreter
     from classguard_resources import ICON
 
     application = QApplication(["classguard"])
@@ -46,18 +46,13 @@ def main(run: Path | None, demo: bool) -> None:
     window = Window()
     window.show()
     if run is not None:
-        window.session.open(run)
+        window.open(run)
     elif demo:
         window.fill_in_demo()
-    sys.excepthook = lambda _kind, error, _trace: window.banner.show_error(error)
-    sys.stderr = ProgressRelay(sys.stderr, window.session.said.emit)
+    sys.excepthook = lambda _kind, error, _trace: window.session.failed.emit(error)
+    sys.stderr = ProgressRelay(sys.stderr, window.status.flash.emit)
+    warnings.showwarning = lambda message, *_: window.runner.noted.emit(f"Warning: {message}")
     signal.signal(signal.SIGINT, lambda *_: window.close())
 
-    # A collection on a worker thread could free Qt objects there. Freezing what the imports made
-    # keeps each collection to a few milliseconds.
-    gc.freeze()
-    gc.disable()
-    collector = QTimer(application, interval=1000)
-    collector.timeout.connect(gc.collect)
-    collector.start()
+    share_the_interpreter(application)
     sys.exit(application.exec())

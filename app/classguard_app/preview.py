@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -11,14 +11,22 @@ from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.files import user_folder
 from classguard.reports.setup_report import Overview, overview
 from classguard.runs.findings import Finding, setup_findings
+from classguard.runs.previews import Examples
 from classguard.runs.settings import RunSettings, SetupSettings
 from classguard.runs.setup import Setup, open_alone, set_up
 from classguard_app import dialogs
+from classguard_app.runner import Runner
 from classguard_app.session import Session
 from classguard_app.views.setup_panel import SetupPanel
 from classguard_app.worker import Ended, Job
 
 SETTLE_MS = 250  # edits within this time share one check
+
+
+class Loaded(NamedTuple):
+    setup: Setup
+    findings: list[Finding]
+    examples: Examples
 
 
 class Preview(QObject):
@@ -27,10 +35,10 @@ class Preview(QObject):
     loaded = Signal()
     checked = Signal(Overview)
 
-    def __init__(self, panel: SetupPanel, session: Session) -> None:
+    def __init__(self, panel: SetupPanel, session: Session, runner: Runner) -> None:
         super().__init__(panel)
-        self._panel, self._session = panel, session
-        self._setup: tuple[Setup, list[Finding]] | None = None
+        self._panel, self._session, self._runner = panel, session, runner
+        self._setup: Loaded | None = None
         self._good: dict[str, Any] = panel.source_values()  # the last sources that could be opened
         self._current = False  # whether `_setup` is what the form says
         self._job: Job | None = None
@@ -39,7 +47,7 @@ class Preview(QObject):
         self._soon.timeout.connect(lambda: self._check() if self._current else self._load())
         panel.sources_edited.connect(self.refresh)
         panel.edited.connect(self._check_soon)
-        session.busy_changed.connect(self._check_soon)
+        runner.changed.connect(self._check_soon)
 
     @property
     def pending(self) -> bool:
@@ -51,7 +59,7 @@ class Preview(QObject):
 
     def settled(self) -> dict[str, Any]:
         """The reading that was chosen, so that a run need not choose again."""
-        return self._setup[0].network.choices if self._current and self._setup else {}
+        return self._setup.setup.network.choices if self._current and self._setup else {}
 
     def refresh(self) -> None:
         self.cancel()
@@ -68,46 +76,52 @@ class Preview(QObject):
         if self._current and self._setup:
             saved = self._session.said.emit
             self._session.reader.call(
-                self._setup[0].remember, lambda path: saved(f"Saved {path}"), self._session.report
+                self._setup.setup.remember,
+                lambda path: saved(f"Saved {path}"),
+                self._session.report,
             )
 
     def _check_soon(self) -> None:
-        if self._current and not self._session.busy:
+        if self._current and not self._runner.busy:
             self._soon.start(SETTLE_MS)
 
     def _load(self) -> None:
         values = self._panel.source_values()
 
-        def load() -> tuple[Setup, list[Finding]] | tuple[()]:
+        def load() -> Loaded | tuple[()]:
             if not (values["model"] and values["data"]):
                 open_alone(values)
                 return ()
             setup = set_up(SetupSettings.parse(values))
-            return setup, setup_findings(setup)
+            return Loaded(setup, setup_findings(setup), Examples(setup))
 
-        def done(result: tuple[Setup, list[Finding]] | tuple[()]) -> None:
+        def done(result: Loaded | tuple[()]) -> None:
             self._good, self._setup = values, result or None
             self._current = self._setup is not None
-            self._panel.status.setText(self._setup[0].summary if self._setup else "")
+            self._panel.status.setText(self._setup.setup.summary if self._setup else "")
             if self._setup is not None:
-                setup = self._setup[0]
-                self._panel.classes.set_classes(setup.reader.labels.classes.names)
+                setup = self._setup.setup
+                self._panel.classes.offer(setup.reader.labels.classes, self._setup.examples)
                 self._panel.classes.restrict(setup.reader.labels.subset, setup.preset_protected)
                 self._soon.start(0)
             self.loaded.emit()
+            if self._setup is not None:
+                self._panel.classes.choose_wanted(self._session.failed.emit)
 
         self._panel.status.setText("Loading…")
         self._submit(load, done)
 
     def _check(self) -> None:
-        if self._setup is None or self._session.busy:
+        if self._setup is None or self._runner.busy:
             return
         values = self._panel.values()
         if not values["protect"]:  # nothing is ticked yet, so leave out what needs a class
             values |= dict.fromkeys(("protect", "threshold", "stratify", "attack_goal"))
             values["cost"] = False
         with suppress(InputError):  # a half-edited form is explained when Run is pressed
-            check = partial(overview, RunSettings.parse(values), *self._setup, user_folder("runs"))
+            check = partial(
+                overview, RunSettings.parse(values), *self._setup[:2], user_folder("runs")
+            )
             self._submit(check, self.checked.emit)
 
     def _submit(self, work: Callable[[], object], done: Callable[[Any], None]) -> None:
@@ -135,7 +149,7 @@ class Preview(QObject):
         if error is None or isinstance(error, UnreadableError):  # what was loaded stays loaded
             self._panel.set_values(self._good, quietly=True)
             self._current = self._setup is not None
-            self._panel.status.setText(self._setup[0].summary if self._setup else "")
+            self._panel.status.setText(self._setup.setup.summary if self._setup else "")
             self._check_soon()
         elif not self._current:
             self._panel.status.setText("Not loaded.")

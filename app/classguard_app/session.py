@@ -1,66 +1,44 @@
-"""The run on screen, what is selected in it, and the jobs that work on it."""
+"""The open runs, the one on screen, and what is selected in it."""
 
-import secrets
-from collections.abc import Callable, Generator
-from contextlib import closing
-from datetime import datetime
-from functools import cache, partial
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Signal
 
-from classguard.files import user_folder
-from classguard.protection.records import Records
+from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.protection.rules import SearchRule
-from classguard.reports.export import export
-from classguard.runs.events import Event, Progress, Recorded, Started
-from classguard.runs.pictures import Pictures
-from classguard.runs.pipeline import resume_run, run
-from classguard.runs.recovery import recover
-from classguard.runs.reopening import set_up_again
-from classguard.runs.runfile import RunFile
-from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup
-from classguard_app.worker import Ended, Job, Worker
+from classguard.runs.runfile import Mark, RunFile
+from classguard_app import dialogs
+from classguard_app.shown import Shown
+from classguard_app.worker import Ended, Worker
 
-REDRAW_MS = 200
-
-
-class Shown:
-    """One run, as the views see it."""
-
-    def __init__(self, file: RunFile, records: Records) -> None:
-        self.file, self.info, self.records = file, file.info, records
-        self.attack, self.rule = 0, self.info.rule
-        self.eps = self.info.settings.sizes[len(self.info.settings.sizes) // 2]
-        self.setup: Callable[[], Setup] = cache(partial(set_up_again, self.info))  # engine only
-
-    @property
-    def complete(self) -> bool:
-        return len(self.records) == self.info.total
+MOST_OPEN = 8  # the oldest is closed, unless it is compared or running
 
 
 class Session(QObject):
     """Lives on the GUI thread. `engine` owns the device; `reader` never waits for the model."""
 
     opened = Signal()  # another run is on screen
-    recorded = Signal()  # it has more records
+    reshaped = Signal()  # the run on screen, its rule, or the runs beside it are others
+    recorded = Signal()  # one of them has other records
     selected = Signal()  # ε or the attack changed
-    ruled = Signal()  # another rule decides; `selected` follows
-    busy_changed = Signal()
-    progressed = Signal(Progress)
+    filtered = Signal()
+    listed = Signal()  # the open runs or their progress changed
+    model_loaded = Signal()
     said = Signal(str)
     failed = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.engine, self.reader = Worker("engine", self), Worker("reader", self)
+        self.runs: list[Shown] = []
         self.shown: Shown | None = None
-        self._running: Job | None = None
-        self._arrived: list[Records] = []
-        self._redraw = QTimer(self, interval=REDRAW_MS, singleShot=True)
-        self._redraw.timeout.connect(self._take_arrivals)
+        self.live: Shown | None = None  # the one that is being written
+        self._unsaved: dict[tuple[Shown, int], Mark] = {}
+        self._openings = 0
 
     @property
     def on_screen(self) -> Shown:
@@ -69,71 +47,153 @@ class Session(QObject):
         return self.shown
 
     @property
-    def busy(self) -> bool:
-        return self._running is not None
+    def side_by_side(self) -> list[Shown]:
+        return [each for each in self.runs if each.compared or each is self.shown]
 
-    def start(self, settings: RunSettings) -> None:
-        name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}.cgrun"
-        path = user_folder("runs") / name
-        self._follow(run(settings, path), path)
-
-    def resume(self) -> None:
-        if self.shown is not None:
-            self._follow(resume_run(self.shown.file.path), self.shown.file.path)
-
-    def stop(self) -> None:
-        if self._running is not None:
-            self._running.stop()
-            self.said.emit("Stopping…")
+    def counterparts(self, same_norm: bool = False) -> list[tuple[Shown, int]]:
+        """The runs side by side that have the attack on screen, each with its place there."""
+        shown = self.on_screen
+        attack, norm = shown.attacks[shown.attack], shown.info.settings.norm
+        return [
+            (each, each.attacks.index(attack))
+            for each in self.side_by_side
+            if attack in each.attacks and (each.info.settings.norm == norm or not same_norm)
+        ]
 
     def open(self, path: Path) -> None:
+        self._openings = request = self._openings + 1
+        if (known := self._find(path)) is not None and known is self.live:
+            self.show(known)
+            return
+
         def read() -> Shown:
             file = RunFile(path)
             return Shown(file, file.records())
 
-        self.reader.call(read, lambda shown: None if self.busy else self._show(shown), self.report)
+        def arrive(shown: Shown) -> None:
+            if self.live is None or self._find(path) is not self.live:
+                self.add(shown, show=request == self._openings)
 
-    def select(self, eps: float | None = None, attack: int | None = None) -> None:
+        self.reader.call(read, arrive, self.report)
+
+    def add(self, shown: Shown, show: bool) -> None:
+        """It takes the place, and the selection, of an earlier reading of its file."""
+        taken = {each.letter for each in self.runs}
+        letters = (chr(ord("A") + place % 26) * (1 + place // 26) for place in count())
+        shown.letter = next(letter for letter in letters if letter not in taken)
+        if (old := self._find(shown.file.path)) is None:
+            self.runs.append(shown)
+        else:
+            self.runs[self.runs.index(old)] = shown
+            for name in ("letter", "compared", "eps", "attack", "form", "moved", "marks"):
+                if old.info == shown.info:
+                    setattr(shown, name, getattr(old, name))
+            shown.eps = shown.nearest_size(shown.eps)
+        spare = [
+            each for each in self.runs[:-1] if each not in (*self.side_by_side, self.live, shown)
+        ]
+        for each in spare[: max(0, len(self.runs) - MOST_OPEN)]:
+            self.runs.remove(each)
+        if show or self.shown in (old, None):
+            self.show(shown)
+        self.listed.emit()
+
+    def show(self, shown: Shown) -> None:
+        self.shown, self._openings = shown, self._openings + 1
+        for each in self.runs:
+            each.loaded = each.loaded if each in (shown, self.live) else None
+        self.reshaped.emit()
+        self.opened.emit()
+        self.listed.emit()
+
+    def pick(self, shown: Shown) -> None:
+        """Show it, and let the form take its settings."""
+        shown.form = None
+        self.show(shown)
+
+    def close(self, shown: Shown) -> None:
+        if shown is not self.live and len(self.runs) > 1:
+            self.runs.remove(shown)
+            self.show(self.runs[-1] if shown is self.shown else self.on_screen)
+
+    def compare(self, shown: Shown, compared: bool) -> None:
+        shown.compared = compared
+        self.on_screen.compared |= compared
+        self.listed.emit()
+        self.reshaped.emit()
+
+    def select(
+        self, eps: float | None = None, attack: int | None = None, unprotected: bool = False
+    ) -> None:
         if self.shown is not None:
-            self.shown.eps = self.shown.eps if eps is None else eps
+            self.shown.eps = self.shown.eps if eps is None else self.shown.nearest_size(eps)
             self.shown.attack = self.shown.attack if attack is None else attack
+            self.shown.filter = replace(self.shown.filter, unprotected=unprotected)
             self.selected.emit()
 
-    def choose_rule(self, rule: SearchRule) -> None:
-        self.on_screen.rule = rule
-        if rule.snaps:
-            self.on_screen.eps = min(rule.sizes, key=lambda size: abs(size - self.on_screen.eps))
-        self.ruled.emit()
-        self.selected.emit()
+    def filter(self, **changes: Any) -> None:
+        if self.shown is not None:
+            self.shown.filter = replace(self.shown.filter, **changes)
+            self.filtered.emit()
 
-    def export(self, part: str, path: Path) -> None:
-        """`part` is one of `classguard export`'s, or "run" for a copy of the whole file."""
-        if self.shown is None:
-            return
+    def focus_on(self, **changes: Any) -> None:
+        """Show the images behind a figure: no earlier click narrows them further."""
+        cleared = {"label": None, "span": None, "positive": None, "unprotected": False}
+        self.filter(**cleared | changes)
+
+    def choose_rule(self, rule: SearchRule) -> None:
+        self.on_screen.update(self.reader, self.reshaped.emit, rule)
+
+    def choose_chart(self, protection: bool) -> None:
+        self.on_screen.chart = protection
+        self.reshaped.emit()
+
+    def redraw(self) -> None:
+        self.recorded.emit()
+        self.listed.emit()
+
+    def mark(self, shown: Shown, index: int, mark: Mark) -> None:
+        """The newest mark is the one written, whatever order the writes take."""
+        key = shown, index
+        shown.marks[index] = self._unsaved[key] = mark
+
+        def saved(written: Mark) -> None:
+            if self._unsaved.get(key) == written:
+                del self._unsaved[key]
+
+        def save() -> Mark:
+            shown.file.mark(index, newest := shown.marks[index])
+            return newest
+
+        self.reader.call(save, saved, self.report)
+        self.filtered.emit()
+
+    def with_model(self, then: Callable[[], object] = lambda: None) -> None:
+        """Load the model and data of the run on screen, if that is not done yet."""
+
+        shown = self.on_screen
 
         def ended(end: Ended) -> None:
-            self.report(end)
-            self.said.emit("" if end.error else f"Wrote {path}")
+            if isinstance(end.error, ConsentError) and dialogs.ask_consent(None, end.error):
+                shown.moved["trust"] = True
+                self.engine.call(shown.setup, loaded, self.report)
+            elif isinstance(end.error, UnreadableError):
+                command = "Run > Use the form’s model and data"
+                remedy = f"If it has moved, put it in the form, and choose {command}."
+                self.failed.emit(InputError(f"{end.error} {remedy}"))
+            else:
+                self.report(end)
 
-        self.said.emit(f"Writing {path.name}…")
-        if part == "run":
-            self.reader.call(partial(self.shown.file.copy_to, path), self.said.emit, ended)
-        else:
-            worker = self.engine if part in ("witnesses", "images") else self.reader
-            steps = export(
-                self.shown.file, self.shown.setup, rule=self.shown.rule.name, **{part: path}
-            )
-            worker.submit(steps, lambda remark: self.failed.emit(UserWarning(remark)), ended)
+        def loaded(_setup: object) -> None:
+            self.said.emit("")
+            self.model_loaded.emit()
+            then()
 
-    def search_again(self, index: int, on_found: Callable[[Pictures], None]) -> Job:
-        """For an image whose pictures the run did not keep."""
-        shown, key = self.on_screen, (index, self.on_screen.attack)
-
-        def steps() -> Generator[Pictures | None]:
-            for found in recover(shown.file, shown.setup(), [index]):
-                yield found.get(key)
-
-        return self.engine.submit(steps(), on_found, self.report)
+        if shown.loaded is not None:
+            then()
+            return
+        self.said.emit("Loading the model…")
+        self.engine.call(shown.setup, loaded, ended)
 
     def report(self, end: Ended) -> None:
         if end.error is not None:
@@ -142,46 +202,11 @@ class Session(QObject):
     def shut_down(self) -> None:
         self.engine.shut_down()
         self.reader.shut_down()
-        self._redraw.stop()
+        while self._unsaved:
+            (shown, index), mark = self._unsaved.popitem()
+            shown.file.mark(index, mark)
 
-    def _follow(self, events: Generator[Event], path: Path) -> None:
-        def steps() -> Generator[Any]:
-            with closing(events):
-                for event in events:
-                    yield (
-                        Shown(RunFile(path), event.records) if isinstance(event, Started) else event
-                    )
-
-        self._running = self.engine.submit(steps(), self._hear, self._end)
-        self.busy_changed.emit()
-        self.said.emit("Loading…")
-
-    def _hear(self, event: object) -> None:
-        match event:
-            case Shown():
-                self._show(event)
-            case Recorded(records):
-                self._arrived.append(records)
-                if not self._redraw.isActive():
-                    self._redraw.start()
-            case Progress():
-                self.progressed.emit(event)
-
-    def _end(self, end: Ended) -> None:
-        self._take_arrivals()
-        self._running = None
-        self.busy_changed.emit()
-        self.said.emit("Stopped." if end.stopped or end.error else "Finished.")
-        self.report(end)
-
-    def _show(self, shown: Shown) -> None:
-        if self.shown is not None and self.shown.info == shown.info:
-            shown.eps, shown.attack, shown.rule = self.shown.eps, self.shown.attack, self.shown.rule
-        self.shown = shown
-        self.opened.emit()
-
-    def _take_arrivals(self) -> None:
-        if self.shown is not None and self._arrived:
-            self.shown.records = Records.join([self.shown.records, *self._arrived])
-            self._arrived.clear()
-            self.recorded.emit()
+    def _find(self, path: Path) -> Shown | None:
+        return next(
+            (each for each in self.runs if each.file.path.resolve() == path.resolve()), None
+        )

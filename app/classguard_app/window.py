@@ -1,59 +1,185 @@
-"""The main window: its commands, and the wiring between the form, the session and the views."""
+"""The main window: the wiring between its commands, the form, the session and the views."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QAction, QCloseEvent, QGuiApplication, QKeySequence
-from PySide6.QtWidgets import (
-    QLabel,
-    QMainWindow,
-    QMenu,
-    QProgressBar,
-    QSplitter,
-    QTabWidget,
-    QToolButton,
-    QVBoxLayout,
-    QWidget,
+from PySide6.QtGui import (
+    QAction,
+    QCloseEvent,
+    QDragEnterEvent,
+    QDropEvent,
+    QGuiApplication,
+    QKeySequence,
 )
+from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QVBoxLayout, QWidget
 
 from classguard.errors import InputError
 from classguard.reports.setup_report import Overview
-from classguard.runs.events import Progress
-from classguard.runs.settings import DEMO_SETTINGS, RunSettings
-from classguard_app import dialogs
+from classguard.reports.table import subject
+from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS
+from classguard_app import dialogs, form
+from classguard_app.appearance import set_appearance
+from classguard_app.commands import Commands
+from classguard_app.drops import role_of
+from classguard_app.errands import export_run
+from classguard_app.memory import Memory
 from classguard_app.preview import Preview
+from classguard_app.runner import Runner, Waiting
 from classguard_app.session import Session
+from classguard_app.views.about import show_about
 from classguard_app.views.banner import Banner
 from classguard_app.views.check_page import CheckPage
+from classguard_app.views.log_panel import LogPanel
 from classguard_app.views.results import Results
+from classguard_app.views.run_list import RunList
 from classguard_app.views.setup_panel import SetupPanel
-from classguard_app.views.text import label
+from classguard_app.views.status_bar import StatusBar
+from classguard_app.views.text import label, named
 from classguard_app.views.welcome import Welcome
+
+OUTDATED = "The settings have changed; press Run to update these results."
 
 
 class Window(QMainWindow):
     def __init__(self) -> None:
         super().__init__()
         self.setWindowTitle("classguard")
-        self.session = Session(self)
-        self.panel, self.banner, self.results = SetupPanel(), Banner(), Results(self.session)
-        self.check = CheckPage()
-        self.preview = Preview(self.panel, self.session)
-        self.outdated = label(
-            "The settings have changed; press Run to update these results.", bold=True
-        )
-        self._asked: dict[str, Any] | None = None  # the form, when the run was started from it
-        self._values_shown: dict[str, Any] = {}
+        self.setAcceptDrops(True)
+        self.memory = Memory()
+        set_appearance(self.memory.appearance)
+        self.session, self.commands = Session(self), Commands(self)
+        self.runner = Runner(self.session)
+        self.runner.queue = [Waiting(settings) for settings in self.memory.queue()]
+        self.panel, self.banner, self.check = SetupPanel(self.session.reader), Banner(), CheckPage()
+        self.results = Results(self.session, self.commands)
+        self.run_list, self.log = RunList(self.session, self.runner), LogPanel()
+        self.preview = Preview(self.panel, self.session, self.runner)
+        self.outdated = label(OUTDATED, bold=True)
         self._check_is_new = False
-        self._add_commands()
         self._lay_out()
+        self._connect_commands()
+        self._connect_views()
+        self._list_recent()
+        self._update_commands()
+        self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)))
+        self._first_layout = self.saveState()
+        self.memory.restore_layout(self)
+
+    def fill_in_demo(self) -> None:
+        self.panel.fill(DEMO_SETTINGS, [str(name) for name in DEMO_SETTINGS.protect or ()], [0])
+        self.preview.refresh()
+
+    def open(self, path: Path) -> None:
+        """As a run, settings, a model or data, whichever it is."""
+        role, path = role_of(path)
+        self.banner.hide()
+        if role == "run":
+            self.session.open(path)
+        elif role == "settings":
+            self._guarded(partial(form.load, self.panel, path))
+        elif source := dialogs.model_source(self, str(path)) if role == "model" else str(path):
+            self.panel.fields[role].set_value(source)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        for url in event.mimeData().urls():
+            if url.isLocalFile():
+                self.open(Path(url.toLocalFile()))
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.results.inspector.marks.save()
+        self.memory.keep_layout(self)
+        self.hide()
+        self.session.shut_down()
+        event.accept()
+
+    def _lay_out(self) -> None:
+        commands = self.commands
+        self.welcome = Welcome(
+            [commands.demo, commands.open_model, commands.open_data, commands.open_run]
+        )
+        self.pages = named(QTabWidget(documentMode=True), "Pages")
+        for page, title in (
+            (self.welcome, "Start"),
+            (self.check, "Check"),
+            (self.results, "Results"),
+        ):
+            self.pages.setTabEnabled(self.pages.addTab(page, title), page is self.welcome)
+        centre = QWidget()
+        layout = QVBoxLayout(centre)
+        layout.setContentsMargins(4, 2, 8, 0)
+        layout.addWidget(self.banner)
+        layout.addWidget(self.outdated)
+        layout.addWidget(self.pages, 1)
+        self.setCentralWidget(centre)
+        self.status = StatusBar(self.session, self.runner)
+        self.setStatusBar(self.status)
+        left, bottom = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.BottomDockWidgetArea
+        self.docks: dict[str, QDockWidget] = {}
+        commands.view.addSeparator()
+        for place, (title, widget, area) in enumerate(
+            (
+                ("Set-up", self.panel, left),
+                ("Runs", self.run_list, left),
+                ("Log", self.log, bottom),
+            ),
+            1,
+        ):
+            dock = self.docks[title] = QDockWidget(title, self)
+            dock.setObjectName(title)
+            dock.setWidget(widget)
+            dock.toggleViewAction().setShortcut(QKeySequence(f"Ctrl+{place}"))
+            commands.view.addAction(dock.toggleViewAction())
+            self.addDockWidget(area, dock)
+        self.resizeDocks(
+            [self.docks["Set-up"], self.docks["Runs"]], [1000, 100], Qt.Orientation.Vertical
+        )
+        self.resizeDocks([self.docks["Set-up"]], [290], Qt.Orientation.Horizontal)
+        self.docks["Log"].hide()
+
+    def _connect_commands(self) -> None:
+        commands = self.commands
+        slots: dict[QAction, Callable[[], object]] = {
+            commands.demo: self._try_demo,
+            commands.open_model: partial(self._choose, "model", dialogs.ask_model),
+            commands.open_data: partial(self._choose, "data", dialogs.ask_data_file),
+            commands.open_folder: partial(self._choose, "data", dialogs.ask_data_folder),
+            commands.open_run: self._open_run,
+            commands.open_settings: self._open_settings,
+            commands.save_settings: self._save_settings,
+            commands.quit: self.close,
+            commands.run: self._run,
+            commands.stop: self.runner.stop,
+            commands.resume: self.runner.resume,
+            commands.go_on: self.runner.go_on,
+            commands.locate: self._locate,
+            commands.reset: self._reset_layout,
+            commands.about: partial(show_about, self),
+            commands.copy_command: self._copy_command,
+            **{action: partial(self._export, part) for part, action in commands.exports.items()},
+        }
+        for action, slot in slots.items():
+            action.triggered.connect(partial(self._guarded, slot))
+        for action in commands.appearances.actions():
+            action.setChecked(action.text() == self.memory.appearance)
+        commands.appearances.triggered.connect(self._choose_appearance)
+        self.panel.browse["model"].clicked.connect(commands.open_model.trigger)
+        self.panel.browse["data"].setMenu(commands.data)
+
+    def _connect_views(self) -> None:
         self.session.opened.connect(self._show_run)
-        self.session.busy_changed.connect(self._update_commands)
-        self.session.progressed.connect(self._show_progress)
-        self.session.said.connect(self.statusBar().showMessage)
-        self.session.failed.connect(self.banner.show_error)
+        self.session.failed.connect(self._show_error)
+        self.session.said.connect(self.log.add)
+        self.runner.noted.connect(self.log.add)
+        self.runner.changed.connect(self._update_commands)
+        self.runner.changed.connect(
+            lambda: self.memory.keep_queue([each.settings for each in self.runner.queue])
+        )
         self.preview.loaded.connect(self._show_loaded)
         self.preview.checked.connect(self._show_check)
         self.check.chose.connect(self.panel.set_values)
@@ -61,141 +187,72 @@ class Window(QMainWindow):
         self.check.remember.clicked.connect(self.preview.remember)
         self.panel.sources_edited.connect(lambda: self.check.setEnabled(False))
         self.panel.edited.connect(self._update_commands)
-        self._update_commands()
-        self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)))
+        self.welcome.chosen.connect(self.open)
 
-    def fill_in_demo(self) -> None:
-        self.panel.fill(DEMO_SETTINGS, [str(name) for name in DEMO_SETTINGS.protect or ()], [0])
-        self.preview.refresh()
+    def _guarded(self, slot: Callable[[], object], *_checked: object) -> None:
+        try:
+            slot()
+        except InputError as error:
+            self._show_error(error)
 
-    def closeEvent(self, event: QCloseEvent) -> None:
-        self.hide()
-        self.session.shut_down()
-        event.accept()
+    def _choose(self, field: str, ask: Callable[[QWidget], str | None]) -> None:
+        if source := ask(self):
+            self.panel.fields[field].set_value(source)
 
-    def _add_commands(self) -> None:
-        def command(title: str, slot: Callable[[], object], keys: str = "") -> QAction:
-            action = QAction(title, self, shortcut=QKeySequence(keys))
-            action.triggered.connect(lambda: slot())
-            self.addAction(action)
-            return action
+    def _choose_appearance(self, action: QAction) -> None:
+        self.memory.appearance = action.text()
+        set_appearance(action.text())
 
-        def choose(field: str, ask: Callable[[QWidget], str | None]) -> None:
-            if source := ask(self):
-                self.panel.fields[field].set_value(source)
-
-        self.demo = command("Try the demo", self._try_demo)
-        self.open_model = command(
-            "Open model…", partial(choose, "model", dialogs.ask_model), "Ctrl+M"
-        )
-        self.open_data = command(
-            "Open data…", partial(choose, "data", dialogs.ask_data_file), "Ctrl+D"
-        )
-        folder = command("Open data folder…", partial(choose, "data", dialogs.ask_data_folder))
-        self.open_run = command("Open run…", self._open_run, "Ctrl+O")
-        self.run = command("▶ Run", self._run, "Ctrl+R")
-        self.stop = command("■ Stop", self.session.stop, "Ctrl+.")
-        self.resume = command("Resume", self.session.resume, "Ctrl+Shift+R")
-        command("Quit", self.close, "Ctrl+Q")
-        exports = [
-            command(title, partial(self._export, part))
-            for part, (title, _) in dialogs.EXPORTS.items()
-        ]
-        exports.append(command("Copy as a command line", self._copy_command))
-        self.exports = QToolButton()
-        self.exports.setText("Export")
-        self.panel.browse["model"].clicked.connect(self.open_model.trigger)
-        menus = {self.panel.browse["data"]: [self.open_data, folder], self.exports: exports}
-        for button, actions in menus.items():
-            menu = QMenu(button)
-            menu.addActions(actions)
-            button.setMenu(menu)
-            button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        self.toolbar = self.addToolBar("Commands")
-        self.toolbar.setMovable(False)
-        self.toolbar.toggleViewAction().setVisible(False)
-        for group in (
-            [self.demo, self.open_model, self.open_data, folder, self.open_run],
-            [self.run, self.stop, self.resume],
-        ):
-            self.toolbar.addActions(group)
-            self.toolbar.addSeparator()
-        self.toolbar.addWidget(self.exports)
-
-    def _lay_out(self) -> None:
-        self.welcome = Welcome([self.demo, self.open_model, self.open_data, self.open_run])
-        self.pages = QTabWidget(documentMode=True)
-        for page, title in (
-            (self.welcome, "Start"),
-            (self.check, "Set-up"),
-            (self.results, "Results"),
-        ):
-            self.pages.setTabEnabled(self.pages.addTab(page, title), page is self.welcome)
-        right = QWidget()
-        layout = QVBoxLayout(right)
-        layout.addWidget(self.banner)
-        layout.addWidget(self.outdated)
-        layout.addWidget(self.pages, 1)
-        splitter = QSplitter(childrenCollapsible=False)
-        splitter.addWidget(self.panel)
-        splitter.addWidget(right)
-        splitter.setStretchFactor(1, 1)
-        splitter.setSizes([300, 1000])
-        self.setCentralWidget(splitter)
-        self._bar = QProgressBar(textVisible=False)
-        self._bar.setMaximumSize(200, 14)
-        self._device = QLabel(textFormat=Qt.TextFormat.PlainText)
-        self.statusBar().addPermanentWidget(self._bar)
-        self.statusBar().addPermanentWidget(self._device)
+    def _reset_layout(self) -> None:
+        self.restoreState(self._first_layout)
+        self.results.reset()
 
     def _try_demo(self) -> None:
-        if not self.session.busy:
-            self.fill_in_demo()
-            self._start(DEMO_SETTINGS)
+        self.fill_in_demo()
+        self.banner.hide()
+        self.runner.add(Waiting(DEMO_SETTINGS, form.state(self.panel)))
 
     def _run(self) -> None:
         if (focused := self.focusWidget()) is not None:
             focused.clearFocus()  # so that a field that is being typed in takes effect
-        values = self.panel.values()
-        try:
-            if not (values["model"] and values["data"]):
-                raise InputError("Choose a model and data first, or try the demo.")
-            if not self.preview.current and values["protect"] is not None:
-                values["protect"] = self.panel.classes.chosen_names()  # the list may be outdated
-            if values["protect"] == () and not values["preset"]:
-                if not (values["sigma"] or values["method"]):
-                    raise InputError("Tick at least one class under Protect.")
-                values["protect"] = None
-            self._start(RunSettings.parse(values | self.preview.settled()))
-        except InputError as error:
-            self.banner.show_error(error)
-
-    def _start(self, settings: RunSettings) -> None:
+        settings = form.settings(self.panel, self.preview)
         self.banner.hide()
-        self._asked = self._form_state()
-        self.session.start(settings)
-
-    def _form_state(self) -> dict[str, Any]:
-        values = self.panel.values()
-        return values | {"protect": values["protect"] and self.panel.classes.chosen_names()}
+        self.runner.add(Waiting(settings, form.state(self.panel)))
 
     def _open_run(self) -> None:
         if path := dialogs.ask_run(self):
-            self.banner.hide()
             self.session.open(path)
 
+    def _open_settings(self) -> None:
+        if path := dialogs.ask_file(self, "Open settings", "Settings (*.toml)"):
+            form.load(self.panel, Path(path))
+
+    def _save_settings(self) -> None:
+        settings = form.settings(self.panel, self.preview)
+        if path := dialogs.ask_new_file(self, "Save settings", "settings.toml"):
+            form.save(settings, self.panel, path)
+            self.session.said.emit(f"Wrote {path}")
+
+    def _locate(self) -> None:
+        shown, values = self.session.on_screen, self.panel.values()
+        shown.moved, shown.loaded = {name: values.get(name) for name in CHANGEABLE}, None
+        self.session.with_model(partial(self.session.pick, shown))
+
     def _export(self, part: str) -> None:
-        if path := dialogs.ask_destination(self, part):
-            self.session.export(part, path)
+        if path := dialogs.ask_new_file(self, *dialogs.EXPORTS[part]):
+            export_run(self.session, part, path)
 
     def _copy_command(self) -> None:
-        if self.session.shown is not None:
-            QGuiApplication.clipboard().setText(self.session.shown.info.settings.command_line())
-            self.statusBar().showMessage("Copied the command line.")
+        QGuiApplication.clipboard().setText(self.session.on_screen.info.settings.command_line())
+        self.session.said.emit("Copied the command line.")
 
     def _turn_to(self, page: QWidget) -> None:
         self.pages.setTabEnabled(self.pages.indexOf(page), True)
         self.pages.setCurrentWidget(page)
+
+    def _show_error(self, error: BaseException) -> None:
+        self.banner.show_error(error)
+        self.log.add_error(error)
 
     def _show_loaded(self) -> None:
         self.banner.hide()
@@ -203,43 +260,53 @@ class Window(QMainWindow):
 
     def _show_check(self, overview: Overview) -> None:
         self.check.present(overview)
-        self.panel.estimate.setText(overview.estimate)
         self.check.setEnabled(True)
+        self.panel.present(overview)
+        self.status.name_device(overview.check.info.device)
         self.pages.setTabEnabled(self.pages.indexOf(self.check), True)
-        if self._check_is_new and not self.session.busy:
+        if self._check_is_new and not self.runner.busy:
             self._turn_to(self.check)
         self._check_is_new = False
 
     def _show_run(self) -> None:
         shown = self.session.on_screen
         info = shown.info
-        if self._asked is None:
+        if shown.form is None:
             self.preview.cancel()
-            self.panel.status.clear()
             self.check.setEnabled(False)
-            self.panel.fill(info.settings, info.class_names, info.protected or ())
+            self.panel.fill(
+                info.settings.but(**shown.moved), info.class_names, info.protected or ()
+            )
+            shown.form = form.state(self.panel)
         self._check_is_new = False
-        self._values_shown = self._asked or self._form_state()
-        self._asked = None
-        self._device.setText(info.device)
         self.setWindowTitle(f"{shown.file.path.name} – classguard")
+        self.memory.add_recent(
+            shown.file.path, f"{subject(info)}, {info.created.astimezone():%d %b %Y %H:%M}"
+        )
+        self._list_recent()
         self._turn_to(self.results)
         self._update_commands()
 
-    def _show_progress(self, progress: Progress) -> None:
-        self._bar.setRange(0, progress.total)
-        self._bar.setValue(progress.done)
-        self.statusBar().showMessage(str(progress))
+    def _list_recent(self) -> None:
+        recent, menu = self.memory.recent(), self.commands.recent
+        self.welcome.list_recent(recent)
+        menu.clear()
+        menu.setEnabled(bool(recent))
+        for path, text in recent:
+            menu.addAction(text.replace("&", "&&"), partial(self.open, path))
 
     def _update_commands(self) -> None:
-        busy, shown = self.session.busy, self.session.shown
-        for action in (self.run, self.demo, self.open_run):
-            action.setEnabled(not busy)
-        self.stop.setEnabled(busy)
-        self.resume.setEnabled(not busy and shown is not None and not shown.complete)
-        self.exports.setEnabled(shown is not None)
-        self.outdated.setVisible(shown is not None and self._form_state() != self._values_shown)
-        self._bar.setVisible(busy)
-        if not busy:
-            self._bar.setRange(0, 0)
-            self._asked = None
+        busy, shown, commands = self.runner.busy, self.session.shown, self.commands
+        commands.run.setText("▶ Queue" if busy else "▶ Run")
+        commands.stop.setEnabled(busy)
+        commands.resume.setEnabled(not busy and shown is not None and not shown.complete)
+        commands.go_on.setEnabled(not busy and bool(self.runner.queue))
+        for action in (
+            commands.export.menuAction(),
+            commands.locate,
+            commands.find,
+            commands.larger,
+            commands.smaller,
+        ):
+            action.setEnabled(shown is not None)
+        self.outdated.setVisible(shown is not None and form.state(self.panel) != shown.form)

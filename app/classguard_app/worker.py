@@ -1,6 +1,8 @@
 """A thread that advances jobs step by step, and hands what they yield to the GUI thread."""
 
+import gc
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -10,6 +12,7 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer
 
 PATIENCE = 15  # seconds to wait at exit for a step that cannot pause, such as a download
+TURN = 0.004  # seconds of deliveries, after which the window may draw
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Job:
     steps: Generator[Any]
     on_item: Callable[[Any], None]
     on_end: Callable[[Ended], None]
+    urgent: bool
     stopping: threading.Event = field(default_factory=threading.Event)
 
     def stop(self) -> None:
@@ -33,7 +37,7 @@ class Job:
 
 
 class Worker(QObject):
-    """The newest job goes first, so a small one fits between two steps of a long one.
+    """The newest urgent job goes first, so a small one fits between two steps of a long one.
 
     Call it from the GUI thread only, which is also where the callbacks run.
     """
@@ -45,14 +49,18 @@ class Worker(QObject):
         self._open: set[Job] = set()
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
-        self._timer = QTimer(self, interval=15)
+        self._timer = QTimer(self, interval=8)
         self._timer.timeout.connect(self._deliver)
 
     def submit(
-        self, steps: Generator[Any], on_item: Callable[[Any], None], on_end: Callable[[Ended], None]
+        self,
+        steps: Generator[Any],
+        on_item: Callable[[Any], None],
+        on_end: Callable[[Ended], None],
+        urgent: bool = True,
     ) -> Job:
         """`on_item` gets everything that the generator yields, except None."""
-        job = Job(steps, on_item, on_end)
+        job = Job(steps, on_item, on_end, urgent)
         self._open.add(job)
         self._submitted.put(job)
         if not self._timer.isActive():
@@ -80,7 +88,8 @@ class Worker(QObject):
             self._thread.join(0.01)
 
     def _deliver(self) -> None:
-        for _ in range(self._heard.qsize()):
+        deadline = time.monotonic() + TURN
+        while not self._heard.empty() and time.monotonic() < deadline:
             job, item = self._heard.get()
             if isinstance(item, Ended):
                 self._open.remove(job)
@@ -95,7 +104,7 @@ class Worker(QObject):
         while True:
             while not jobs or not self._submitted.empty():
                 new = self._submitted.get()
-                jobs.insert(0 if new is None else len(jobs), new)
+                jobs.insert(len(jobs) if new and new.urgent else 0, new)
             if (job := jobs[-1]) is None:
                 return
             item = _advance(job)
@@ -103,6 +112,7 @@ class Worker(QObject):
                 jobs.pop()
             if item is not None:
                 self._heard.put((job, item))
+            job = new = item = None  # or an idle thread would keep their model alive
 
 
 def _advance(job: Job) -> object:
@@ -113,3 +123,15 @@ def _advance(job: Job) -> object:
         return next(job.steps, Ended())
     except BaseException as error:  # a user's model may even call sys.exit()
         return Ended(error)
+
+
+def share_the_interpreter(owner: QObject) -> None:
+    """Keep the GUI thread prompt, and Qt's objects on it, for as long as `owner` lives."""
+    sys.setswitchinterval(0.0005)  # drawing waits this long for the lock, hundreds of times a frame
+    # A collection on a worker thread could free Qt objects there. Freezing what the imports made
+    # keeps each collection to a few milliseconds.
+    gc.freeze()
+    gc.disable()
+    collector = QTimer(owner, interval=1000)
+    collector.timeout.connect(gc.collect)
+    collector.start()

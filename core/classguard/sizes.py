@@ -85,7 +85,7 @@ def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
 def format_size(size: float) -> str:
     """A listed size, in the form in which it was most likely typed."""
     level = size * 255
-    is_fraction = abs(level - round(level, 1)) < 1e-9 and abs(size - round(size, 3)) > 1e-12
+    is_fraction = abs(level - round(level, 3)) < 1e-9 and abs(size - round(size, 6)) > 1e-12
     return f"{level:.6g}/255" if is_fraction else f"{size:.6g}"
 
 

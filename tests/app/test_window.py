@@ -14,84 +14,7 @@ import classguard
 import toys
 from classguard.protection.groups import Group
 from classguard_app.downloads import ProgressRelay
-from classguard_app.window import Window
-
-FACTORY = f"""
-import sys, time, torch
-sys.path.append({str(Path(toys.__file__).parent)!r})
-import torch
-import toys
-from PIL import Image
-
-def build():
-    return toys.linear()
-
-def slow():
-    model = toys.linear()
-    model.register_forward_hook(lambda *_: time.sleep(0.01))
-    return model
-
-def failing():
-    def fail(_module, _inputs, logits):
-        if logits.requires_grad and len(logits) > 2:
-            raise RuntimeError("<b>device lost")
-    model = toys.linear()
-    model.register_forward_hook(fail)
-    return model
-"""
-LEFT = Qt.MouseButton.LeftButton
-
-
-class User:
-    def __init__(self, qtbot, folder, monkeypatch):
-        self.qtbot, self.folder, self.monkeypatch = qtbot, folder, monkeypatch
-        (folder / "net.py").write_text(FACTORY)
-        self.window = Window()
-        qtbot.addWidget(self.window)
-        self.window.resize(1280, 720)
-        self.window.show()
-        self.session, self.results = self.window.session, self.window.results
-
-    def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
-
-    def type(self, name, text):
-        field = self.window.panel.fields[name]
-        field.selectAll()
-        self.qtbot.keyClicks(field, str(text))
-        self.qtbot.keyClick(field, Qt.Key.Key_Return)
-
-    def press(self, action):
-        self.qtbot.mouseClick(self.window.toolbar.widgetForAction(action), LEFT)
-
-    def click_item(self, view, row, column=0):
-        centre = view.visualRect(view.model().index(row, column)).center()
-        self.qtbot.mouseClick(view.viewport(), LEFT, pos=centre)
-
-    def set_up(self, function="build", images=40, **fields):
-        self.type("model", f"{self.folder}/net.py:{function}")
-        self.type("data", toys.save_npz(self.folder / "data.npz", images))
-        for name, text in fields.items():
-            self.type(name, text)
-        self.wait(lambda: not self.window.preview.pending)
-        if not self.window.panel.classes.chosen():
-            self.click_item(self.window.panel.classes.list, 0)
-
-    def run(self):
-        self.press(self.window.run)
-        assert self.session.busy, self.window.banner.message.text()
-        self.wait(lambda: not self.session.busy)
-
-    def pane(self, place):
-        """Channels × height × width, once there is a picture."""
-        image = self.results.inspector.panes[place].image
-        self.wait(lambda: image.image is not None)
-        return image.image.transpose(2, 0, 1)
-
-
-@pytest.fixture
-def user(qtbot, tmp_path, monkeypatch):
-    return User(qtbot, tmp_path, monkeypatch)
+from driver import FACTORY, LEFT
 
 
 def test_from_loading_to_inspecting_a_rejected_image(user):
@@ -111,7 +34,8 @@ def test_from_loading_to_inspecting_a_rejected_image(user):
     witness = user.pane(3)
     assert model(x.new_tensor(witness[None].copy())).argmax() == 0
     assert np.abs(witness - user.pane(2)).max() <= records.nearest[row, 0] <= 0.01
-    assert np.array_equal(np.sign(user.pane(4) - 0.5), np.sign(witness - user.pane(2)))
+    change = witness - user.pane(2)
+    assert user.pane(4) == pytest.approx(0.5 + 0.5 * change / np.abs(change).max(), abs=1e-6)
     assert user.results.inspector.verdict.text().startswith("Rejected")
 
 
@@ -138,9 +62,9 @@ def test_a_wide_image_keeps_its_mark_at_top_right(user):
     np.savez(user.folder / "mark.npz", images=image, labels=[0], classes=toys.NAMES)
     user.type("data", user.folder / "mark.npz")
     user.run()
-    user.results.groups.tabs.setCurrentIndex(user.results.groups.tabs.count() - 1)
+    user.click_group(Group.ALL)
     user.pane(2)
-    pane = user.results.inspector.panes[2]
+    pane = user.results.inspector.witness.panes[2]
     canvas = pane.box.getViewWidget()
     user.qtbot.wait(50)
     drawn = pane.image.sceneBoundingRect().adjusted(2, 2, -2, -2).toRect()
@@ -152,15 +76,15 @@ def test_a_wide_image_keeps_its_mark_at_top_right(user):
 
 def test_stop_keeps_what_is_finished_and_resume_does_the_rest(user):
     user.set_up("slow", images=200, batch_size=8)
-    user.press(user.window.run)
+    user.press(user.commands.run)
     user.wait(lambda: user.session.shown and len(user.session.shown.records))
-    user.press(user.window.stop)
-    user.wait(lambda: not user.session.busy)
+    user.press(user.commands.stop)
+    user.wait(lambda: not user.window.runner.busy)
     shown = user.session.shown
     assert len(classguard.open_run(shown.file.path).records) == len(shown.records) < 200
     assert "partial" in user.results.headline.subject.text()
-    user.press(user.window.resume)
-    user.wait(lambda: not user.session.busy)
+    user.press(user.commands.resume)
+    user.wait(lambda: not user.window.runner.busy)
     assert sorted(user.session.shown.records.index) == list(range(200))
 
 
@@ -179,9 +103,9 @@ def test_a_worker_error_is_shown_as_text_and_the_next_run_works(user):
 
 def test_a_wrong_size_is_explained_and_starts_nothing(user):
     user.set_up(eps="8")
-    user.press(user.window.run)
+    user.press(user.commands.run)
     assert "did you mean 8/255" in user.window.banner.message.text()
-    assert not user.session.busy
+    assert not user.window.runner.busy
 
 
 def test_a_witness_that_was_not_stored_is_searched_for_again(user):
@@ -195,13 +119,13 @@ def test_a_stored_run_opens_without_its_model_and_exports(user):
     classguard.protect(model, toys.labelled(model), 1, attack="fgsm", attack_eps=0.01, out=path)
     user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
     user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (f"{path}.csv", ""))
-    user.press(user.window.open_run)
+    user.press(user.commands.open_run)
     user.wait(lambda: user.session.shown)
     assert user.window.panel.classes.chosen() == (1,)
     assert not user.window.outdated.isVisible()
     user.click_item(user.results.table, 7)
     assert np.abs(user.pane(0) - user.pane(2)).max() == pytest.approx(0.01, rel=1e-3)
-    user.window.exports.menu().actions()[0].trigger()
+    user.commands.exports["metrics"].trigger()
     user.wait(Path(f"{path}.csv").exists)
     with Path(f"{path}.csv").open() as file:
         assert len(list(csv.DictReader(file))) == user.results.table.rowCount() == 12
@@ -289,8 +213,8 @@ def test_smoothing_from_the_form_to_the_votes(user):
     user.run()
     shown, results = user.session.shown, user.results
     assert (shown.info.settings.norm, shown.rule.sigma) == ("l2", 0.05)
-    results.certified.chart.setCurrentIndex(1)
-    results.certified.chart.activated.emit(1)
+    user.click_tab(results.tables.tabBar(), 1)
+    user.qtbot.keyClick(results.certified.chart, Qt.Key.Key_Down)
     table = results.certified.table
     right = shown.records.voted[:, 0, 1] == shown.records.label
     assert [table.item(1, column).text() for column in (0, 1)] == [
@@ -299,8 +223,8 @@ def test_smoothing_from_the_form_to_the_votes(user):
     ]
     assert table.item(2, 0).text() == "Best σ"
     votes = results.inspector.votes
-    user.wait(lambda: votes.panes[1].image.image is not None)
-    noisy, denoised = (pane.image.image for pane in votes.panes[:2])
+    user.wait(lambda: votes.panes[1].pixels is not None)
+    noisy, denoised = (pane.pixels for pane in votes.panes[:2])
     assert np.array_equal(denoised, noisy.clip(0, 0.5))
     row = results.grid.current
     assert votes.bars[0][1].value() == round(
@@ -315,7 +239,7 @@ def test_bounds_show_the_bracket_and_both_rules(user):
     user.run()
     records, results = user.session.shown.records, user.results
     user.wait(lambda: "≤ true distance ≤" in results.inspector.bracket.text())
-    results.groups.tabs.setCurrentIndex(list(Group).index(Group.CERTIFIED))
+    user.click_group(Group.CERTIFIED)
     certified = np.flatnonzero(records.radius[:, 0] >= 0.01)
     assert np.array_equal(results.grid.thumbnails.rows, certified)
     assert results.headline.strip.shares[0, -1] == len(certified) / 40 > 0
@@ -326,5 +250,5 @@ def test_bounds_show_the_bracket_and_both_rules(user):
 
     assert "Open %" in headings()
     user.qtbot.keyClick(results.headline.rule, Qt.Key.Key_Down)
-    assert user.session.shown.rule.name == "strict"
+    user.wait(lambda: user.session.shown.rule.name == "strict")
     assert "Open %" not in headings()

@@ -1,57 +1,137 @@
-"""The demo in the real window: the wait for first results, the longest stall, and Stop."""
+"""The real window: launch, stalls, the slider, Stop, and opening a stored run.
 
-import gc
+The large run is the demo's images five times over, under five attacks. Stop is timed on ResNet-56
+where CLASSGUARD_REFERENCE_DATA is set. Run it on a display, such as under xvfb-run.
+"""
+
 import os
+import subprocess
+import sys
 import tempfile
 import time
+from pathlib import Path
 
 import click
 import numpy as np
-import torch  # noqa: F401
-from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
+from watching import open_window, pause, wait
 
-from classguard_app.window import Window
+import classguard_resources
+
+LAUNCH = """
+import os
+from classguard_app import launch
+import torch
+from PySide6.QtWidgets import QApplication
+QApplication.exec = lambda self: (self.processEvents(), os._exit(0))
+launch.main([])
+"""
 
 
-def wait(condition):
-    """The seconds until `condition` holds, and the longest gap between 1 ms ticks."""
-    loop, timer, ticks = QEventLoop(), QTimer(interval=1), [time.perf_counter()]
-    timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
-    timer.start()
-    loop.exec()
-    return ticks[-1] - ticks[0], np.diff(ticks).max()
+def launch_seconds(code):
+    began = time.perf_counter()
+    subprocess.run([sys.executable, "-c", code], check=True)
+    return time.perf_counter() - began
+
+
+def report(what, condition):
+    seconds, stall = wait(condition)
+    print(f"{what}: {seconds:.2f} s; longest stall {1000 * stall:.0f} ms", flush=True)
+
+
+def slide(window, what):
+    """From setting the slider until every visible view has been painted."""
+    results, times = window.results, []
+    for plot in range(4):
+        results.plots.setCurrentIndex(plot)
+        pause(0.3)
+        for place in range(results.headline.slider.maximum(), 0, -8):
+            began = time.perf_counter()
+            results.headline.slider.setValue(place)
+            for _ in range(2):  # a plot asks for its repaint in a second step
+                QApplication.processEvents()
+            times.append(1000 * (time.perf_counter() - began))
+            pause(0.02)
+    results.plots.setCurrentIndex(0)
+    print(
+        f"Slider {what}: median {np.median(times):.0f} ms, slowest {max(times):.0f} ms", flush=True
+    )
+
+
+def start(window, protect, **texts):
+    window.panel.set_values(dict.fromkeys(window.panel.fields) | texts, quietly=True)
+    window.panel.classes.choose_when_known([protect])
+    window.preview.refresh()
+    report("Loading the model and data", lambda: not window.preview.pending)
+    window.commands.run.trigger()
+    report("First results", lambda: window.session.live and len(window.session.live.records))
+
+
+def stop(window, what):
+    window.commands.stop.trigger()
+    report(f"Stop on {what}", lambda: not window.runner.busy)
 
 
 @click.command(help=__doc__)
-@click.option("--screenshot", type=click.Path(), help="Save the finished window as this PNG.")
-def main(screenshot):
-    os.environ["XDG_DATA_HOME"] = tempfile.mkdtemp()
-    application = QApplication([])
-    window = Window()
-    window.resize(1280, 760)
-    window.show()
-    gc.freeze()
-    application.processEvents()
+@click.option("--copies", default=5, help="Of the demo's 10,000 images.")
+@click.option("--run", type=click.Path(path_type=Path), help="Open this in place of a large run.")
+@click.option("--size", type=(int, int), default=(1280, 720), help="Of the window.")
+def main(copies, run, size):
+    bare, ours = np.median(
+        [
+            [launch_seconds(code) for code in ("import os, torch; os._exit(0)", LAUNCH)]
+            for _ in range(5)
+        ],
+        0,
+    )
+    print(f"Launch: {ours:.2f} s, against {bare:.2f} s to import torch", flush=True)
+    window = open_window(*size)
     session = window.session
-
-    def report(what, condition):
-        seconds, stall = wait(condition)
-        print(f"{what}: {seconds:.2f} s; longest stall {1000 * stall:.0f} ms")
-
-    window.demo.trigger()
-    report("First results", lambda: session.shown and len(session.shown.records))
-    report("Then 2,000 images", lambda: len(session.shown.records) >= 2000)
-    window.stop.trigger()
-    report("Stop", lambda: not session.busy)
-    window.resume.trigger()
-    report("The rest", lambda: not session.busy)
-    if screenshot:
-        window.results.table.selectRow(9)
-        window.results.groups.tabs.setCurrentIndex(1)
-        settled = time.perf_counter() + 1
-        wait(lambda: time.perf_counter() > settled)
-        window.grab().save(screenshot)
+    window.commands.demo.trigger()
+    report("The demo's first results", lambda: session.live and len(session.live.records))
+    stop(window, "the demo")
+    if reference := os.environ.get("CLASSGUARD_REFERENCE_DATA"):
+        start(
+            window,
+            "airplane",
+            model=f"{reference}/models/resnet56-4bfd9763.th",
+            data=f"{reference}/cifar10/test.npz",
+        )
+        pause(5)
+        stop(window, "ResNet-56")
+    if run is None:
+        data = Path(tempfile.mkdtemp()) / "large.npz"
+        with np.load(Path(classguard_resources.__file__).parent / "demo/fashion-mnist.npz") as demo:
+            tiled = {name: np.concatenate([demo[name]] * copies) for name in ("images", "labels")}
+            np.savez(data, **tiled, classes=demo["classes"])
+        start(
+            window,
+            "coat",
+            model="demo:standard",
+            data=str(data),
+            attack="pgd",
+            attack_goal="hide",
+            attack_steps="10",
+        )
+        report("Nine tenths of the large run", lambda: len(session.shown.records) > 9000 * copies)
+        session.select(attack=3)
+        slide(window, "during the run")
+        report("The rest", lambda: not window.runner.busy)
+        run = session.shown.file.path
+        print(run)
+        session.pick(session.runs[0])
+    pause(1)
+    before = session.shown
+    window.open(run)
+    report(
+        "Opening it",
+        lambda: (
+            session.shown is not before
+            and window.results.inspector.witness.panes[2].pixels is not None
+        ),
+    )
+    session.select(attack=len(session.shown.attacks) // 2)
+    slide(window, f"on {len(session.shown.records):,} images")
     window.close()
 
 

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import (
     QAbstractItemView,
     QCompleter,
     QHBoxLayout,
+    QHeaderView,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -22,7 +23,7 @@ from PySide6.QtWidgets import (
 from classguard.reports.setup_report import LABEL_HEADINGS, READING_HEADINGS, Overview
 from classguard.runs.settings import as_text
 from classguard_app.views.crop_preview import CropPreview
-from classguard_app.views.tables import fill, plain_table
+from classguard_app.views.tables import Table
 from classguard_app.views.text import label, named, tip
 
 ICONS = {
@@ -63,8 +64,7 @@ class CheckPage(QWidget):
         self.findings.setSpacing(3)
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        self.readings, self.labels = plain_table(READING_HEADINGS), plain_table(LABEL_HEADINGS)
-        self.readings.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.readings, self.labels = Table("Readings of the model"), Table("Labels")
         self.readings.setToolTip(tip("Double-click a row, or press Enter, to read the model so."))
         self.labels.setToolTip(tip("Double-click a class to map the label to another."))
         self._editor = ClassEditor(self)
@@ -77,6 +77,7 @@ class CheckPage(QWidget):
         self.remember.setToolTip(
             tip("Save its architecture, size, normalisation and class names beside it.")
         )
+        self.use_sizes.setToolTip(tip("Put the sizes that suit this model in the form."))
         self.readings.cellActivated.connect(self._choose_reading)
         self.labels.itemChanged.connect(self._map)
         self.use_sizes.clicked.connect(self._choose_sizes)
@@ -93,8 +94,9 @@ class CheckPage(QWidget):
             icon = self.style().standardIcon(ICONS[finding.level])
             self.findings.addItem(QListWidgetItem(icon, finding.text))
         self._editor.names = check.info.class_names
-        fill(self.readings, overview.readings)
-        fill(self.labels, overview.labels, MAPPED)
+        self.readings.fill(READING_HEADINGS, overview.readings, numbers_from=1)
+        self.readings.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.Fixed)
+        self.labels.fill(LABEL_HEADINGS, overview.labels, MAPPED, numbers_from=2)
         self.readings.setVisible(len(overview.readings) > 1)
         self.labels.setVisible(bool(overview.labels))
         self.use_sizes.setEnabled(bool(check.forecast.sizes))

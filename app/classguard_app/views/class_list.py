@@ -1,91 +1,177 @@
 """Choosing the protected classes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QLineEdit, QListWidget, QListWidgetItem, QVBoxLayout, QWidget
+from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
+from PySide6.QtGui import QKeyEvent, QPixmap
+from PySide6.QtWidgets import QLineEdit, QListView, QWidget
 
-from classguard.errors import listing
+from classguard.data.classes import Classes
+from classguard.errors import InputError, listing
+from classguard.runs.previews import Examples
+from classguard_app.views.layouts import column
+from classguard_app.views.picture_cache import PictureCache
 from classguard_app.views.text import label, named
+from classguard_app.worker import Worker
 
-CHECKED, UNCHECKED = Qt.CheckState.Checked, Qt.CheckState.Unchecked
+Index = QModelIndex | QPersistentModelIndex
+Role = Qt.ItemDataRole
+ROOT = QModelIndex()
+
 SEARCHABLE = 12  # classes
+ICON = 22
+
+
+class Offered(QAbstractListModel):
+    def __init__(self, reader: Worker) -> None:
+        super().__init__()
+        self.names: Sequence[str] = ()
+        self.outputs: list[int] = []  # those that the search lets through
+        self.chosen: set[int] = set()
+        self.examples: Examples | None = None
+        self.pictures = PictureCache(reader, self)
+        self._blank = QPixmap(ICON, ICON)
+        self._blank.fill(Qt.GlobalColor.transparent)
+
+    def rowCount(self, parent: Index = ROOT) -> int:
+        return len(self.outputs)
+
+    def data(self, index: Index, role: int = Role.DisplayRole) -> object:
+        output, examples = self.outputs[index.row()], self.examples
+        if role == Role.CheckStateRole:
+            return Qt.CheckState.Checked if output in self.chosen else Qt.CheckState.Unchecked
+        if examples is None or examples.counts is None:
+            return self.names[output] if role == Role.DisplayRole else None
+        if role == Role.DecorationRole:
+            picture = self.pictures.get((examples.key, output), partial(examples.picture, output))
+            return (
+                self._blank
+                if picture is None
+                else QPixmap.fromImage(
+                    picture.scaled(ICON, ICON, mode=Qt.TransformationMode.SmoothTransformation)
+                )
+            )
+        return (
+            f"{self.names[output]}  ({examples.counts[output]:,})"
+            if role == Role.DisplayRole
+            else None
+        )
+
+
+class Ticks(QListView):
+    """A click anywhere on a row toggles it, and so does the space bar."""
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() == Qt.Key.Key_Space and self.currentIndex().isValid():
+            self.clicked.emit(self.currentIndex())
+        else:
+            super().keyPressEvent(event)
 
 
 class ClassList(QWidget):
     edited = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, reader: Worker) -> None:
         super().__init__()
-        self._names: Sequence[str] = ()
-        self._chosen: set[int] = set()
+        self._model = model = Offered(reader)
         self._subset: set[int] | None = None
-        self._search = QLineEdit(placeholderText="Search classes", clearButtonEnabled=True)
-        self.list = named(QListWidget(), "Protected classes")
-        self.list.setUniformItemSizes(True)
-        self.list.setMinimumHeight(110)
+        self._classes = Classes(())
+        self._wanted: Sequence[int | str] | None = None
+        self.search = named(
+            QLineEdit(placeholderText="Search classes", clearButtonEnabled=True),
+            "Search classes",
+            "Enter ticks the first that fits.",
+        )
+        self.list = named(
+            Ticks(uniformItemSizes=True),
+            "Protected classes",
+            "Tick what must not be missed. Each class shows an example, and its number of images.",
+        )
+        self.list.setModel(model)
+        self.list.setIconSize(QSize(ICON, ICON))
+        self.list.setMinimumHeight(4 * ICON)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._summary = label(muted=True)
-        self._pressed = UNCHECKED
-        self._search.textChanged.connect(self._filter)
-        self.list.itemChanged.connect(self._note)
-        self.list.itemPressed.connect(self._press)
-        self.list.itemClicked.connect(self._click)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        for widget in (self._search, self.list, self._summary):
-            layout.addWidget(widget)
+        self._summary = label(muted=True, wrap=False)
+        self.search.textChanged.connect(self._filter)
+        self.search.returnPressed.connect(lambda: self._toggle(model.index(0)))
+        self.list.clicked.connect(self._toggle)
+        model.pictures.arrived.connect(self.list.viewport().update)
+        column(self.search, (self.list, 1), self._summary, on=self)
         self.set_classes((), ())
 
     def chosen(self) -> tuple[int, ...]:
-        return tuple(sorted(self._chosen))
+        return tuple(sorted(self._model.chosen))
 
     def chosen_names(self) -> tuple[str, ...]:
-        return tuple(self._names[output] for output in self.chosen())
+        return tuple(self._model.names[output] for output in self.chosen())
 
-    def set_classes(self, names: Sequence[str], chosen: Collection[int] | None = None) -> None:
-        """Without `chosen`, the classes of the same name as before stay chosen."""
-        if chosen is None and names == self._names:
-            return
-        if chosen is None:
-            before = set(self.chosen_names())
-            chosen = [output for output, name in enumerate(names) if name in before]
-        self._names, self._chosen = names, set(chosen)
-        self.list.clear()
-        for output, name in enumerate(names):
-            item = QListWidgetItem(name)
-            item.setCheckState(CHECKED if output in self._chosen else UNCHECKED)
-            self.list.addItem(item)
-        self._search.clear()
-        self._search.setVisible(len(names) > SEARCHABLE)
+    def set_classes(
+        self, names: Sequence[str], chosen: Collection[int], examples: Examples | None = None
+    ) -> None:
+        model = self._model
+        model.examples = examples or (model.examples if names == model.names else None)
+        if names != model.names:
+            self._subset = None
+        model.names, model.chosen = names, set(chosen)
+        self.search.setVisible(len(names) > SEARCHABLE)
+        self.search.clear()
+        self._filter()
+        if chosen and min(chosen) in model.outputs:
+            self.list.scrollTo(model.index(model.outputs.index(min(chosen))))
         self._summarise()
+
+    def offer(self, classes: Classes, examples: Examples) -> None:
+        """The classes of the same name as before stay chosen."""
+        before, same = set(self.chosen_names()), classes.names == self._model.names
+        chosen = (
+            self.chosen()
+            if same
+            else [output for output, name in enumerate(classes.names) if name in before]
+        )
+        self._classes = classes
+        self.set_classes(classes.names, chosen, examples)
 
     def restrict(self, subset: Collection[int] | None, usual: Collection[int]) -> None:
         """Offer the classes of `subset` only. When it changes, tick its `usual` ones."""
         before, self._subset = self._subset, None if subset is None else set(subset)
         if self._subset is not None and self._subset != before:
-            self.set_classes(self._names, usual or self._chosen & self._subset)
-        self._filter(self._search.text())
+            self.set_classes(self._model.names, usual or self._model.chosen & self._subset)
+        self._filter()
 
-    def _filter(self, text: str) -> None:
-        for output, name in enumerate(self._names):
-            offered = self._subset is None or output in self._subset
-            self.list.setRowHidden(output, not offered or text.casefold() not in name.casefold())
+    def choose_when_known(self, wanted: Sequence[int | str]) -> None:
+        self._wanted = wanted or None
 
-    def _press(self, item: QListWidgetItem) -> None:
-        self._pressed = item.checkState()
+    def choose_wanted(self, on_error: Callable[[InputError], None]) -> None:
+        wanted, self._wanted = self._wanted, None
+        if wanted is not None:
+            try:
+                self.set_classes(self._model.names, self._classes.select(wanted))
+            except InputError as error:
+                self.set_classes(self._model.names, ())
+                on_error(error)
 
-    def _click(self, item: QListWidgetItem) -> None:
-        """A click anywhere on the row toggles it. Qt has already done so if it hit the box."""
-        item.setCheckState(UNCHECKED if self._pressed == CHECKED else CHECKED)
+    def _filter(self) -> None:
+        model, text = self._model, self.search.text().strip().casefold()
+        model.beginResetModel()
+        model.outputs = [
+            output
+            for output, name in enumerate(model.names)
+            if text in name.casefold() and (self._subset is None or output in self._subset)
+        ]
+        model.endResetModel()
 
-    def _note(self, item: QListWidgetItem) -> None:
-        change = self._chosen.add if item.checkState() == CHECKED else self._chosen.discard
-        change(self.list.row(item))
+    def _toggle(self, index: QModelIndex) -> None:
+        if not index.isValid():
+            return
+        self._model.chosen ^= {self._model.outputs[index.row()]}
+        self._model.dataChanged.emit(index, index)
         self._summarise()
 
     def _summarise(self) -> None:
-        names = listing(self.chosen_names(), 4)
-        hint = "Tick what must not be missed." if self._names else "Load a model and data first."
+        names = listing(self.chosen_names(), 8)
+        hint = (
+            "Tick what must not be missed." if self._model.names else "Load a model and data first."
+        )
         self._summary.setText(f"Protecting {names}." if names else hint)
         self.edited.emit()

@@ -2,61 +2,74 @@
 
 import numpy as np
 import pyqtgraph as pg
+from PySide6.QtCore import QPointF
 
-from classguard.protection.curves import Curve, curves
+from classguard.protection.groups import Group
 from classguard_app.session import Session
-from classguard_app.views.colours import SERIES
-from classguard_app.views.plot import Plot
+from classguard_app.shown import Shown
+from classguard_app.views.following import Following
+from classguard_app.views.plot import Plot, Trace
 
 
 class CurvePlot(Plot):
-    """A line per attack, with a symbol at each listed ε and a ring at the slider's."""
+    """A line for each attack, or for each run if some are compared."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__("Recall against rejection rate", legend_offset=(-8, -8))
+        meaning = (
+            "Symbols mark the listed sizes, and the ring the slider's. Click a line to go there."
+        )
+        super().__init__("Recall against rejection rate", meaning, (-8, -8))
         self._session = session
-        self._curves: list[Curve] = []
-        self._series: list[tuple[pg.PlotCurveItem, pg.ScatterPlotItem]] = []
-        self.setLabel("bottom", "Rejection rate, %")
+        self.traces: dict[tuple[Shown, int], Trace] = {}
         self.setLimits(xMin=-3, xMax=103, yMin=-3, yMax=103)
-        self._ring = pg.ScatterPlotItem(size=17, pen=pg.mkPen(self.ink, width=2), brush=None)
-        session.ruled.connect(self._draw)
-        session.opened.connect(self._build)
-        session.recorded.connect(self._draw)
-        session.selected.connect(self._mark)
+        self.clicked.connect(self._go_to)
+        Following(self, session, self._build, self._draw, self._mark)
+
+    def _wanted(self) -> list[tuple[Shown, int]]:
+        shown = self._session.on_screen
+        if len(self._session.side_by_side) > 1:
+            return self._session.counterparts()
+        return [(shown, attack) for attack in range(len(shown.attacks))]
 
     def _build(self) -> None:
-        shown = self._session.on_screen
         self.clear()
-        self._series = []
-        self.setLabel("left", "Recall, %" if shown.info.protected else "Errors caught, %")
-        for row, attack in enumerate(shown.info.settings.attacks):
-            colour, symbol = SERIES[row % len(SERIES)]
-            line = pg.PlotCurveItem(pen=pg.mkPen(colour, width=2), antialias=True, connect="finite")
-            points = pg.ScatterPlotItem(
-                name=str(attack), symbol=symbol, size=9, brush=colour, pen=None
-            )
-            self.addItem(line)
-            self.addItem(points)
-            self._series.append((line, points))
-        self.addItem(self._ring)
+        self.title_axes("Rejection rate, %", f"{self._session.on_screen.gain}, %")
+        comparing = len(self._session.side_by_side) > 1
+        self.traces = {
+            (run, attack): self.trace(run.title if comparing else run.attacks[attack], place)
+            for place, (run, attack) in enumerate(self._wanted())
+        }
+        self.ring = pg.ScatterPlotItem(size=17, pen=pg.mkPen(self.ink, width=2), brush=None)
+        self.addItem(self.ring, ignoreBounds=True)
         self.enableAutoRange()
-        self._draw()
 
     def _draw(self) -> None:
-        shown = self._session.on_screen
-        self._curves = curves(shown.records, shown.rule)
-        for curve, (line, points) in zip(self._curves, self._series, strict=True):
-            known = np.isfinite(curve.recall)
-            line.setData(100 * curve.rejection_rate[known], 100 * curve.recall[known])
-            _plot(points, curve, shown.info.settings.sizes)
-        self._mark()
+        for (run, attack), trace in self.traces.items():
+            curve = run.figures.attacks[attack].curve
+            trace.set(
+                100 * curve.rejection_rate, 100 * curve.recall, np.isin(curve.eps, run.rule.sizes)
+            )
 
     def _mark(self) -> None:
+        if list(self.traces) != self._wanted():
+            self._build()
+            self._draw()
         shown = self._session.on_screen
-        _plot(self._ring, self._curves[shown.attack], (shown.eps,))
+        curve = shown.drawn.curve
+        at = (curve.eps == shown.eps) & np.isfinite(curve.recall)
+        self.ring.setData(100 * curve.rejection_rate[at], 100 * curve.recall[at])
 
-
-def _plot(points: pg.ScatterPlotItem, curve: Curve, sizes: tuple[float, ...]) -> None:
-    at = np.isin(curve.eps, sizes) & np.isfinite(curve.recall)
-    points.setData(100 * curve.rejection_rate[at], 100 * curve.recall[at])
+    def _go_to(self, point: QPointF) -> None:
+        shown, (across, up) = self._session.on_screen, self.getViewBox().viewPixelSize()
+        spots = []
+        for run, attack in self.traces:
+            curve = run.figures.attacks[attack].curve
+            gaps = np.hypot(
+                (100 * curve.rejection_rate - point.x()) / across,
+                (100 * curve.recall - point.y()) / up,
+            )
+            if run is shown and np.isfinite(gaps).any():
+                spots.append((np.nanmin(gaps), float(curve.eps[np.nanargmin(gaps)]), attack))
+        if spots:
+            self._session.select(*min(spots)[1:])
+            self._session.focus_on(group=Group.HELD)

@@ -1,13 +1,16 @@
 """Editors made from the fields of the settings. A blank one means the default."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QComboBox, QLineEdit
+from PySide6.QtGui import QWheelEvent
+from PySide6.QtWidgets import QComboBox, QLineEdit, QStyle
 
 from classguard.options import choices, flag
 from classguard.runs.settings import RunSettings
 from classguard.sizes import NORM_SYMBOLS
+from classguard_app import dialogs
 from classguard_app.views.text import tip
 
+FILES = ("weights", "labels", "class_names", "label_map", "denoiser")
 WORDS = {
     **{str(name): symbol for name, symbol in NORM_SYMBOLS.items()},
     "fgsm": "FGSM",
@@ -35,6 +38,9 @@ class Choice(QComboBox):
             self.addItem(WORDS.get(word, word.capitalize()), word)
         self.currentIndexChanged.connect(self.edited)
 
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()  # scrolling the form must not change it
+
     def value(self) -> str | None:
         word: str | None = self.currentData()
         return word
@@ -58,6 +64,14 @@ class Entry(QLineEdit):
         self.setText(text)
         self._finish()
 
+    def offer_browsing(self, title: str) -> None:
+        icon = self.style().standardIcon(QStyle.StandardPixmap.SP_DialogOpenButton)
+        action = self.addAction(icon, QLineEdit.ActionPosition.TrailingPosition)
+        action.setText(title)
+        action.triggered.connect(
+            lambda: self.set_value(dialogs.ask_file(self, title) or self.text())
+        )
+
     def _finish(self) -> None:
         if self.text() != self._last:
             self._last = self.text()
@@ -77,6 +91,8 @@ def editor(name: str) -> Choice | Entry:
         if words
         else Entry("automatic" if default is None else str(default))
     )
+    if name in FILES and isinstance(widget, Entry):
+        widget.offer_browsing(f"Choose the {name.replace('_', ' ')}")
     widget.setToolTip(tip(field.description or "", flag(name)))
     widget.setAccessibleName(name.replace("_", " "))
     return widget

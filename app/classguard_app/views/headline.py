@@ -2,91 +2,93 @@
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QGridLayout, QLabel, QSlider, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QLabel, QSlider, QWidget
 
-from classguard.protection.curves import slider_sizes
-from classguard.reports.table import cautions, contradiction, estimates, heading, rows_at, trade_off
-from classguard.sizes import format_distance, format_size
+from classguard.reports.table import cautions, estimates, protection_label, trade_off
 from classguard_app.session import Session
+from classguard_app.views.following import Following
+from classguard_app.views.layouts import column
 from classguard_app.views.state_strip import StateStrip
-from classguard_app.views.text import label, named, tip
+from classguard_app.views.text import chooser, label, named, tip
 
 
 class Headline(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._sizes = np.empty(0)
-        self.subject, self.estimates = label(muted=True), label(muted=True)
-        self.sentence = label(scale=1.45, bold=True)
-        self.caution = label(bold=True)
-        self.attack = named(QComboBox(), "Attack shown")
-        self.attack.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.slider = named(QSlider(Qt.Orientation.Horizontal), "ε")
-        self.slider.setToolTip(tip("Hold back every image that has a witness within this size."))
-        self._eps = QLabel()
-        self._eps.setMinimumWidth(self.fontMetrics().horizontalAdvance("ε = 0.0000/255"))
-        self.rule = named(QComboBox(), "Rule shown")
-        self.rule.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
-        self.rule.setToolTip(
+        self.subject, self.estimates = label(muted=True, wrap=False), label(muted=True, wrap=False)
+        self.sentence, self.caution = label(scale=1.45, bold=True), label(bold=True)
+        self.sentence.setToolTip(
             tip(
-                "The search rule holds back what has a witness.",
-                "A strict rule holds back all that is not certified.",
+                "A miss is an image of a protected class that the model puts elsewhere.",
+                "It is caught if it is held back for review.",
             )
         )
-        self.strip = StateStrip(session)
+        self.attack = chooser(
+            "Attack shown", "What the images went through before the model saw them."
+        )
+        self.slider = named(
+            QSlider(Qt.Orientation.Horizontal),
+            "ε",
+            "Hold back every image that has a witness within this size.",
+        )
+        self.size_text = QLabel()
+        self.size_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.0000/255"))
+        self.rule = chooser(
+            "Rule shown",
+            "The search rule holds back what has a witness.",
+            "A strict rule holds back all that is not certified.",
+        )
+        self.strip = StateStrip()
         controls = QGridLayout()
         controls.setVerticalSpacing(0)
-        for column, control in enumerate((self._eps, self.slider, self.attack, self.rule)):
-            controls.addWidget(control, 0, column)
+        for place, control in enumerate((self.size_text, self.slider, self.attack, self.rule)):
+            controls.addWidget(control, 0, place)
         controls.addWidget(self.strip, 1, 1)
         controls.setColumnStretch(1, 1)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(3)
-        for widget in (self.subject, self.sentence, self.estimates, self.caution):
-            layout.addWidget(widget)
-        layout.addLayout(controls)
-        self.slider.valueChanged.connect(lambda at: session.select(eps=float(self._sizes[at])))
+        controls.setHorizontalSpacing(6)
+        column(
+            self.subject, self.sentence, self.estimates, self.caution, controls, on=self, spacing=2
+        )
+        self.slider.valueChanged.connect(
+            lambda at: session.select(float(session.on_screen.drawn.curve.eps[at]))
+        )
         self.attack.activated.connect(lambda row: session.select(attack=row))
         self.rule.activated.connect(
             lambda row: session.choose_rule(session.on_screen.info.rules[row])
         )
-        session.opened.connect(self._build)
-        session.ruled.connect(self._build)
-        session.recorded.connect(self._write)
-        session.selected.connect(self._write)
+        Following(self, session, self._build, mark=self._write)
+
+    def step(self, by: int) -> None:
+        """To the next listed size, up or down."""
+        shown = self._session.on_screen
+        if beyond := [size for size in shown.rule.sizes[::by] if by * (size - shown.eps) > 0]:
+            self._session.select(beyond[0])
 
     def _build(self) -> None:
         shown = self._session.on_screen
-        self._sizes = slider_sizes(shown.rule)
-        self.slider.blockSignals(True)
-        self.slider.setRange(0, len(self._sizes) - 1)
-        self.slider.blockSignals(False)
         self.attack.clear()
-        self.attack.addItems([str(attack) for attack in shown.info.settings.attacks])
+        self.attack.addItems(shown.attacks)
         self.rule.clear()
         self.rule.addItems([str(rule) for rule in shown.info.rules])
         self.rule.setCurrentIndex(shown.info.rules.index(shown.rule))
         for choice in (self.attack, self.rule):
             choice.setVisible(choice.count() > 1)
-        self._write()
+        self.strip.setVisible(bool(shown.info.settings.method or shown.rule.sigma))
 
     def _write(self) -> None:
         shown = self._session.on_screen
-        settings = shown.info.settings
-        row = rows_at(shown.info, shown.records, shown.rule, shown.eps)[shown.attack]
-        self.subject.setText(heading(shown.info, shown.records))
+        row, sizes = shown.row, shown.drawn.curve.eps
+        whose = f"{shown.letter}: " if len(self._session.runs) > 1 else ""
+        self.subject.setText(whose + shown.figures.heading)
         self.sentence.setText(trade_off(row))
         self.estimates.setText(estimates(row))
-        self.caution.setText(
-            " ".join([contradiction(shown.records) or "", *cautions([row])]).strip()
-        )
+        self.caution.setText(" ".join([shown.figures.error or "", *cautions([row])]).strip())
         self.caution.setVisible(bool(self.caution.text()))
-        listed = shown.eps in settings.sizes
-        size = format_size(shown.eps) if listed else format_distance(shown.eps, settings.norm)
-        self._eps.setText(f"ε = {size}")
+        self.size_text.setText(f"ε = {protection_label(row)}")
         self.attack.setCurrentIndex(shown.attack)
+        self.strip.present(shown.drawn.states)
         self.slider.blockSignals(True)
-        self.slider.setValue(int(np.searchsorted(self._sizes, shown.eps)))
+        self.slider.setRange(0, len(sizes) - 1)
+        self.slider.setValue(int(np.searchsorted(sizes, shown.eps)))
         self.slider.blockSignals(False)

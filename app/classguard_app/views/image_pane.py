@@ -1,40 +1,89 @@
 """One zoomable picture, with a title and a caption."""
 
 import pyqtgraph as pg
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtCore import QEvent, QPointF, Qt, Signal
+from PySide6.QtGui import QAction, QGuiApplication, QImage
+from PySide6.QtWidgets import QWidget
 
-from classguard.runs.pictures import Array
-from classguard_app.views.text import label
+from classguard.files import writing
+from classguard.runs.pictures import Array, to_levels, to_pillow
+from classguard_app import dialogs
+from classguard_app.views.layouts import column
+from classguard_app.views.text import label, named
+
+
+def to_qimage(image: Array) -> QImage:
+    _, height, width = image.shape
+    levels = to_levels(image).repeat(3 // len(image), 0).transpose(1, 2, 0).tobytes()
+    return QImage(levels, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
 
 
 class ImagePane(QWidget):
+    pointed = Signal(object)  # the row and column under the cursor, or None
+
     def __init__(self, caption_lines: int = 3) -> None:
         super().__init__()
-        self.title, self.caption = label(bold=True), label()
+        self.title, self.caption = label(bold=True, wrap=False), label(wrap=False, scale=0.92)
+        self.pixels: Array | None = None
         self.image = pg.ImageItem(axisOrder="row-major")
         self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
         self.box.addItem(self.image)
-        canvas = pg.GraphicsView(background=self.palette().window().color())
-        canvas.setCentralItem(self.box)
-        canvas.setMinimumSize(48, 48)
-        canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.setSpacing(2)
-        layout.addWidget(self.title)
-        layout.addWidget(canvas, 1)
-        layout.addWidget(self.caption)
+        self.canvas = named(
+            pg.GraphicsView(background=None),
+            "Picture",
+            "Scroll to zoom, and drag to pan. Right-click to copy or save.",
+        )
+        self.canvas.setStyleSheet("QGraphicsView { background: transparent }")
+        self.canvas.setCentralItem(self.box)
+        self.canvas.setMinimumSize(40, 40)
+        self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.canvas.scene().sigMouseMoved.connect(self._point)
+        column(self.title, (self.canvas, 1), self.caption, on=self, spacing=1)
         # Fixed heights keep the pictures of neighbouring panes the same size.
         for text, lines in ((self.title, 1), (self.caption, caption_lines)):
             text.setAlignment(Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop)
-            text.setFixedHeight(lines * text.fontMetrics().lineSpacing() + 2)
+            text.setFixedHeight(lines * (text.fontMetrics().lineSpacing() + 1))
+        self.copy, self.save = QAction("Copy the image", self), QAction("Save the image…", self)
+        self.copy.triggered.connect(self._copy)
+        self.save.triggered.connect(self._save)
+        self.addActions([self.copy, self.save])
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
 
     def present(self, title: str, image: Array | None, caption: str) -> None:
         self.title.setText(title)
         self.caption.setText(caption)
+        self.canvas.setAccessibleName(title or "Picture")
+        for action in self.actions():
+            action.setEnabled(image is not None)
+        self.draw(image)
+
+    def draw(self, image: Array | None) -> None:
+        self.pixels = image
         if image is None:
             self.image.clear()
         else:
-            pixels = image[0] if len(image) == 1 else image.transpose(1, 2, 0)
-            self.image.setImage(pixels, levels=(0, 1))
+            levels = to_levels(image)
+            self.image.setImage(
+                levels[0] if len(image) == 1 else levels.transpose(1, 2, 0), levels=(0, 255)
+            )
+
+    def leaveEvent(self, _event: QEvent) -> None:
+        self.pointed.emit(None)
+
+    def _point(self, position: QPointF) -> None:
+        point = self.box.mapSceneToView(position)
+        height, width = (0, 0) if self.pixels is None else self.pixels.shape[1:]
+        inside = 0 <= point.y() < height and 0 <= point.x() < width
+        self.pointed.emit((int(point.y()), int(point.x())) if inside else None)
+
+    def _copy(self) -> None:
+        if self.pixels is not None:
+            QGuiApplication.clipboard().setImage(to_qimage(self.pixels))
+
+    def _save(self) -> None:
+        if (pixels := self.pixels) is not None and (
+            path := dialogs.ask_new_file(self, "Save the image", "image.png")
+        ):
+            with writing(path) as scratch:
+                to_pillow(pixels).save(scratch, "PNG")

@@ -1,144 +1,213 @@
-"""One image beside its witness: x, z*, and their difference."""
+"""One image: its verdict, its pictures, and what can be done with it."""
 
 from functools import partial
+from typing import NamedTuple
 
-from PySide6.QtWidgets import QHBoxLayout, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QToolButton, QWidget
 
-from classguard.reports.captions import bracket_text, likely_classes, mistake_text, verdict_text
-from classguard.runs.pictures import Pictures, View, magnified
-from classguard_app.session import Session, Shown
-from classguard_app.views.image_pane import ImagePane
-from classguard_app.views.text import label
+from classguard.reports.captions import bracket_text, mistake_text, verdict_text
+from classguard.runs.pictures import Array, Pictures, from_thumbnail
+from classguard.runs.probing import path_ends
+from classguard_app.commands import Commands
+from classguard_app.errands import search_again, search_harder, trace_path
+from classguard_app.session import Session
+from classguard_app.shown import Shown
+from classguard_app.views.following import Following
+from classguard_app.views.layouts import column, row
+from classguard_app.views.mark_bar import MarkBar
+from classguard_app.views.text import button, label, named
 from classguard_app.views.votes_view import VotesView
+from classguard_app.views.witness_view import WitnessView
 from classguard_app.worker import Job
 
-Key = tuple[Shown, int, int]  # a run, a position in its records, and an attack
+
+class Key(NamedTuple):
+    run: Shown
+    row: int  # a position in its records
+    attack: int
+
+    @property
+    def image(self) -> int:
+        return int(self.run.records.index[self.row])
 
 
 class Inspector(QWidget):
-    """Under attack, two more panes come first: the clean image and the attacker's change."""
-
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, commands: Commands) -> None:
         super().__init__()
-        self._session = session
+        self._session, self._harder = session, commands.harder
         self._key: Key | None = None
-        self._search: Job | None = None
-        self.verdict, self.origin = label(bold=True), label(muted=True)
-        self.panes = [ImagePane() for _ in range(5)]
-        self.bracket, self.votes, self._witness = label(), VotesView(session), QWidget()
         self._pictures: Pictures | None = None
-        row = QHBoxLayout(self._witness)
-        row.setContentsMargins(0, 0, 0, 0)
-        for pane in self.panes:
-            row.addWidget(pane, 1)
-            pane.box.sigRangeChangedManually.connect(partial(self._link, pane))
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(6, 0, 0, 0)
-        layout.setSpacing(3)
-        layout.addWidget(self.verdict)
-        layout.addWidget(self.bracket)
-        layout.addWidget(self.origin)
-        layout.addWidget(self._witness, 1)
-        layout.addWidget(self.votes, 1)
-        session.ruled.connect(self._show_votes)
-        session.opened.connect(self._clear)
-        session.selected.connect(lambda: self._key and self.inspect(self._key[1]))
+        self._job: Job | None = None
+        self._request, self._origin, self._searching = 0, "", False
+        self.verdict, self.origin = label(bold=True, wrap=False), label(muted=True, wrap=False)
+        self.bracket = label(wrap=False)
+        self.witness, self.votes, self.marks = (
+            WitnessView(),
+            VotesView(session),
+            MarkBar(session, commands.flag),
+        )
+        self.load = named(
+            QToolButton(),
+            "Load the model",
+            "The run's own model and data: for the path, noisy copies,",
+            "and witnesses that were not stored.",
+        )
+        self.load.setText("Load the model")
+        self._of_witness = self.witness.mode, self.witness.gain, button(commands.harder)
+        tools = row(*self._of_witness, self.load, (self.marks, 1), spacing=4)
+        column(
+            self.verdict,
+            self.bracket,
+            self.origin,
+            (self.witness, 1),
+            (self.votes, 1),
+            tools,
+            on=self,
+            spacing=2,
+        )
+        self.witness.pointed.connect(lambda text: self.origin.setText(text or self._origin))
+        self.load.clicked.connect(lambda: session.with_model())
+        commands.harder.triggered.connect(self._search_harder)
+        commands.harder.setEnabled(False)
+        session.model_loaded.connect(self._read)
+        session.reshaped.connect(self._build)
+        Following(self, session, mark=self._judge)
 
     def inspect(self, row: int) -> None:
         shown = self._session.on_screen
-        about = shown.info, shown.records
-        self.verdict.setText(verdict_text(*about, shown.rule, row, shown.attack, shown.eps))
-        self.bracket.setText("" if shown.rule.sigma else bracket_text(*about, row, shown.attack))
-        self.bracket.setVisible(bool(self.bracket.text()))
-        if (key := (shown, row, shown.attack)) == self._key:
+        self._key = Key(shown, row, shown.attack)
+        self.marks.present((shown, self._key.image))
+        self._judge()
+        self._read()
+
+    def _build(self) -> None:
+        shown = self._session.on_screen
+        if self._key is not None and self._key.run is not shown:
+            self._key = None
+            self.marks.present(None)
+        self.votes.setVisible(shown.voting is not None)
+        for widget in (self.witness, *self._of_witness):
+            widget.setVisible(shown.voting is None)
+        self._read()
+
+    def _judge(self) -> None:
+        shown = self._session.on_screen
+        self.witness.set_size(shown.eps)
+        self.bracket.setVisible(bool(shown.info.settings.method) and shown.voting is None)
+        if self._key is None:
+            self.verdict.setText("Choose an image to see it beside its witness z*.")
+            self.bracket.clear()
+        elif self._key.attack != shown.attack:
+            self.inspect(self._key.row)
+        else:
+            about = shown.info, shown.records
+            self.verdict.setText(
+                verdict_text(*about, shown.rule, self._key.row, shown.attack, shown.eps)
+            )
+            self.bracket.setText(bracket_text(*about, self._key.row, shown.attack))
+
+    def _read(self) -> None:
+        self._request += 1
+        if self._job is not None:
+            self._job.stop()
+        self._job = self._pictures = None
+        self._offer()
+        if (key := self._key) is None:
+            self._say("")
+            self.witness.blank()
+            self.votes.clear()
             return
-        self._forget()
-        self._key, index = key, int(shown.records.index[row])
+        file, index = key.run.file, key.image
 
-        def read() -> tuple[str, str, Pictures | None]:
-            return *shown.file.origin(index), shown.file.pictures(index, key[2])
+        def read() -> tuple[str, str, Pictures | None, Array | None]:
+            pictures = file.pictures(index, key.attack)
+            small = None if pictures else file.thumbnail(index)
+            return *file.origin(index), pictures, from_thumbnail(small) if small else None
 
-        self._session.reader.call(
-            read, lambda found: self._arrive(key, *found), self._session.report
+        arrive = partial(self._arrive, self._request, key)
+        self._job = self._session.reader.call(
+            read, lambda found: arrive(*found), self._session.report
         )
 
-    def _arrive(self, key: Key, path: str, problem: str, pictures: Pictures | None) -> None:
-        if key != self._key:
+    def _arrive(
+        self,
+        request: int,
+        key: Key,
+        path: str,
+        problem: str,
+        pictures: Pictures | None,
+        small: Array | None,
+    ) -> None:
+        if request != self._request:
             return
-        shown, row, attack = key
-        index = int(shown.records.index[row])
-        about = problem or mistake_text(shown.info, shown.records, row, attack)
-        self.origin.setText(f"{path or f'Image {index}'}: {about}")
+        about = problem or mistake_text(key.run.info, key.run.records, key.row, key.attack)
+        self._say(f"{about[:1].upper()}{about[1:]} · {path or f'image {key.image}'}")
         if pictures is not None:
-            self._draw(key, pictures)
+            self._draw(request, key, pictures)
             return
-        self._show_votes()
-        self._blank("" if problem else "Not stored; searching again…")
-        if not problem:
-            self._search = self._session.search_again(index, partial(self._draw, key))
+        self._show_votes(key, None)
+        again = not problem and key.run.loaded is not None
+        self.witness.blank(
+            ""
+            if problem
+            else "Not stored;\nsearching again…"
+            if again
+            else "Not stored;\nload the model.",
+            small,
+        )
+        if again:
+            self._job = search_again(self._session, key.image, partial(self._draw, request, key))
 
-    def _draw(self, key: Key, pictures: Pictures) -> None:
-        if key != self._key:
+    def _draw(self, request: int, key: Key, pictures: Pictures) -> None:
+        if request != self._request:
             return
-        clean, attack, given, witness, change = self.panes
         self._pictures = pictures
-        self._show_votes()
-
-        def view(pane: ImagePane, title: str, seen: View) -> None:
-            pane.present(title, seen.image, likely_classes(key[0].info, seen.logits))
-
-        def difference(pane: ImagePane, title: str, after: View, before: View, whose: str) -> None:
-            image, gain = magnified(after.image - before.image)
-            pane.present(title, image, f"{whose} change\n× {gain:,.0f}")
-
-        for pane in (clean, attack):
-            pane.setVisible(pictures.attacked is not None)
-        if pictures.attacked is not None:
-            view(clean, "clean", pictures.clean)
-            difference(attack, "x − clean", pictures.attacked, pictures.clean, "attacker’s")
-        view(given, "x, attacked" if pictures.attacked else "x", pictures.input)
-        if pictures.witness is None:
-            witness.present("z*", None, "none")
-            change.present("z* − x", None, "")
-        else:
-            view(witness, "z*", pictures.witness)
-            difference(change, "z* − x", pictures.witness, pictures.input, "search’s")
-        for pane in self.panes:
-            pane.box.enableAutoRange()
-
-    def _show_votes(self) -> None:
-        """They take the witness's place, because they are about another classifier."""
-        shown = self._session.on_screen
-        settings = shown.info.settings
-        smoothed = bool(shown.rule.sigma or (settings.sigma and not settings.smooths_radii))
-        self.votes.setVisible(smoothed)
-        self._witness.setVisible(not smoothed)
-        self.votes.clear()
-        if smoothed and self._key is not None:
-            place = settings.sigmas.index(shown.rule.sigma or settings.sigmas[0])
-            self.votes.present(
-                self._key[1], place, self._pictures.input.image if self._pictures else None
+        self._offer()
+        self._show_votes(key, pictures.input.image)
+        self.witness.present(key.run.info, pictures)
+        if (end := pictures.witness) is None or key.run.voting is not None:
+            self.witness.path.present(None)
+            return
+        self.witness.path.present(path_ends(key.run.info, pictures.input, end))
+        if key.run.loaded is not None:
+            self._job = trace_path(
+                self._session, pictures.input, end, partial(self._draw_path, request)
             )
 
-    def _link(self, moved: ImagePane, _axes: object) -> None:
-        for pane in self.panes:
-            if pane is not moved:
-                pane.box.setRange(moved.box.viewRect(), padding=0)
+    def _draw_path(self, request: int, values: Array) -> None:
+        if request == self._request:
+            self.witness.path.present(values)
 
-    def _blank(self, caption: str) -> None:
-        for place, pane in enumerate(self.panes):
-            pane.setVisible(place >= 2)
-            pane.present("", None, caption if place == 3 else "")
+    def _show_votes(self, key: Key, image: Array | None) -> None:
+        if key.run.voting is not None:
+            self.votes.present(key.row, key.run.voting, image)
 
-    def _forget(self) -> None:
-        if self._search is not None:
-            self._search.stop()
-        self._key = self._search = self._pictures = None
+    def _say(self, origin: str) -> None:
+        self._origin = origin
+        self.origin.setText(origin)
 
-    def _clear(self) -> None:
-        self._forget()
-        self.verdict.setText("Choose an image to see it beside its witness z*.")
-        self.origin.clear()
-        self.bracket.hide()
-        self._show_votes()
-        self._blank("")
+    def _offer(self) -> None:
+        key, shown = self._key, self._session.on_screen
+        self.load.setVisible(shown.loaded is None)
+        searchable = (
+            key is not None
+            and shown.voting is None
+            and bool(shown.records.nearest[key.row, key.attack] > 0)
+        )
+        self._harder.setEnabled(searchable and self._pictures is not None and not self._searching)
+
+    def _search_harder(self) -> None:
+        session, key, pictures = self._session, self._key, self._pictures
+        if key is None or pictures is None:
+            return
+
+        def start() -> None:
+            self._searching = True
+            self._offer()
+            search_harder(session, *key, pictures, done)
+
+        def done() -> None:
+            self._searching = False
+            self._read()
+
+        session.with_model(start)

@@ -1,96 +1,163 @@
-"""The paper's table, live."""
+"""The paper's table, live: as a list, or as a heat map of one metric."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QItemSelectionModel, Qt
+from PySide6.QtGui import QBrush, QColor, QHelpEvent
+from PySide6.QtWidgets import QAbstractItemView, QCheckBox, QHeaderView, QToolTip, QWidget
 
-from classguard.reports.table import Row, columns, protection_label, table
+from classguard.protection.groups import Group
+from classguard.protection.metrics import SHARES
+from classguard.reports.comparison import Entry, Sheet, Spot, all_columns, as_list, as_matrix
+from classguard.reports.table import Column, columns
 from classguard_app.session import Session
-from classguard_app.views.tables import RIGHT
-from classguard_app.views.text import tip
+from classguard_app.views.following import Following
+from classguard_app.views.layouts import row
+from classguard_app.views.tables import Table
+from classguard_app.views.text import chooser, named, tip
 
 
-class MetricTable(QTableWidget):
-    """Choosing a row sets the attack and ε of every other view."""
+class MetricTable(Table):
+    """Choosing a figure sets the attack and ε of every other view, and shows its images."""
 
     def __init__(self, session: Session) -> None:
-        super().__init__()
-        self.setAccessibleName("Metrics")
-        self.setShowGrid(False)
-        self.setWordWrap(False)
-        self._session = session
-        self._rows: list[Row] = []
-        self.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
-        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
-        self.setTabKeyNavigation(False)
-        self.verticalHeader().hide()
-        self.verticalHeader().setMinimumSectionSize(1)
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
-        self.horizontalHeader().setHighlightSections(False)
-        self.horizontalHeader().setMinimumSectionSize(
-            self.fontMetrics().horizontalAdvance("Caught %")
+        super().__init__("Metrics")
+        self._session, self.sheet = session, Sheet([], [])
+        self._entries: list[Entry] = []
+        self._shades: dict[tuple[int, int], object] = {}
+        self.mode = chooser(
+            "Kind of table", "Every metric in a list, or one as a heat map of attack against ε."
         )
-        self.itemSelectionChanged.connect(self._choose)
-        session.opened.connect(self._build)
-        session.ruled.connect(self._build)
-        session.recorded.connect(self._fill)
-        session.selected.connect(self._highlight)
+        self.intervals = named(
+            QCheckBox("Intervals"), "Intervals", "Show each share's 95% confidence interval."
+        )
+        self.controls = QWidget()
+        row(self.intervals, self.mode, on=self.controls)
+        self.horizontalHeader().setMinimumSectionSize(
+            self.fontMetrics().horizontalAdvance("100.00") + 10
+        )
+        self.horizontalHeader().setResizeContentsPrecision(80)
+        self.picked.connect(self._choose)
+        following = Following(self, session, self._build, self._gather, self._write)
+        self.mode.activated.connect(lambda: following.redo())
+        self.intervals.toggled.connect(lambda: following.redo())
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if not isinstance(event, QHelpEvent) or not (at := self.indexAt(event.pos())).isValid():
+            return super().viewportEvent(event)
+        spot, meaning = self.sheet.lines[at.row()][at.column()], self.sheet.headings[at.column()][1]
+        counts = spot.column.interval(spot.entry.row) if spot.entry and spot.column else ""
+        QToolTip.showText(event.globalPos(), tip(meaning, counts), self)
+        return True
 
     def _build(self) -> None:
-        shown = self._session.on_screen
-        self._rows, metrics = (
-            table(shown.info, shown.records, shown.rule),
-            columns(shown.info, shown.rule),
+        self._gather()
+        chosen = self.mode.currentText()
+        self.mode.clear()
+        self.mode.addItem("List")
+        for column in all_columns(self._entries):
+            if column.key in SHARES:
+                self.mode.addItem(f"Heat map: {column.title.removesuffix(' %')}", column)
+        self.mode.setCurrentIndex(max(0, self.mode.findText(chosen)))
+        behaviours = QAbstractItemView.SelectionBehavior
+        self.setSelectionBehavior(
+            behaviours.SelectItems if self.mode.currentIndex() else behaviours.SelectRows
         )
-        headers = [("Attack", "What the images went through first."), ("ε", "The protection size.")]
-        headers += [(column.title, column.meaning) for column in metrics]
-        self.blockSignals(True)
-        self.setRowCount(len(self._rows))
-        self.setColumnCount(len(headers))
-        for column, (title, meaning) in enumerate(headers):
-            header = QTableWidgetItem(title)
-            header.setToolTip(tip(meaning))
-            header.setTextAlignment(RIGHT if column else Qt.AlignmentFlag.AlignVCenter)
-            self.setHorizontalHeaderItem(column, header)
-        for line, row in enumerate(self._rows):
-            texts = [str(row.attack), protection_label(row), *[""] * len(metrics)]
-            for column, text in enumerate(texts):
-                item = QTableWidgetItem(text)
-                if column:
-                    item.setTextAlignment(RIGHT)
-                if row.eps is None:
-                    item.setBackground(self.palette().window())
-                self.setItem(line, column, item)
-        self.blockSignals(False)
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        self.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Interactive)
-        self.resizeColumnToContents(0)
-        self._fill()
+        self.set_lines(1 + self.intervals.isChecked())
+        self.fill([], [])
+        self._shades = {}
+
+    def _gather(self) -> None:
+        self._entries = [
+            Entry(run.letter, attack, each, metrics)
+            for run in self._session.side_by_side
+            for metrics in [columns(run.info, run.rule)]
+            for attack, drawn in enumerate(run.figures.attacks)
+            for each in drawn.rows
+        ]
+
+    def _write(self) -> None:
+        shown, fresh = self._session.on_screen, not self.columnCount()
+        heated: Column | None = self.mode.currentData()
+        slid = Entry(shown.letter, shown.attack, shown.row, columns(shown.info, shown.rule))
+        unlisted = [] if shown.eps in shown.rule.sizes else [slid]
+        self.sheet = sheet = (
+            as_matrix(self._entries, heated) if heated else as_list(self._entries + unlisted)
+        )
+        intervals = self.intervals.isChecked()
+        texts = [[spot.text(intervals) for spot in line] for line in sheet.lines]
+        self.fill([title for title, _ in sheet.headings], texts, numbers_from=1)
+        self._shade(heated is not None)
+        if fresh:
+            self._fit_columns()
         self._highlight()
 
-    def _fill(self) -> None:
-        shown = self._session.on_screen
-        self._rows = table(shown.info, shown.records, shown.rule)
-        for place, column in enumerate(columns(shown.info, shown.rule), 2):
-            for line, row in enumerate(self._rows):
-                if (item := self.item(line, place)) is not None:
-                    item.setText(column.text(row))
-                    item.setToolTip(tip(column.interval(row) or column.meaning))
+    def _fit_columns(self) -> None:
+        header = self.horizontalHeader()
+        for column, (_, meaning) in enumerate(self.sheet.headings):
+            if (item := self.horizontalHeaderItem(column)) is not None:
+                item.setToolTip(tip(meaning))
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Interactive)
+        self.resizeColumnToContents(0)
+        widest = "100.0–100.0" if self.intervals.isChecked() else "0.125/255"
+        header.setMinimumSectionSize(self.fontMetrics().horizontalAdvance(widest) + 4)
 
-    def _choose(self) -> None:
-        if (shown := self._session.shown) is not None and (items := self.selectedItems()):
-            row = self._rows[items[0].row()]
-            self._session.select(row.eps, shown.info.settings.attacks.index(row.attack))
+    def _shade(self, heat: bool) -> None:
+        def shade(spot: Spot) -> float | bool | None:
+            if heat:
+                return (
+                    getattr(spot.entry.row, spot.column.key) if spot.entry and spot.column else None
+                )
+            return True if spot.entry and spot.entry.row.eps is None else None
+
+        before, self._shades = self._shades, {}
+        for line, spots in enumerate(self.sheet.lines):
+            for column, spot in enumerate(spots):
+                value = self._shades[line, column] = shade(spot)
+                if value == before.get((line, column)):
+                    continue
+                item = self.cell(line, column)
+                if isinstance(value, float):
+                    item.setBackground(pg.colormap.get("cividis").map(value, "qcolor"))
+                    item.setForeground(QColor("black" if value > 0.5 else "white"))
+                else:
+                    item.setBackground(self.palette().window() if value else QBrush())
+                    item.setData(Qt.ItemDataRole.ForegroundRole, None)
 
     def _highlight(self) -> None:
         shown = self._session.on_screen
-        attack = shown.info.settings.attacks[shown.attack]
-        keys = [(row.attack, row.eps) for row in self._rows]
-        if self.hasFocus() and self.selectedItems() and keys[self.currentRow()] == (attack, None):
-            return  # the arrow keys must be able to pass over a "without" row
-        self.blockSignals(True)
-        if (attack, shown.eps) in keys:
-            self.selectRow(keys.index((attack, shown.eps)))
-        else:
-            self.clearSelection()
-        self.blockSignals(False)
+        wanted = shown.letter, shown.attack, None if shown.filter.unprotected else shown.eps
+        for line, spots in enumerate(self.sheet.lines):
+            places = [
+                column
+                for column, spot in enumerate(spots)
+                if (each := spot.entry) and (each.run, each.attack, each.row.eps) == wanted
+            ]
+            if places:
+                column = (
+                    self.currentColumn()
+                    if self.currentColumn() in places
+                    else places[-1 if self.mode.currentIndex() else 0]
+                )
+                if (line, column) != (
+                    self.currentRow(),
+                    self.currentColumn(),
+                ) or not self.selectedIndexes():
+                    self.setCurrentCell(line, column, self._selecting())
+                return
+        self.clearSelection()
+
+    def _selecting(self) -> QItemSelectionModel.SelectionFlag:
+        flags = QItemSelectionModel.SelectionFlag
+        return flags.ClearAndSelect | (flags.NoUpdate if self.mode.currentIndex() else flags.Rows)
+
+    def _choose(self, line: int, column: int) -> None:
+        session, spot = self._session, self.sheet.lines[line][column]
+        if (entry := spot.entry) is None:
+            return
+        (run,) = (each for each in session.side_by_side if each.letter == entry.run)
+        if run is not session.shown:
+            session.pick(run)
+        group = spot.column.group if spot.column else Group.HELD if entry.row.eps else Group.MISSED
+        session.select(entry.row.eps, entry.attack, unprotected=entry.row.eps is None)
+        session.focus_on(group=group, unprotected=entry.row.eps is None)

@@ -1,61 +1,90 @@
 """Every view of a run, laid out together."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QSplitter, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QTabWidget, QWidget
 
-from classguard.reports.certified import about_protection
-from classguard.runs.info import RunInfo
+from classguard_app.commands import Commands
 from classguard_app.session import Session
-from classguard_app.views.certified_page import CertifiedPage
+from classguard_app.views.certified import CertifiedPlot, CertifiedTable
+from classguard_app.views.class_bars import ClassBars
 from classguard_app.views.curve_plot import CurvePlot
 from classguard_app.views.group_bar import GroupBar
 from classguard_app.views.headline import Headline
+from classguard_app.views.histogram import HistogramPlot
 from classguard_app.views.inspector import Inspector
+from classguard_app.views.layouts import Split, column
 from classguard_app.views.metric_table import MetricTable
+from classguard_app.views.size_plot import SizePlot
+from classguard_app.views.text import named
 from classguard_app.views.thumbnail_grid import ThumbnailGrid
+
+ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 
 
 class Results(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, commands: Commands) -> None:
         super().__init__()
-        self.setContentsMargins(0, 6, 0, 0)
+        self._session = session
+        self.setContentsMargins(0, 4, 0, 2)
         self.headline = Headline(session)
-        self.table, self.plot = MetricTable(session), CurvePlot(session)
+        self.table, self.certified = MetricTable(session), CertifiedTable(session)
+        self.trade_off, self.by_size = CurvePlot(session), SizePlot(session)
+        self.histogram, self.by_class = HistogramPlot(session), ClassBars(session)
+        self.certified_plot = CertifiedPlot(session)
         # The inspector comes first: it must clear itself before the grid picks an image.
-        self.inspector, self.grid = Inspector(session), ThumbnailGrid(session)
+        self.inspector, self.grid = Inspector(session, commands), ThumbnailGrid(session)
         self.groups = GroupBar(session, self.grid)
-        self.grid.chosen.connect(self.inspector.inspect)
-
-        self.certified = CertifiedPage(session)
-        self.figures = figures = QTabWidget(documentMode=True, tabBarAutoHide=True)
-        figures.addTab(
-            _split(Qt.Orientation.Horizontal, {self.table: 11, self.plot: 9}), "Protection"
+        self.tables = _tabs("Tables", {"Protection": self.table, "Certificates": self.certified})
+        self.plots = _tabs(
+            "Plots",
+            {
+                "Trade-off": self.trade_off,
+                "By ε": self.by_size,
+                "Distances": self.histogram,
+                "By class": self.by_class,
+                "Certified": self.certified_plot,
+            },
         )
-        session.opened.connect(lambda: self._offer_proofs(session.on_screen.info))
-        pictures = _split(Qt.Orientation.Horizontal, {self.grid: 7, self.inspector: 13})
+        self.tables.setCornerWidget(self.table.controls)
         browser = QWidget()
-        _stack(browser, self.groups, pictures)
-        _stack(self, self.headline, _split(Qt.Orientation.Vertical, {figures: 10, browser: 11}))
+        column(
+            self.groups,
+            (Split("pictures", ACROSS, {self.grid: 7, self.inspector: 14}), 1),
+            on=browser,
+        )
+        figures = Split("figures", ACROSS, {self.tables: 23, self.plots: 17})
+        column(self.headline, (Split("halves", DOWN, {figures: 10, browser: 11}), 1), on=self)
+        self.grid.chosen.connect(self.inspector.inspect)
+        self.tables.currentChanged.connect(self._turn)
+        session.opened.connect(self._offer_proofs)
+        commands.find.triggered.connect(lambda: self.groups.search.setFocus())
+        commands.larger.triggered.connect(lambda: self.headline.step(1))
+        commands.smaller.triggered.connect(lambda: self.headline.step(-1))
 
-    def _offer_proofs(self, info: RunInfo) -> None:
-        if about_protection(info):
-            self.figures.addTab(self.certified, "Certificates")
-            self.figures.setCurrentIndex(0 if info.protected else 1)
-        else:
-            self.figures.removeTab(1)
+    def reset(self) -> None:
+        for split in self.findChildren(Split):
+            split.reset()
+
+    def _offer_proofs(self) -> None:
+        shown = self._session.on_screen
+        proves = bool(shown.drawn.charts)
+        for tabs, page in ((self.tables, self.certified), (self.plots, self.certified_plot)):
+            if not proves and tabs.currentWidget() is page:
+                tabs.setCurrentIndex(0)
+            tabs.setTabVisible(tabs.indexOf(page), proves)
+        if proves and not shown.info.protected:
+            self.tables.setCurrentWidget(self.certified)
+
+    def _turn(self) -> None:
+        proofs = self.tables.currentWidget() is self.certified
+        self.table.controls.setEnabled(not proofs)
+        if proofs:
+            self.plots.setCurrentWidget(self.certified_plot)
 
 
-def _split(orientation: Qt.Orientation, shares: dict[QWidget, int]) -> QSplitter:
-    splitter = QSplitter(orientation, childrenCollapsible=False, handleWidth=8)
-    for place, widget in enumerate(shares):
-        splitter.addWidget(widget)
-        splitter.setStretchFactor(place, 1)
-    splitter.setSizes([1000 * share for share in shares.values()])
-    return splitter
-
-
-def _stack(parent: QWidget, above: QWidget, below: QWidget) -> None:
-    layout = QVBoxLayout(parent)
-    layout.setContentsMargins(0, 0, 0, 0)
-    layout.addWidget(above)
-    layout.addWidget(below, 1)
+def _tabs(name: str, pages: dict[str, QWidget]) -> QTabWidget:
+    tabs = named(QTabWidget(documentMode=True), name)
+    tabs.tabBar().setExpanding(False)
+    for title, page in pages.items():
+        tabs.setTabToolTip(tabs.addTab(page, title), page.toolTip())
+    return tabs

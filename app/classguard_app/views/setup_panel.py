@@ -10,22 +10,25 @@ from PySide6.QtWidgets import (
     QCheckBox,
     QFormLayout,
     QFrame,
-    QHBoxLayout,
     QScrollArea,
     QToolButton,
-    QVBoxLayout,
     QWidget,
 )
 
 from classguard.data.mapping import label_pairs
 from classguard.errors import InputError
 from classguard.models.settings import DESCRIPTION
+from classguard.reports.setup_report import Overview
 from classguard.runs.settings import RunSettings, SetupSettings, as_text
 from classguard.sizes import DEFAULT_SIZES
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 from classguard_app.views.class_list import ClassList
 from classguard_app.views.fields import Entry, editor
+from classguard_app.views.fold import Fold
+from classguard_app.views.layouts import column, row
+from classguard_app.views.size_preview import SizePreview
 from classguard_app.views.text import label, named, tip
+from classguard_app.worker import Worker
 
 PROTECTION = {"eps": "ε", "norm": "Norm"}
 ATTACK = {"attack": "Method", "attack_goal": "Goal", "attack_eps": "ε"}
@@ -48,25 +51,25 @@ BELONGING = {  # what was said about one model or dataset must not carry over to
 }
 
 
-class SetupPanel(QScrollArea):
+class SetupPanel(QWidget):
     edited = Signal()
     sources_edited = Signal()  # the model or the data must be loaded again
 
-    def __init__(self) -> None:
-        super().__init__(widgetResizable=True)
-        self.setFrameShape(QFrame.Shape.NoFrame)
-        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.setMinimumWidth(290)
+    def __init__(self, reader: Worker) -> None:
+        super().__init__()
+        self.setMinimumWidth(270)
         self.fields = {
             name: editor(name)
             for name in ("model", "data", *PROTECTION, *ATTACK, *CERTIFY, *ADVANCED)
         }
         self.browse = {
-            name: named(QToolButton(), f"Choose the {name}") for name in ("model", "data")
+            name: named(QToolButton(), f"Choose the {name}", f"Choose the {name}.")
+            for name in ("model", "data")
         }
-        self.status, self.estimate = label(muted=True), label(muted=True)
-        self.classes = ClassList()
-        self.any_change = QCheckBox("Reject on any change of class instead")
+        self.status, self.estimate = label(muted=True), label(muted=True, wrap=False)
+        self.classes = ClassList(reader)
+        self.eps_preview, self.sigma_preview = SizePreview(reader, "ε"), SizePreview(reader, "σ")
+        self.any_change = QCheckBox("Any change of class instead")
         self.any_change.setToolTip(
             tip("Hold back every image that lies within ε of another class.")
         )
@@ -118,6 +121,10 @@ class SetupPanel(QScrollArea):
         for name, text in texts.items():
             self.fields[name].set_value(text or "")
         self.blockSignals(before)
+        if texts.get("attack") not in (None, "", "none"):
+            self.folds["attack"].unfold()
+        if texts.get("sigma") or texts.get("method"):
+            self.folds["certify"].unfold()
         self.edited.emit()
 
     def map_label(self, name: str, target: str) -> None:
@@ -126,46 +133,57 @@ class SetupPanel(QScrollArea):
             chosen = label_pairs(SetupSettings.parse(self.source_values()))
             self.set_values({"label_map": as_text("label_map", {**chosen, name: target})})
 
+    def present(self, overview: Overview) -> None:
+        settings = overview.check.info.settings
+        self.estimate.setText(overview.estimate)
+        self.eps_preview.present(overview.fitted, settings.sizes, settings.norm)
+        self.sigma_preview.present(overview.fitted, settings.sigmas, None)
+
     def _lay_out(self) -> None:
-        page = QWidget()
-        layout = QVBoxLayout(page)
+        sources = []
         for name, button in self.browse.items():
             button.setText("…")
-            row = QHBoxLayout()
-            row.addWidget(self.fields[name])
-            row.addWidget(button)
-            layout.addWidget(label(name.capitalize(), bold=True))
-            layout.addLayout(row)
-        layout.addWidget(self.status)
-        layout.addWidget(label("Protect", bold=True))
-        layout.addWidget(self.classes, 1)
-        layout.addWidget(self.any_change)
-        layout.addWidget(self._form(PROTECTION))
-        layout.addWidget(label("Attack", bold=True))
-        layout.addWidget(self._form(ATTACK))
-        layout.addWidget(label("Certify", bold=True))
-        layout.addWidget(self._form(CERTIFY))
-        layout.addWidget(self.estimate)
-        advanced = self._form(ADVANCED)
-        fold = QToolButton(autoRaise=True)
-        fold.setText("Advanced")
-        fold.setCheckable(True)
-        fold.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
-
-        def unfold(shown: bool) -> None:
-            advanced.setVisible(shown)
-            fold.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
-
-        fold.toggled.connect(unfold)
-        layout.addWidget(fold)
-        layout.addWidget(advanced)
-        unfold(False)
-        self.setWidget(page)
+            button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+            title = label(name.capitalize(), bold=True)
+            title.setFixedWidth(title.fontMetrics().horizontalAdvance("Model "))
+            sources.append(row(title, (self.fields[name], 1), button, spacing=3))
+        self.folds = {
+            "attack": Fold(
+                "Attack", "Let an attacker change the images first.", self._form(ATTACK)
+            ),
+            "certify": Fold(
+                "Certify",
+                "Add proofs, by convex bounds or by smoothing.",
+                self._form(CERTIFY),
+                self.sigma_preview,
+            ),
+            "advanced": Fold(
+                "Advanced", "Every other setting of the command line.", self._form(ADVANCED)
+            ),
+        }
+        page, scroller = QWidget(), QScrollArea(widgetResizable=True)
+        protect = (
+            label("Protect", bold=True),
+            (self.classes, 1),
+            self.any_change,
+            self._form(PROTECTION),
+            self.eps_preview,
+        )
+        column(
+            *sources, self.status, *protect, *self.folds.values(), on=page, spacing=4
+        ).setContentsMargins(6, 4, 4, 0)
+        scroller.setFrameShape(QFrame.Shape.NoFrame)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        scroller.setWidget(page)
+        self.estimate.setContentsMargins(6, 0, 0, 0)
+        column((scroller, 1), self.estimate, on=self)
 
     def _form(self, titles: dict[str, str]) -> QWidget:
         widget = QWidget()
         form = QFormLayout(widget)
         form.setContentsMargins(0, 0, 0, 0)
+        form.setVerticalSpacing(3)
         for name, title in titles.items():
             form.addRow(title, self.fields[name])
         return widget

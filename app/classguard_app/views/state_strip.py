@@ -1,12 +1,11 @@
 """Under the ε slider: at each of its sizes, the shares of the three states."""
 
 import numpy as np
+from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPolygonF
 from PySide6.QtWidgets import QWidget
 
-from classguard.protection.curves import states
-from classguard_app.session import Session
 from classguard_app.views.colours import GREEN, GREY, VERMILION
 from classguard_app.views.text import tip
 
@@ -15,9 +14,9 @@ COLOURS = (GREEN, GREY, VERMILION)
 
 
 class StateStrip(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._session, self.shares = session, np.zeros((3, 1))
+        self.shares = np.zeros((3, 1))
         self.setFixedHeight(2 * self.fontMetrics().height())
         self.setAccessibleName("States along ε")
         self.setToolTip(
@@ -26,15 +25,10 @@ class StateStrip(QWidget):
                 "certified, no witness found, held back.",
             )
         )
-        for signal in (session.opened, session.recorded, session.selected):
-            signal.connect(self._measure)
 
-    def _measure(self) -> None:
-        shown = self._session.on_screen
-        proves = bool(shown.info.settings.method or shown.rule.sigma)
-        self.setVisible(proves)
-        if proves:
-            self.shares = states(shown.records, shown.rule, shown.attack)
+    def present(self, shares: NDArray[np.float64]) -> None:
+        if shares is not self.shares:
+            self.shares = shares
             self.update()
 
     def paintEvent(self, _event: QPaintEvent) -> None:

@@ -1,45 +1,98 @@
-"""Small tables of text."""
+"""Tables of text, which copy into a spreadsheet."""
 
+import csv
+import io
 from collections.abc import Sequence
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence
+from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
 
-from classguard_app.views.text import named
+from classguard.reports.spreadsheets import inert
 
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
-def plain_table(headings: Sequence[str]) -> QTableWidget:
-    table = named(QTableWidget(0, len(headings)), headings[0])
-    table.setHorizontalHeaderLabels(list(headings))
-    table.setShowGrid(False)
-    table.setWordWrap(False)
-    table.setAlternatingRowColors(True)
-    table.setTabKeyNavigation(False)
-    table.verticalHeader().hide()
-    table.verticalHeader().setDefaultSectionSize(table.fontMetrics().height() + 8)
-    header = table.horizontalHeader()
-    header.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
-    header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-    header.setSectionResizeMode(len(headings) - 1, QHeaderView.ResizeMode.Fixed)
-    return table
+class Table(QTableWidget):
+    picked = Signal(int, int)  # by a click, or by the arrow keys
 
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setTabKeyNavigation(False)
+        self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
+        self.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+        self.verticalHeader().hide()
+        self.verticalHeader().setMinimumSectionSize(1)
+        self.set_lines(1)
+        self.horizontalHeader().setHighlightSections(False)
+        self.horizontalHeader().setSectionsClickable(False)
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.copy = QAction("Copy the table", self)
+        self.copy.setShortcut(QKeySequence.StandardKey.Copy)
+        self.copy.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        self.copy.triggered.connect(self._copy)
+        self.addAction(self.copy)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+        self.cellClicked.connect(self.picked)
+        self._form: object = None
+        self._texts: list[Sequence[str]] = []  # the headings first
 
-def fill(
-    table: QTableWidget,
-    rows: Sequence[Sequence[str]],
-    editable: int | None = None,
-    numbers_from: int | None = None,
-) -> None:
-    table.blockSignals(True)
-    table.setRowCount(len(rows))
-    for line, row in enumerate(rows):
-        for column, text in enumerate(row):
-            item = QTableWidgetItem(text)
-            if column != editable:
-                item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
-            if numbers_from is not None and column >= numbers_from:
-                item.setTextAlignment(RIGHT)
-            table.setItem(line, column, item)
-    table.blockSignals(False)
+    def set_lines(self, lines: int) -> None:
+        self.verticalHeader().setDefaultSectionSize(lines * self.fontMetrics().height() + 6)
+
+    def cell(self, line: int, column: int) -> QTableWidgetItem:
+        item = self.item(line, column)
+        assert item is not None
+        return item
+
+    def fill(
+        self,
+        headings: Sequence[str],
+        rows: Sequence[Sequence[str]],
+        editable: int | None = None,
+        numbers_from: int | None = None,
+    ) -> None:
+        """It touches only the cells that change."""
+        self.blockSignals(True)
+        sides = [
+            LEFT if numbers_from is None or at < numbers_from else RIGHT
+            for at in range(len(headings))
+        ]
+        if (form := (list(headings), editable, numbers_from)) != self._form:
+            self._form, self._texts = form, []
+            self.setRowCount(0)
+            self.setColumnCount(len(headings))
+            for column, title in enumerate(headings):
+                item = QTableWidgetItem(title)
+                item.setTextAlignment(sides[column])
+                self.setHorizontalHeaderItem(column, item)
+        before, self._texts = self._texts[1:], [headings, *rows]
+        self.setRowCount(len(rows))
+        for line, row in enumerate(rows):
+            for column, text in enumerate(row):
+                if line >= len(before):
+                    item = QTableWidgetItem(text)
+                    item.setTextAlignment(sides[column])
+                    if column != editable:
+                        item.setFlags(item.flags() & ~Qt.ItemFlag.ItemIsEditable)
+                    self.setItem(line, column, item)
+                elif text != before[line][column] or column == editable:
+                    self.cell(line, column).setText(text)
+        self.blockSignals(False)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        before = self.currentIndex()
+        super().keyPressEvent(event)
+        if self.currentIndex() != before:
+            self.picked.emit(self.currentRow(), self.currentColumn())
+
+    def _copy(self) -> None:
+        text = io.StringIO()
+        csv.writer(text, "excel-tab", lineterminator="\n").writerows(
+            map(inert, row) for row in self._texts
+        )
+        QGuiApplication.clipboard().setText(text.getvalue())

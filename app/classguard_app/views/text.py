@@ -4,26 +4,46 @@ import html
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QPalette
-from PySide6.QtWidgets import QLabel, QSizePolicy, QWidget
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtWidgets import QComboBox, QLabel, QSizePolicy, QToolButton, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
 
+MUTED = 0.7  # opacity
 
-def label(text: str = "", *, scale: float = 1, bold: bool = False, muted: bool = False) -> QLabel:
-    """A wrapping label that never widens its layout."""
-    widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=True)
+
+class Label(QLabel):
+    """On one line, it shortens what does not fit, and shows the whole on hover."""
+
+    muted = False
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        area, text, flags = self.contentsRect(), self.text(), self.alignment().value
+        if self.wordWrap():
+            flags |= Qt.TextFlag.TextWordWrap.value
+        else:
+            shorten = self.fontMetrics().elidedText
+            text = "\n".join(
+                shorten(line, Qt.TextElideMode.ElideRight, area.width())
+                for line in text.split("\n")
+            )
+            self.setToolTip("" if text == self.text() else tip(*self.text().split("\n")))
+        with QPainter(self) as painter:
+            painter.setOpacity(MUTED if self.muted else 1)
+            painter.drawText(area, flags, text)
+
+
+def label(
+    text: str = "", *, scale: float = 1, bold: bool = False, muted: bool = False, wrap: bool = True
+) -> Label:
+    """A label that never widens its layout."""
+    widget = Label(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     widget.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
     font = widget.font()
     font.setPointSizeF(font.pointSizeF() * scale)
     font.setBold(bold)
     widget.setFont(font)
-    if muted:
-        palette = widget.palette()
-        colour = palette.windowText().color()
-        colour.setAlpha(175)
-        palette.setColor(QPalette.ColorRole.WindowText, colour)
-        widget.setPalette(palette)
+    widget.muted = muted
     return widget
 
 
@@ -32,7 +52,21 @@ def tip(*lines: str) -> str:
     return "<p>" + "<br>".join(html.escape(line) for line in lines if line) + "</p>"
 
 
-def named(widget: Widget, name: str) -> Widget:
-    """`widget`, with the name by which a screen reader announces it."""
+def named(widget: Widget, name: str, *meaning: str) -> Widget:
+    """`widget`, with the name by which a screen reader announces it, and its tip."""
     widget.setAccessibleName(name)
+    if meaning:
+        widget.setToolTip(tip(*meaning))
     return widget
+
+
+def chooser(name: str, *meaning: str) -> QComboBox:
+    return named(
+        QComboBox(sizeAdjustPolicy=QComboBox.SizeAdjustPolicy.AdjustToContents), name, *meaning
+    )
+
+
+def button(action: QAction) -> QToolButton:
+    made = named(QToolButton(), action.text())
+    made.setDefaultAction(action)
+    return made

@@ -1,7 +1,5 @@
 """A grid of thumbnails that reads only the ones in view."""
 
-from collections import OrderedDict
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -14,7 +12,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QImage, QPainter, QResizeEvent
+from PySide6.QtGui import QColor, QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QHeaderView,
@@ -25,26 +23,29 @@ from PySide6.QtWidgets import (
 )
 
 from classguard.reports.captions import bracket_text, mistake_text, tile_text
-from classguard.runs.runfile import RunFile
+from classguard.runs.runfile import Mark
 from classguard_app.session import Session
+from classguard_app.views.colours import ORANGE
+from classguard_app.views.picture_cache import PictureCache
 from classguard_app.views.text import tip
 
 Index = QModelIndex | QPersistentModelIndex
 ROOT = QModelIndex()
+SPOKEN, TIP = Qt.ItemDataRole.AccessibleTextRole, Qt.ItemDataRole.ToolTipRole
+CHOOSABLE = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
 
-SIDE = 64  # of a picture
-CACHED = 3000
+SIDES = (64, 96)  # of a picture, in a small grid and in a large one
+LARGE = 640  # the width from which a grid is large
 
 
 class Thumbnails(QAbstractTableModel):
     """Lays `rows`, which are positions in the records, over as many columns as fit."""
 
-    def __init__(self, session: Session, loaded: Callable[[], None]) -> None:
+    def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._loaded = session, loaded
+        self._session = session
         self.rows: NDArray[np.int64] = np.empty(0, np.int64)
         self.columns = 1
-        self._cache: OrderedDict[tuple[RunFile, int], QImage | None] = OrderedDict()
 
     def rowCount(self, parent: Index = ROOT) -> int:
         return -(-len(self.rows) // self.columns)
@@ -54,64 +55,71 @@ class Thumbnails(QAbstractTableModel):
 
     def record(self, index: Index) -> int | None:
         place = index.row() * self.columns + index.column()
-        return int(self.rows[place]) if index.isValid() and place < len(self.rows) else None
+        return int(self.rows[place]) if 0 <= place < len(self.rows) else None
 
     def flags(self, index: Index) -> Qt.ItemFlag:
-        return Qt.ItemFlag.NoItemFlags if self.record(index) is None else super().flags(index)
+        return Qt.ItemFlag.NoItemFlags if self.record(index) is None else CHOOSABLE
 
-    def data(self, index: Index, role: int = Qt.ItemDataRole.DisplayRole) -> object:
-        row, shown = self.record(index), self._session.shown
-        if row is None or shown is None:
+    def data(self, index: Index, role: int = SPOKEN) -> str | None:
+        if role not in (SPOKEN, TIP) or (row := self.record(index)) is None:
             return None
+        shown = self._session.on_screen
         about = shown.info, shown.records, row, shown.attack
-        match role:
-            case Qt.ItemDataRole.DisplayRole:
-                text = tile_text(shown.info, shown.records, shown.rule, row, shown.attack)
-                return f"{shown.info.class_name(shown.records.label[row])}\n{text}"
-            case Qt.ItemDataRole.ToolTipRole:
-                return tip(mistake_text(*about), bracket_text(*about))
-            case Qt.ItemDataRole.DecorationRole:
-                return self._picture((shown.file, int(shown.records.index[row])))
-        return None
-
-    def _picture(self, key: tuple[RunFile, int]) -> QImage | None:
-        if key not in self._cache:
-            self._cache[key] = None
-            read = partial(key[0].thumbnail, key[1])
-            self._session.reader.call(read, partial(self._arrive, key), self._session.report)
-            if len(self._cache) > CACHED:
-                self._cache.popitem(last=False)
-        return self._cache[key]
-
-    def _arrive(self, key: tuple[RunFile, int], picture: bytes) -> None:
-        self._cache[key] = QImage.fromData(picture)
-        self._loaded()
+        note = shown.marks.get(int(shown.records.index[row]), Mark()).note
+        return (
+            tip(mistake_text(*about), bracket_text(*about), note)
+            if role == TIP
+            else mistake_text(*about)
+        )
 
 
 class Tile(QStyledItemDelegate):
+    def __init__(self, session: Session, model: Thumbnails, grid: QTableView) -> None:
+        super().__init__(grid)
+        self._session, self._model, self.side = session, model, SIDES[0]
+        self.pictures = PictureCache(session.reader, self)
+        self.captions: dict[int, str] = {}
+
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
-        if (text := index.data()) is None:
+        if (row := self._model.record(index)) is None:
             return
-        cell, palette, metrics = option.rect, option.palette, option.fontMetrics
-        selected = QStyle.StateFlag.State_Selected in option.state
+        shown, cell, palette, side = self._session.on_screen, option.rect, option.palette, self.side
+        image, selected = (
+            int(shown.records.index[row]),
+            QStyle.StateFlag.State_Selected in option.state,
+        )
         if selected:
             painter.fillRect(cell, palette.highlight())
-        frame = QRect(cell.center().x() - SIDE // 2 + 1, cell.top() + 5, SIDE, SIDE)
-        if (picture := index.data(Qt.ItemDataRole.DecorationRole)) is None:
+        frame = QRect(cell.x() + (cell.width() - side) // 2, cell.y() + 4, side, side)
+        picture = self.pictures.get(
+            (shown.info.created, image), partial(shown.file.thumbnail, image)
+        )
+        if picture is None:
             painter.fillRect(frame, palette.window())
         else:
             fitted = QRect(frame)
             fitted.setSize(picture.size().scaled(frame.size(), Qt.AspectRatioMode.KeepAspectRatio))
             fitted.moveCenter(frame.center())
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, picture.width() > SIDE)
+            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, picture.width() > side)
             painter.drawImage(fitted, picture)
+        if (mark := shown.marks.get(image)) and any(mark):
+            badge = QRect(frame.x(), frame.y(), 18, 18)
+            painter.fillRect(badge, QColor(ORANGE))
+            painter.setPen(QColor("black"))
+            painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, "⚑" if mark.flagged else "✎")
+        if row not in self.captions:
+            lines = (
+                shown.info.class_name(shown.drawn.classes[row]),
+                tile_text(shown.info, shown.records, shown.rule, row, shown.attack),
+            )
+            shorten = option.fontMetrics.elidedText
+            self.captions[row] = "\n".join(
+                shorten(line, Qt.TextElideMode.ElideRight, cell.width() - 4) for line in lines
+            )
         painter.setPen((palette.highlightedText() if selected else palette.text()).color())
-        lines = (
-            metrics.elidedText(line, Qt.TextElideMode.ElideRight, cell.width() - 4)
-            for line in text.splitlines()
+        painter.drawText(
+            cell.adjusted(0, side + 5, 0, 0), Qt.AlignmentFlag.AlignHCenter, self.captions[row]
         )
-        caption = cell.adjusted(0, SIDE + 7, 0, 0)
-        painter.drawText(caption, Qt.AlignmentFlag.AlignHCenter, "\n".join(lines))
 
 
 class ThumbnailGrid(QTableView):
@@ -124,9 +132,11 @@ class ThumbnailGrid(QTableView):
         self.setAccessibleName("Images")
         self.current: int | None = None
         self._session = session
-        self.thumbnails = Thumbnails(session, self.viewport().update)
+        self.thumbnails = Thumbnails(session)
+        self.tile = Tile(session, self.thumbnails, self)
+        self.tile.pictures.arrived.connect(self.viewport().update)
         self.setModel(self.thumbnails)
-        self.setItemDelegate(Tile(self))
+        self.setItemDelegate(self.tile)
         self.setSelectionMode(QAbstractItemView.SelectionMode.SingleSelection)
         self.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
@@ -134,33 +144,48 @@ class ThumbnailGrid(QTableView):
         self.horizontalHeader().hide()
         self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(SIDE + 2 * self.fontMetrics().height() + 12)
         self.selectionModel().currentChanged.connect(self._choose)
 
-    def show_rows(self, rows: NDArray[np.int64]) -> None:
-        """The chosen image and the scroll position stay as they are."""
-        model, scrolled = self.thumbnails, self.verticalScrollBar().value()
-        columns = max(1, self.viewport().width() // self._tile_width)
+    def show_rows(self, rows: NDArray[np.int64], from_the_top: bool = False) -> None:
+        """Unless it starts from the top, the chosen image and the scroll position stay."""
+        model, scrolled = self.thumbnails, 0 if from_the_top else self.verticalScrollBar().value()
+        shown, width = self._session.shown, self.viewport().width()
+        self.tile.side = SIDES[width >= LARGE]
+        widest = "0.000–0.00/255" if shown and shown.info.settings.method else "inconclusive"
+        columns = max(
+            1, width // max(self.tile.side + 10, self.fontMetrics().horizontalAdvance(widest) + 6)
+        )
         model.beginResetModel()
         model.rows, model.columns = rows, columns
+        self.verticalHeader().setDefaultSectionSize(
+            self.tile.side + 2 * self.fontMetrics().height() + 9
+        )
         model.endResetModel()
-        if len(places := np.flatnonzero(rows == self.current)):
-            self.setAutoScroll(False)
+        self.setAutoScroll(False)
+        if (
+            not from_the_top
+            and self.current is not None
+            and len(places := np.flatnonzero(rows == self.current))
+        ):
             self.setCurrentIndex(model.index(*divmod(int(places[0]), columns)))
-            self.setAutoScroll(True)
-        elif self.current is None and len(rows):
+        elif (from_the_top or self.current is None) and len(rows):
             self.setCurrentIndex(model.index(0, 0))
+        self.setAutoScroll(True)
         self.verticalScrollBar().setValue(scrolled)
-
-    @property
-    def _tile_width(self) -> int:
-        shown = self._session.shown
-        widest = "0.000–0.00/255" if shown and shown.info.settings.method else "inconclusive"
-        return max(SIDE + 14, self.fontMetrics().horizontalAdvance(widest) + 6)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
+        self.tile.captions.clear()
         self.show_rows(self.thumbnails.rows)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        if not len(self.thumbnails.rows):
+            with QPainter(self.viewport()) as painter:
+                painter.setPen(self.palette().placeholderText().color())
+                painter.drawText(
+                    self.viewport().rect(), Qt.AlignmentFlag.AlignCenter, "No image fits."
+                )
 
     def _choose(self, index: QModelIndex) -> None:
         if (row := self.thumbnails.record(index)) not in (None, self.current):

@@ -56,7 +56,7 @@ class VotesView(QWidget):
             bar.setValue(round(1000 * share))
             bar.setFormat(f"{share:.1%}")
             self._votes.setRowVisible(line, True)
-        if image is not None:
+        if image is not None and shown.loaded is not None:
             key = int(shown.records.index[row]), shown.attack, place
             self._job = self._session.engine.call(
                 lambda: glimpses(shown.setup(), shown.info, image, *key),

@@ -1,43 +1,76 @@
-"""What the window shows before there is a run."""
+"""The start screen."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction, QIcon
-from PySide6.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QLabel,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QVBoxLayout,
+    QWidget,
+)
 
-from classguard_app.views.text import label
+from classguard_app.views.layouts import column, row
+from classguard_app.views.text import label, named, tip
 from classguard_resources import ICON
 
 INTRODUCTION = (
-    "Some classes must not be missed. classguard looks for the smallest change that would make "
-    "your model put an image in such a class. If a change no larger than ε does it, the image is "
-    "held back for a person to review.\n\n"
-    "Choose a model and data, tick the classes to protect, and press Run."
+    "Some classes must not be missed, such as a pedestrian or a tumour. classguard looks for the "
+    "smallest change that would make your model put an image in such a class. If a change no "
+    "larger than ε does it, the image is a near miss, and is held back for a person to review."
 )
+NEXT = "Try the demo, or open a model and data, tick the classes to protect, and press Run."
+DROP = "You can also drop a model, data, settings or a run on this window."
+WIDTH = 600
 
 
 class Welcome(QWidget):
+    chosen = Signal(Path)
+
     def __init__(self, actions: Sequence[QAction]) -> None:
         super().__init__()
         logo = QLabel()
-        logo.setPixmap(QIcon(str(ICON)).pixmap(72, 72))
-        card = QWidget()
-        card.setFixedWidth(520)
-        layout = QVBoxLayout(card)
-        layout.setSpacing(14)
-        for text in (
+        logo.setPixmap(QIcon(str(ICON)).pixmap(64, 64))
+        texts = (
             logo,
             label("classguard", scale=2, bold=True),
             label(INTRODUCTION, scale=1.15),
-        ):
+            label(NEXT, scale=1.15),
+        )
+        hint, self._title = label(DROP, muted=True), label("Recent runs", bold=True)
+        for text in (*texts, hint):
             text.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-            layout.addWidget(text)
-        buttons = QHBoxLayout()
         self.buttons = [QPushButton(action.text()) for action in actions]
-        for button, action in zip(self.buttons, actions, strict=True):
-            button.clicked.connect(action.trigger)
-            button.setMinimumHeight(34)
-            buttons.addWidget(button)
-        layout.addLayout(buttons)
+        for each, action in zip(self.buttons, actions, strict=True):
+            each.clicked.connect(action.trigger)
+            each.setToolTip(action.toolTip())
+            each.setMinimumHeight(34)
+        self.buttons[0].setDefault(True)
+        self.recent = named(QListWidget(), "Recent runs")
+        self.recent.setSpacing(2)
+        self.recent.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.recent.setFixedHeight(5 * (self.fontMetrics().height() + 6))
+        self.recent.itemClicked.connect(self._choose)
+        self.recent.itemActivated.connect(self._choose)
+        self._paths: list[Path] = []
+        card = QWidget()
+        card.setFixedWidth(WIDTH)
+        column(
+            *texts, row(*self.buttons), hint, column(self._title, self.recent), on=card, spacing=12
+        )
         QVBoxLayout(self).addWidget(card, alignment=Qt.AlignmentFlag.AlignCenter)
+
+    def list_recent(self, runs: Sequence[tuple[Path, str]]) -> None:
+        self._paths = [path for path, _ in runs]
+        self.recent.clear()
+        for path, text in runs:
+            QListWidgetItem(text, self.recent).setToolTip(tip(text, str(path)))
+        for widget in (self._title, self.recent):
+            widget.setVisible(bool(runs))
+
+    def _choose(self, item: QListWidgetItem) -> None:
+        self.chosen.emit(self._paths[self.recent.row(item)])

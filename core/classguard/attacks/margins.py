@@ -51,3 +51,10 @@ def any_of(classes: Tensor, draws: Tensor) -> Tensor:
     """The mask of one of each row's `classes`, picked by uniform `draws` in [0, 1)."""
     place = (draws * classes.sum(1)).long()
     return classes & (classes.cumsum(1) == place[:, None] + 1)
+
+
+def target_classes(logits: Tensor, protected: Tensor) -> Tensor:
+    """Where a witness may lie: in the `protected` mask, or if that is empty, in any other class."""
+    if protected.any():
+        return protected.expand_as(logits)
+    return ~only(logits.argmax(1), logits.shape[1])

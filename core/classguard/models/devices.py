@@ -62,3 +62,11 @@ def fitting_batch(run_gradient: Callable[[Tensor], object], probe: Tensor) -> in
     if kind == "cpu":
         budget = min(budget, max(CPU_BATCH_BYTES, 4 * per_image))
     return max(1, min(LARGEST_BATCH[kind], budget // per_image))
+
+
+def memory_in_use(device: str) -> dict[str, int]:
+    """Bytes, by kind of memory. It does not wake a device that this process has not used."""
+    used = {"RAM": psutil.Process().memory_info().rss}
+    if device.startswith("cuda") and torch.cuda.is_initialized():
+        used["GPU"] = sum(map(torch.cuda.memory_reserved, range(torch.cuda.device_count())))
+    return used

@@ -20,6 +20,9 @@ class Group(Enum):
     ABSTAINED = "Abstained", "The votes under noise were too close to call, so it was held back."
     INCONCLUSIVE = "Inconclusive", "Could not be read or searched, so it was held back."
     SEARCH_FAILURE = "Search failures", "Accepted, although its own clean self is a witness."
+    HELD = "Held back", "Sent to review, for whatever reason."
+    ACCEPTED = "Accepted", "Not sent to review."
+    PROTECTED = "Protected", "Predicted in the protected set, so never held back."
     ALL = "All", "Every image so far."
 
     def __init__(self, title: str, meaning: str) -> None:
@@ -27,7 +30,7 @@ class Group(Enum):
 
 
 def members(
-    records: Records, rule: SearchRule, attack: int, eps: float
+    records: Records, rule: SearchRule, attack: int, eps: float | None
 ) -> dict[Group, NDArray[np.bool_]]:
     """For each group, which images belong to it under one attack."""
     status = rule.decide(records, eps)[:, attack]
@@ -44,16 +47,18 @@ def members(
         Group.NOT_CERTIFIED: status == Status.NOT_CERTIFIED,
         Group.ABSTAINED: status == Status.ABSTAINED,
         Group.INCONCLUSIVE: status == Status.INCONCLUSIVE,
-        Group.SEARCH_FAILURE: passed & rule.known_witness(records, eps)[:, attack],
+        Group.SEARCH_FAILURE: passed & rule.known_witness(records, eps or 0)[:, attack],
+        Group.HELD: held,
+        Group.ACCEPTED: ~held,
+        Group.PROTECTED: status == Status.PROTECTED,
         Group.ALL: np.ones_like(held),
     }
 
 
-def possible_groups(rule: SearchRule, bounded: bool) -> set[Group]:
-    """Those that tell images apart under this rule."""
+def usual_groups(rule: SearchRule, bounded: bool) -> set[Group]:
+    """Those that are worth offering under this rule even while they are empty."""
+    usual = {Group.CAUGHT, Group.MISSED, Group.NEEDLESS, Group.ALL}
+    usual |= set() if rule.sigma else {Group.REJECTED}
     if rule.name == "strict":
-        return set(Group) - {Group.UNPROVED, *([Group.REJECTED] if rule.sigma else [])}
-    return set(Group) - {
-        Group.NOT_CERTIFIED,
-        *([] if bounded else [Group.CERTIFIED, Group.UNPROVED]),
-    }
+        return usual | {Group.CERTIFIED, Group.NOT_CERTIFIED}
+    return usual | ({Group.CERTIFIED, Group.UNPROVED} if bounded else set())

@@ -79,8 +79,10 @@ def rejection_cost(
     return np.nan_to_num(np.maximum(0.5 - np.abs(worst - probability), 0), nan=0.5)
 
 
-def cells(records: Records, rule: SearchRule, eps: float | None, costed: bool) -> list[Cell]:
-    """One cell per attack. Costs exist only at the listed sizes, and only in a `costed` run."""
+def cells(
+    records: Records, rule: SearchRule, eps: float | None, costed: bool, first: int = 0
+) -> list[Cell]:
+    """One cell per attack, from `first` on. Only a `costed` run has costs, at its listed sizes."""
     status, weights = rule.decide(records, eps), rule.weights(records)
     held, labelled = status >= Status.REJECTED, records.label != NO_CLASS
     outcomes = OUTCOME[status, np.where(labelled[:, None], ~rule.positive(records), 2)]
@@ -115,7 +117,7 @@ def cells(records: Records, rule: SearchRule, eps: float | None, costed: bool) -
             shares=shares,
         )
 
-    return [cell(attack) for attack in range(held.shape[1])]
+    return [cell(attack) for attack in range(first, held.shape[1])]
 
 
 def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:

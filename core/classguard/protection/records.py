@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Self
 
@@ -36,6 +36,7 @@ class Records:
     failed: NDArray[np.bool_]  # N × A × S: the image could not be read or searched
     steps: NDArray[np.int64]  # N × A × S: gradients that the search spent
     worst: NDArray[np.float64]  # N × A × E: η at the worst point of the ball, or NaN
+    harder: NDArray[np.float64]  # N × A: the distance of a nearer witness, searched for by hand
     radius: NDArray[np.float64]  # N × A: convex bounds prove that no witness lies within it
     voted: NDArray[np.int64]  # N × A × G: the smoothed prediction; NO_CLASS where it abstains
     class_radius: NDArray[np.float64]  # N × A × G: in ℓ2, within which that stays as it is
@@ -57,6 +58,7 @@ class Records:
             failed=np.ones((images, attacks, searches), bool),
             steps=np.zeros((images, attacks, searches), np.int64),
             worst=np.full((images, attacks, sizes), np.nan),
+            harder=np.full((images, attacks), np.inf),
             radius=np.full((images, attacks), np.nan),
             voted=np.full((images, attacks, sigmas), NO_CLASS),
             class_radius=np.full((images, attacks, sigmas), np.nan),
@@ -75,6 +77,17 @@ class Records:
     def take(self, rows: NDArray[np.int64] | slice) -> Self:
         return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def beside_clean(self, attack: int) -> Self:
+        """Only the clean row and this attack's, which comes last."""
+        columns = (getattr(self, field.name) for field in fields(self))
+        kept = sorted({0, attack})
+        return type(self)(*(each.take(kept, 1) if each.ndim > 1 else each for each in columns))
+
+    def with_nearer(self, index: int, attacks: Sequence[int], distance: float) -> Self:
+        harder = self.harder.copy()
+        harder[np.ix_(self.index == index, attacks)] = distance
+        return replace(self, harder=np.minimum(harder, self.harder))
+
     def repeat_clean(self, untouched: NDArray[np.bool_]) -> None:
         """Give the clean row's evidence to the images that an attack left alone (N × A)."""
         for field in fields(self):
@@ -91,7 +104,7 @@ class Records:
     @cached_property
     def nearest(self) -> NDArray[np.float64]:
         """N × A: the distance of the nearest witness that any search found."""
-        nearest: NDArray[np.float64] = self.distance.min(2)
+        nearest: NDArray[np.float64] = np.minimum(self.distance.min(2), self.harder)
         return nearest
 
     @cached_property

@@ -52,7 +52,9 @@ class SearchRule:
 
     def onsets(self, records: Records) -> NDArray[np.float64]:
         """N × A × S: the size from which each search holds an image back."""
-        onsets = np.where(records.failed, 0, records.distance)
+        onsets = np.where(
+            records.failed, 0, np.minimum(records.distance, records.harder[..., None])
+        )
         return np.where(self.flagged(records)[..., None], np.inf, onsets)
 
     def weights(self, records: Records) -> NDArray[np.float64]:
@@ -70,7 +72,9 @@ class SearchRule:
             search = self._search_for(eps)
             status[self.radii(records) >= eps] = Status.CERTIFIED
             status[records.failed[:, :, search]] = Status.INCONCLUSIVE
-            status[records.distance[:, :, search] <= eps] = Status.REJECTED
+            status[np.minimum(records.distance[:, :, search], records.harder) <= eps] = (
+                Status.REJECTED
+            )
         status[self.flagged(records)] = Status.PROTECTED
         return status
 

@@ -1,6 +1,7 @@
 """What to say about one image. `row` is its position in the records."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import softmax
@@ -114,3 +115,12 @@ def likely_classes(info: RunInfo, logits: Array) -> str:
     guarded = [output for output in order if output in (info.protected or ())]
     outputs = dict.fromkeys([*order[:2], *guarded[:1]])
     return "\n".join(f"{probabilities[each]:.0%} {info.class_name(each)}" for each in outputs)
+
+
+def pixel_text(views: Mapping[str, Array], row: int, column: int) -> str:
+    """One pixel of each named image, in grey levels."""
+    values = (
+        f"{name} {' '.join(f'{255 * value:.1f}' for value in image[:, row, column])}"
+        for name, image in views.items()
+    )
+    return " · ".join([f"Row {row}, column {column}", *values])

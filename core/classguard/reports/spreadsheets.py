@@ -15,7 +15,7 @@ from classguard.protection.strict import SmoothedRule
 from classguard.reports.certified import at_the_cap
 from classguard.reports.table import table
 from classguard.runs.info import RunInfo
-from classguard.runs.runfile import RunFile
+from classguard.runs.runfile import Mark, RunFile
 
 METRICS = (
     *("tp", "fp", "fn", "tn", "true_rejections", "false_rejections"),
@@ -25,7 +25,7 @@ METRICS = (
 SAMPLE_COLUMNS = (
     *("index", "path", "attack", "attack_eps", "status", "label", "prediction", "distance"),
     *("radius", "radius_method", "radius_classifier", "radius_norm", "radius_targets", "problem"),
-    *("sigma", "class_radius", "samples", "capped"),
+    *("sigma", "class_radius", "samples", "capped", "flagged", "note"),
 )
 
 Cells = dict[str, object]
@@ -45,7 +45,7 @@ def write_metrics(info: RunInfo, records: Records, rule: str | None, path: Path)
 
 def write_samples(file: RunFile, records: Records, path: Path) -> None:
     """Each classifier has rows of its own: the smoothed ones, and the model itself."""
-    info, paths, problems = file.info, file.paths(), file.problems()
+    info, paths, problems, marks = file.info, file.paths(), file.problems(), file.marks()
     records, settings = records.take(np.argsort(records.index)), info.settings
     classifiers = [_smoothed(info, records, rule) for rule in info.smoothed_rules]
     if not settings.sigma or settings.method or settings.rule == "search":
@@ -61,6 +61,8 @@ def write_samples(file: RunFile, records: Records, path: Path) -> None:
                     "attack_eps": attack.eps,
                     "label": _class(records.label[row]),
                     "problem": problems.get(index),
+                    "flagged": int(marks.get(index, Mark()).flagged),
+                    "note": marks.get(index, Mark()).note,
                 }
                 yield [cells.get(name) for name in SAMPLE_COLUMNS]
 
@@ -122,10 +124,10 @@ def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) 
     with writing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows(map(_inert, row) for row in rows)
+        writer.writerows(map(inert, row) for row in rows)
 
 
-def _inert(value: object) -> object:
+def inert(value: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
     return f"'{value}" if risky else value

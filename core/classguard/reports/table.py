@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from classguard.attacks.settings import Attack
 from classguard.errors import listing
+from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES, Cell, Share, cells, top_1_accuracy
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, format_size
+from classguard.sizes import NORM_SYMBOLS, NormName, format_distance, format_size
 
 DASH = "–"
 
@@ -21,6 +24,7 @@ class Row:
     eps: float | None  # None: without protection
     cell: Cell
     rule: SearchRule
+    norm: NormName
 
     def __getattr__(self, name: str) -> float | None:
         if name in SHARES:
@@ -36,6 +40,7 @@ class Column:
     key: str
     title: str
     meaning: str
+    group: Group = Group.HELD  # the images to look at, to understand the figure
 
     def text(self, row: Row) -> str:
         if self.key in SHARES:
@@ -46,6 +51,12 @@ class Column:
         value = getattr(row, self.key)
         return DASH if value is None else f"{value:.4f}"
 
+    def with_interval(self, row: Row) -> str:
+        if self.key not in SHARES or getattr(row, self.key) is None:
+            return self.text(row)
+        low, high = row.cell.share(self.key).interval()
+        return f"{self.text(row)}\n{100 * low:.1f}–{100 * high:.1f}"
+
     def interval(self, row: Row) -> str:
         """The counts behind a share, and its 95% interval."""
         if self.key not in SHARES or not (share := row.cell.share(self.key)).whole:
@@ -53,17 +64,39 @@ class Column:
         return f"{share.part:,} of {share.whole:,}; {interval(share)}"
 
 
-ACCURACY = Column("accuracy", "Acc %", "Accuracy: right decisions among the accepted images.")
-PRECISION = Column("precision", "Pre %", "Precision: truly protected among those predicted so.")
-RECALL = Column("recall", "Rec %", "Recall: predicted protected among the accepted that truly are.")
-CAUGHT = Column("caught", "Caught %", "The share of the model's misses that are held back.")
+ACCURACY = Column(
+    "accuracy", "Acc %", "Accuracy: right decisions among the accepted images.", Group.ACCEPTED
+)
+PRECISION = Column(
+    "precision", "Pre %", "Precision: truly protected among those predicted so.", Group.PROTECTED
+)
+RECALL = Column(
+    "recall",
+    "Rec %",
+    "Recall: predicted protected among the accepted that truly are.",
+    Group.MISSED,
+)
+CAUGHT = Column(
+    "caught", "Caught %", "The share of the model's misses that are held back.", Group.CAUGHT
+)
 REJECTION = Column("rejection_rate", "Rej %", "Rejection rate: images that go to review.")
-USEFUL = Column("rejection_precision", "PR %", "Precision of rejection: misses among the rejected.")
+USEFUL = Column(
+    "rejection_precision",
+    "PR %",
+    "Precision of rejection: misses among the rejected.",
+    Group.CAUGHT,
+)
 CERTIFIED = Column(
-    "certified_rate", "Cert %", "Certified: accepted, with a proof that holds within ε."
+    "certified_rate",
+    "Cert %",
+    "Certified: accepted, with a proof that holds within ε.",
+    Group.CERTIFIED,
 )
 UNPROVED = Column(
-    "unproved_rate", "Open %", "No witness found: accepted, but with no proof either."
+    "unproved_rate",
+    "Open %",
+    "No witness found: accepted, but with no proof either.",
+    Group.UNPROVED,
 )
 COST = Column("cost", "Cost", "The mean cost of a rejection, ½ − |η(x) − η(z*)|.")
 RISK = Column("risk", "Risk", "The mean loss: 1 for an accepted error, the cost for a rejection.")
@@ -72,6 +105,7 @@ CHECK = Column(
     "Check",
     "Attacked images held back, out of those whose clean self is known to be a witness. "
     "Any shortfall is a failure of the search.",
+    Group.SEARCH_FAILURE,
 )
 
 
@@ -84,18 +118,28 @@ def columns(info: RunInfo, rule: SearchRule) -> list[Column]:
         USEFUL,
         *([CERTIFIED] if bounded or not searches else []),
         *([UNPROVED] if bounded and searches else []),
-        *([COST, RISK] if info.settings.costed and searches else []),
+        *([COST, RISK] if _costed(info, rule) else []),
         *([CHECK] if len(info.settings.attacks) > 1 and searches else []),
     ]
     need_no_labels = REJECTION, CERTIFIED, UNPROVED, COST, CHECK
     return [column for column in found if info.labelled or column in need_no_labels]
 
 
+def row_at(info: RunInfo, pair: Records, rule: SearchRule, eps: float | None, attack: int) -> Row:
+    """`pair` is `records.beside_clean(attack)`."""
+    (cell,) = cells(pair, rule, eps, _costed(info, rule), min(attack, 1))
+    return Row(info.settings.attacks[attack], eps, cell, rule, info.settings.norm)
+
+
+def _costed(info: RunInfo, rule: SearchRule) -> bool:
+    return info.settings.costed and rule.name == "search"
+
+
 def rows_at(info: RunInfo, records: Records, rule: SearchRule, eps: float | None) -> list[Row]:
     """One row per attack."""
-    found = cells(records, rule, eps, info.settings.costed and rule.name == "search")
+    found = cells(records, rule, eps, _costed(info, rule))
     return [
-        Row(attack, eps, cell, rule)
+        Row(attack, eps, cell, rule, info.settings.norm)
         for attack, cell in zip(info.settings.attacks, found, strict=True)
     ]
 
@@ -107,7 +151,9 @@ def table(info: RunInfo, records: Records, rule: SearchRule) -> list[Row]:
 
 
 def protection_label(row: Row) -> str:
-    return "without" if row.eps is None else format_size(row.eps)
+    if row.eps is None:
+        return "without"
+    return format_size(row.eps) if row.eps in row.rule.sizes else format_distance(row.eps, row.norm)
 
 
 def percent(value: float | None) -> str:
@@ -119,21 +165,27 @@ def interval(share: Share) -> str:
     return f"95% interval {100 * low:.1f}–{100 * high:.1f}%"
 
 
-def heading(info: RunInfo, records: Records) -> str:
-    done, accuracy = len(records), top_1_accuracy(records, info.search_rule)
+def subject(info: RunInfo) -> str:
     if info.protected is None:
         rejects = info.settings.job == "reject"
         aim = "rejecting any change of class" if rejects else "certifying each prediction"
     else:
         aim = f"protecting {listing(map(info.class_name, info.protected), 4)}"
+    denoiser = f" (denoiser {info.denoiser_name})" if info.denoiser_name else ""
+    norm = NORM_SYMBOLS[info.settings.norm]
+    return f"{info.model_name}{denoiser} on {info.data_name}, {aim} in {norm}"
+
+
+def heading(info: RunInfo, records: Records) -> str:
+    done, accuracy = len(records), top_1_accuracy(records, info.search_rule)
     count = (
         f"{done:,} images" if done == info.total else f"partial: {done:,} of {info.total:,} images"
     )
     count += ", rates weighted back" if info.strata else ""
+    if by_hand := int(np.isfinite(records.harder).any(1).sum()):
+        count += f", {by_hand:,} searched harder by hand"
     count += "" if accuracy is None else f"; top-1 accuracy {accuracy:.2%}"
-    norm = NORM_SYMBOLS[info.settings.norm]
-    denoiser = f" (denoiser {info.denoiser_name})" if info.denoiser_name else ""
-    return f"{info.model_name}{denoiser} on {info.data_name}, {aim} in {norm} ({count})"
+    return f"{subject(info)} ({count})"
 
 
 def trade_off(row: Row) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from rich.filesize import decimal
 
-from classguard.attacks.margins import only
+from classguard.attacks.margins import target_classes
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
 from classguard.errors import InputError, listing
@@ -20,8 +20,9 @@ from classguard.runs.info import RunInfo
 from classguard.runs.planning import describe_run
 from classguard.runs.prospects import bound_prospects, smoothing_prospects
 from classguard.runs.proving import bounder_for
-from classguard.runs.settings import RunSettings, as_text
+from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
+from classguard.sizes import format_size
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,7 @@ def check_run(
     predictions = logits.argmax(1)
     rows = _label_rows(setup, predictions, labels)
     count = min(len(images), classifier.batch_size, 2 * setup.trial.first)
-    targets = ~only(predictions[:count], classifier.classes)
-    if info.protected:
-        targets = classifier.mask(info.protected).expand_as(targets)
+    targets = target_classes(logits[:count], classifier.mask(info.protected or ()))
     share = float(classifier.mask(info.protected or ())[predictions[: len(images)]].float().mean())
     expected = forecast(classifier, info, images[:count], targets, share)
 
@@ -179,7 +178,7 @@ def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Ite
 def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
     if expected.sizes and not info.settings.sigma:
         yield Finding(
-            "note", f"Sizes that suit this model: --eps {as_text('eps', expected.sizes)}."
+            "note", f"Sizes that suit this model: ε = {listing(map(format_size, expected.sizes))}."
         )
     yield Finding("note", f"{info.total:,} images take {expected}.")
     if folder is not None:

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 from classguard.protection.records import Records
 from classguard.runs.info import RunInfo
+from classguard.runs.setup import Setup
 
 
 @dataclass(frozen=True)
 class Started:
     info: RunInfo
     records: Records  # those that a resumed run already has
+    setup: Setup | None = None  # for small jobs between the run's steps, on its own thread
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
 from classguard.runs.info import RunInfo
-from classguard.runs.schema import BOUND, SEARCH, SMOOTHING, WORST_POINT
+from classguard.runs.schema import BOUND, HARDER, SEARCH, SMOOTHING, WORST_POINT
 
 Row = Sequence[object]
 Fetch = Callable[..., tuple[Any, NDArray[np.float64]]]
@@ -22,6 +22,7 @@ def method_rows(info: RunInfo) -> Iterator[Row]:
     settings, targets = info.settings, json.dumps(info.protected)
     about = "base", settings.norm, targets, json.dumps({"eps": settings.sizes})
     yield SEARCH, settings.search, *about
+    yield HARDER, "by-hand", *about
     if settings.costed:
         yield WORST_POINT, "worst-point", *about
     if settings.method:
@@ -68,6 +69,8 @@ def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
     records.failed[at], records.steps[at] = failed, steps
     at, (eps, worst) = of(WORST_POINT, "eps", "probability")
     records.worst[*at, np.searchsorted(info.settings.sizes, eps)] = worst
+    at, (distance,) = of(HARDER, "size")
+    records.harder[at] = distance
     at, (radius,) = of(BOUND, "size")
     records.radius[at] = radius
     shape = records.votes.shape[-2:]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from classguard.attacks.attacker import attacked
-from classguard.attacks.margins import only, target_probability
+from classguard.attacks.margins import target_classes, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
 from classguard.protection.cost import worst_probabilities
@@ -220,9 +220,7 @@ class Examiner:
         return records
 
     def _targets(self, logits: Tensor) -> Tensor:
-        if self._info.protected is None:
-            return ~only(logits.argmax(1), self._classifier.classes)
-        return self._protected.expand_as(logits)
+        return target_classes(logits, self._protected)
 
     def _randoms(
         self, samples: Sequence[Sample], rows: Iterable[int], attacks: Iterable[int], stream: int

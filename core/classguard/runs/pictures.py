@@ -32,6 +32,9 @@ class Pictures:
         """What the model and the search were shown."""
         return self.attacked or self.clean
 
+    def encoded(self) -> list[bytes | None]:
+        return [encode_view(view) for view in (self.clean, self.attacked, self.witness)]
+
 
 def encode_view(view: View | None) -> bytes | None:
     """Lossless: a tag, then zlib of the logits and the pixels, as 8-bit levels if that is exact."""
@@ -75,7 +78,17 @@ def thumbnail(image: Array) -> bytes:
     return file.getvalue()
 
 
-def magnified(perturbation: Array) -> tuple[Array, float]:
-    """A perturbation around mid-grey, and the gain that takes its largest pixel to the end."""
-    gain = 0.5 / (float(np.abs(perturbation).max()) or 0.5)
+def from_thumbnail(content: bytes) -> Array:
+    picture = Image.open(io.BytesIO(content), formats=("PNG", "JPEG")).convert("RGB")
+    return np.asarray(picture, np.float32).transpose(2, 0, 1) / np.float32(255)
+
+
+def heat(perturbation: Array, gain: float) -> Array:
+    """One channel: how far each pixel moved, in [0, 1]."""
+    return np.clip(2 * gain * np.sqrt((perturbation**2).mean(0, keepdims=True)), 0, 1)
+
+
+def magnified(perturbation: Array, gain: float | None = None) -> tuple[Array, float]:
+    """A perturbation around mid-grey, and its gain: by default, what fills the range."""
+    gain = gain or 0.5 / (float(np.abs(perturbation).max()) or 0.5)
     return np.clip(0.5 + gain * perturbation, 0, 1).astype(np.float32), gain

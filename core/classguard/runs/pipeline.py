@@ -39,10 +39,11 @@ def run(
     check = check_run(settings, setup, path.parent)
     check.enforce()
     info = check.info
+    yield Progress(0, info.total, None)  # a stop during the set-up leaves no file
     with sole_writer(path):
         check_destination(path, overwrite)
         create(path, info)
-        yield Started(info, info.blank_records(0))
+        yield Started(info, info.blank_records(0), setup)
         yield from _work(path, info, setup, np.empty(0, np.int64))
 
 
@@ -58,7 +59,7 @@ def resume_run(
         setup = set_up_again(info, module, dataset, **changes)
         for _ in check_images(setup, file.checksums()):
             yield Progress(len(records), info.total, None)
-        yield Started(info, records)
+        yield Started(info, records, setup)
         yield from _work(file.path, info, setup, records.index)
 
 

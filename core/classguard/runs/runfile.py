@@ -1,9 +1,11 @@
-"""Reading a run file. It needs neither the model nor the data, and runs no code."""
+"""Reading a run file, and adding to it by hand. It needs no model or data, and runs no code."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +16,17 @@ from classguard.protection.records import NO_CLASS, Records, group_key
 from classguard.runs.evidence import read_evidence
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Pictures, decode_view
-from classguard.runs.safekeeping import replacing_run, sole_writer
-from classguard.runs.schema import SEARCH, connect
+from classguard.runs.safekeeping import replacing_run, saving, sole_writer
+from classguard.runs.schema import HARDER, SEARCH, connect
+
+CHUNK = 2048  # rows
+
+
+class Mark(NamedTuple):
+    """What a person has said about an image."""
+
+    flagged: bool = False
+    note: str = ""
 
 
 class RunFile:
@@ -47,12 +58,13 @@ class RunFile:
         groups = dict(self._query("SELECT image, grouping FROM images WHERE grouping NOT NULL"))
         if groups:
             records.group[:] = [group_key(groups.get(index)) for index in records.index.tolist()]
-        order = np.argsort(records.index)
+        row_of = np.full(records.index.max(initial=0) + 2, -1)
+        row_of[records.index] = np.arange(len(records))
 
         def keyed(source: str, *columns: str) -> tuple[Any, NDArray[np.float64]]:
             table = self._numbers(source, "image", "attack", *columns)
-            table = table[np.isin(table[:, 0], records.index)]  # a live run has moved on since
-            rows = order[np.searchsorted(records.index, table[:, 0], sorter=order)]
+            rows = row_of.take(table[:, 0].astype(int), mode="clip")
+            rows, table = rows[rows >= 0], table[rows >= 0]  # a live run has moved on since
             return (rows, table[:, 1].astype(int)), table[:, 2:].T
 
         at, (prediction, probability, moved) = keyed("inputs", "prediction", "probability", "moved")
@@ -85,10 +97,12 @@ class RunFile:
         rows = self._query(
             # An image that the attack left alone shares the pictures of the clean row.
             """SELECT clean, attacked, witness FROM inputs, pictures
-               WHERE method = ? AND inputs.image = ? AND inputs.attack = ?
+               WHERE method IN (?, ?) AND inputs.image = ? AND inputs.attack = ?
                AND pictures.image = inputs.image AND pictures.attack = inputs.attack * (moved > 0)
+               ORDER BY method DESC
             """,
             SEARCH,
+            HARDER,
             index,
             attack,
         )
@@ -100,6 +114,30 @@ class RunFile:
                 for blob in rows[0]
             )
         return Pictures(clean, attacked, witness)
+
+    def marks(self) -> dict[int, Mark]:
+        rows = self._query("SELECT image, flagged, note FROM marks")
+        return {index: Mark(bool(flagged), str(note)) for index, flagged, note in rows}
+
+    def mark(self, index: int, mark: Mark) -> None:
+        with saving(self.path), self._lock, self._database as database:
+            database.execute("DELETE FROM marks WHERE image = ?", (index,))
+            if any(mark):
+                database.execute("INSERT INTO marks VALUES (?, ?, ?)", (index, *mark))
+
+    def keep_nearer(
+        self, index: int, attacks: Sequence[int], distance: float, pictures: Pictures
+    ) -> None:
+        """A witness from a search by hand, for `attacks` that all showed the model one image."""
+        blobs = pictures.encoded()
+        with saving(self.path), self._lock, self._database as database:
+            database.executemany(
+                "REPLACE INTO evidence VALUES (?, ?, ?, 0, 'witness', ?, NULL, NULL, NULL, NULL)",
+                [(HARDER, index, attack, distance) for attack in attacks],
+            )
+            # It lies outside the storage budget: no search on demand would find it again.
+            row = HARDER, index, min(attacks), *blobs
+            database.execute("REPLACE INTO pictures VALUES (?, ?, ?, -1, 0, ?, ?, ?)", row)
 
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy, even while the run goes on."""
@@ -116,5 +154,11 @@ class RunFile:
 
     def _numbers(self, source: str, *columns: str) -> NDArray[np.float64]:
         """NULL becomes NaN."""
-        rows = self._query(f"SELECT {', '.join(columns)} FROM {source}")
-        return np.array(rows, np.float64).reshape(-1, len(columns))
+        parts = [np.empty(0)]
+        with self._reading(), self._lock:
+            cursor = self._database.execute(f"SELECT {', '.join(columns)} FROM {source}")
+            while rows := cursor.fetchmany(CHUNK):  # in parts, so that other threads get their turn
+                parts.append(
+                    np.fromiter(chain.from_iterable(rows), float, len(rows) * len(columns))
+                )
+        return np.concatenate(parts).reshape(-1, len(columns))

@@ -9,7 +9,7 @@ APPLICATION_ID = int.from_bytes(b"clgd")
 FORMAT_VERSION = 1
 
 # Rows of the `methods` table. Each σ takes two from SMOOTHING on: its class, then its clearance.
-SEARCH, WORST_POINT, BOUND, SMOOTHING = 0, 1, 2, 10
+SEARCH, WORST_POINT, BOUND, HARDER, SMOOTHING = 0, 1, 2, 3, 10
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -45,6 +45,7 @@ CREATE TABLE pictures (
     rank REAL NOT NULL, bytes INTEGER NOT NULL, clean BLOB NOT NULL, attacked BLOB, witness BLOB,
     PRIMARY KEY (method, image, attack)
 );
+CREATE TABLE marks (image INTEGER PRIMARY KEY, flagged INTEGER NOT NULL, note TEXT NOT NULL);
 CREATE INDEX pictures_by_rank ON pictures (rank, bytes);
 COMMIT;
 """

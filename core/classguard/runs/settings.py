@@ -199,9 +199,10 @@ def as_text(name: str, value: Any) -> str:
     """A setting as it would be typed."""
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, tuple):
+    if not isinstance(value, tuple | list):
         return "" if value is None else str(value)
-    return ",".join(map(format_size if name.endswith(("eps", "sigma", "radius")) else str, value))
+    sized = name.endswith(("eps", "sigma", "radius"))
+    return ",".join(format_size(v) if sized and isinstance(v, float) else str(v) for v in value)
 
 
 DEMO_SETTINGS = RunSettings.parse(

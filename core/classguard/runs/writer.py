@@ -11,7 +11,7 @@ from classguard.protection.records import NO_CLASS
 from classguard.runs.evidence import Row, evidence_rows, method_rows
 from classguard.runs.examining import Examined
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import encode_view, thumbnail
+from classguard.runs.pictures import thumbnail
 from classguard.runs.safekeeping import replacing_run, saving
 from classguard.runs.schema import SCHEMA, SEARCH, connect
 
@@ -90,9 +90,7 @@ class RunWriter:
         ranks = nearness + 2 * ~rule.positive(records)
         for (row, attack), pictures in block.pictures.items():
             if ranks[row, attack] < self._cutoff:
-                blobs = [
-                    encode_view(v) for v in (pictures.clean, pictures.attacked, pictures.witness)
-                ]
+                blobs = pictures.encoded()
                 size = sum(len(blob) for blob in blobs if blob)
                 key = SEARCH, block.samples[row].index, attack
                 _insert(self._database, "pictures", [(*key, ranks[row, attack], size, *blobs)])

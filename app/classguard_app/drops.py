@@ -1,0 +1,23 @@
+"""What a dropped file is meant as."""
+
+from pathlib import Path
+from typing import Literal
+
+from classguard.data.decoding import SUFFIXES
+from classguard.runs.schema import is_run_file
+
+DATA = (".npz", ".npy", ".csv", ".tsv", ".tar.gz", "-ubyte", "-ubyte.gz")
+
+
+def role_of(path: Path) -> tuple[Literal["run", "settings", "model", "data"], Path]:
+    """An image stands for its folder, and a config.json for its model's."""
+    name = path.name.lower()
+    if path.is_dir():
+        return "model" if (path / "config.json").exists() else "data", path
+    if name.endswith(".cgrun") or is_run_file(path):
+        return "run", path
+    if name.endswith(".toml"):
+        return "settings", path
+    if name.endswith(SUFFIXES):
+        return "data", path.parent
+    return "data" if name.endswith(DATA) else "model", path

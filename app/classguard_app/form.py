@@ -1,0 +1,46 @@
+"""From the form to the settings of a run, and to and from a settings file."""
+
+from pathlib import Path
+from typing import Any
+
+from classguard.errors import InputError
+from classguard.runs.settings import RunSettings, as_text
+from classguard.settings_file import read_settings, write_settings
+from classguard_app.preview import Preview
+from classguard_app.views.setup_panel import SetupPanel
+
+
+def state(panel: SetupPanel) -> dict[str, Any]:
+    """Equal states make the same run."""
+    values = panel.values()
+    return values | {"protect": values["protect"] and panel.classes.chosen_names()}
+
+
+def settings(panel: SetupPanel, preview: Preview) -> RunSettings:
+    values = panel.values() if preview.current else state(panel)  # the list may be outdated
+    if not (values["model"] and values["data"]):
+        raise InputError("Choose a model and data first, or try the demo.")
+    if values["protect"] == () and not values["preset"]:
+        if not (values["sigma"] or values["method"]):
+            raise InputError("Tick at least one class under Protect.")
+        values["protect"] = None
+    return RunSettings.parse(values | preview.settled())
+
+
+def load(panel: SetupPanel, path: Path) -> None:
+    stored = read_settings(path, sorted(RunSettings.model_fields.keys() - {"trust"}))
+    protect = stored.pop("protect", ())
+    stored.setdefault("attack", "pgd" if stored.get("attack_eps") else None)
+    stored.setdefault("norm", "l2" if stored.get("sigma") else None)
+    stored |= {"trust": False}  # only the user can agree to run the code that a file names
+    texts = {name: as_text(name, stored.get(name)) for name in panel.fields}
+    texts |= {name: panel.fields[name].value() or "" for name in panel.browse if name not in stored}
+    panel.set_values(texts, quietly=True)
+    panel.classes.choose_when_known(protect if isinstance(protect, list | tuple) else [protect])
+    panel.sources_edited.emit()
+
+
+def save(settings: RunSettings, panel: SetupPanel, path: Path) -> None:
+    values = settings.model_dump(mode="json", exclude_defaults=True, exclude={"trust"})
+    named = {"protect": panel.classes.chosen_names()} if settings.protect else {}
+    write_settings(path, values | {"norm": settings.norm} | named)

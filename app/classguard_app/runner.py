@@ -1,0 +1,129 @@
+"""Running jobs one after another."""
+
+import secrets
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from classguard.files import user_folder
+from classguard.runs.events import Event, Progress, Recorded, Started
+from classguard.runs.pipeline import resume_run, run
+from classguard.runs.runfile import RunFile
+from classguard.runs.settings import RunSettings
+from classguard_app.session import Session
+from classguard_app.shown import Shown
+from classguard_app.worker import Ended, Job
+
+
+@dataclass(frozen=True, eq=False)
+class Waiting:
+    settings: RunSettings
+    form: dict[str, Any] | None = None  # the state of the form that asked for it
+
+    def __str__(self) -> str:
+        return f"{self.settings.job} {Path(self.settings.model).name}"
+
+
+class Runner(QObject):
+    """Stop holds the queue up; an error in one run does not."""
+
+    changed = Signal()  # whether it is busy, or what waits
+    progressed = Signal(Progress)
+    noted = Signal(str)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._session = session
+        self._job: Job | None = None
+        self.queue: list[Waiting] = []
+
+    @property
+    def busy(self) -> bool:
+        return self._job is not None
+
+    def add(self, waiting: Waiting) -> None:
+        if self.busy:
+            self.queue.append(waiting)
+            self._session.said.emit(f"Queued: {waiting}.")
+            self.changed.emit()
+        else:
+            self._start(waiting, show=True)
+
+    def remove(self, waiting: Waiting) -> None:
+        self.queue.remove(waiting)
+        self.changed.emit()
+
+    def go_on(self, show: bool = True) -> None:
+        if self.queue and not self.busy:
+            self._start(self.queue.pop(0), show)
+
+    def resume(self) -> None:
+        if not self.busy and (shown := self._session.shown) is not None:
+            self._follow(
+                resume_run(shown.file.path, **shown.moved), shown.file.path, shown.form, True
+            )
+
+    def stop(self) -> None:
+        if self._job is not None:
+            self._job.stop()
+            self._session.said.emit("Stopping…")
+            if self._session.live is None:  # loading cannot pause, but nobody need wait for it
+                self._finish(Ended(stopped=True))
+
+    def _start(self, waiting: Waiting, show: bool) -> None:
+        name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}.cgrun"
+        path = user_folder("runs") / name
+        self._follow(run(waiting.settings, path), path, waiting.form, show)
+
+    def _follow(
+        self, events: Generator[Event], path: Path, form: dict[str, Any] | None, show: bool
+    ) -> None:
+        session = self._session
+
+        def steps() -> Generator[Any]:
+            with closing(events):
+                for event in events:
+                    if isinstance(event, Started):
+                        yield Shown(RunFile(path), event.records, event.setup)
+                    else:
+                        yield event
+
+        def hear(event: object) -> None:
+            match event:
+                case _ if self._job is not job:
+                    pass
+                case Shown():
+                    session.live, event.form = event, form
+                    session.add(event, show)
+                    session.said.emit("Running…")
+                    self.noted.emit("\n".join([f"Started {path.name}", *event.info.notes]))
+                case Recorded(records) if session.live is not None:
+                    session.live.update(session.reader, session.redraw, records)
+                case Progress():
+                    self.progressed.emit(event)
+
+        def end(ended: Ended) -> None:
+            if self._job is job and session.live is not None:
+                session.live.update(session.reader, lambda: self._finish(ended))
+            elif self._job is job:
+                self._finish(ended)
+
+        self._job = job = session.engine.submit(steps(), hear, end, urgent=False)
+        self.changed.emit()
+        session.said.emit("Loading…")
+
+    def _finish(self, end: Ended) -> None:
+        session, stopped = self._session, self._job is not None and self._job.stopping.is_set()
+        watched = session.live in (session.shown, None)
+        self._job = session.live = None
+        session.redraw()
+        session.said.emit("Stopped." if end.stopped or end.error else "Finished.")
+        session.report(end)
+        if not stopped:
+            self.go_on(watched)
+        self.changed.emit()

@@ -1,0 +1,153 @@
+"""One open run: its figures, what is selected in it, and its model if that is at hand."""
+
+import time
+from collections.abc import Callable, Generator
+from functools import cached_property
+from typing import Any
+
+from PySide6.QtCore import QTimer
+
+from classguard.protection.groups import Group
+from classguard.protection.records import Records
+from classguard.protection.rules import SearchRule
+from classguard.reports.browsing import Filter
+from classguard.reports.figures import AttackFigures, Figures, figures
+from classguard.reports.table import Row, row_at
+from classguard.runs.reopening import set_up_again
+from classguard.runs.runfile import RunFile
+from classguard.runs.setup import Setup
+from classguard.steps import finish
+from classguard_app.worker import Ended, Worker
+
+REDRAW_MS = 300
+IDLE = 12  # times as long as the figures took, so that they cost a run little
+
+Change = Callable[[Records], Records]
+
+
+class Shown:
+    """Made on a worker thread, and from then on used on the GUI thread, but for `setup`."""
+
+    def __init__(self, file: RunFile, records: Records, setup: Setup | None = None) -> None:
+        self.file, self.info, self.marks = file, file.info, file.marks()
+        self.figures = finish(figures(self.info, records, self.info.rule))
+        sizes = self.info.settings.sizes
+        self.attack, self.eps = 0, sizes[len(sizes) // 2]
+        self.filter = Filter(Group.ALL if self.rule.sigma else Group.REJECTED)
+        self.chart = next(iter(self.drawn.charts), False)  # whether it is about the protected set
+        self.letter, self.compared = "", False
+        self.form: dict[str, Any] | None = None  # the state of the form that stands for it
+        self.moved: dict[str, Any] = {}  # where its model and data are now
+        self.loaded = setup  # nothing that a stored run names is loaded until the user asks
+        self._rows: dict[tuple[int, float], Row] = {}
+        self._arrived: list[Records] = []
+        self._changes: list[Change] = []
+        self._wanted_rule = self.rule
+        self._waiting: list[Callable[[], None]] = []
+        self._working, self._due = False, 0.0
+
+    @property
+    def records(self) -> Records:
+        return self.figures.records
+
+    @property
+    def rule(self) -> SearchRule:
+        return self.figures.rule
+
+    @property
+    def drawn(self) -> AttackFigures:
+        return self.figures.attacks[self.attack]
+
+    @property
+    def complete(self) -> bool:
+        return len(self.records) == self.info.total
+
+    @property
+    def title(self) -> str:
+        return f"{self.letter}: {self.info.model_name}"
+
+    @cached_property
+    def attacks(self) -> list[str]:
+        return [str(attack) for attack in self.info.settings.attacks]
+
+    @property
+    def gain(self) -> str:
+        """What the curves call `recall`."""
+        return "Recall" if self.info.protected else "Errors caught"
+
+    @property
+    def voting(self) -> int | None:
+        """The place of the σ whose votes stand in for witnesses, which are about another model."""
+        settings = self.info.settings
+        if self.rule.sigma:
+            return settings.sigmas.index(self.rule.sigma)
+        return 0 if settings.sigma and not settings.smooths_radii else None
+
+    @property
+    def row(self) -> Row:
+        """At the chosen ε and attack."""
+        if (key := (self.attack, self.eps)) not in self._rows:
+            self._rows = {key: row_at(self.info, self.drawn.pair, self.rule, self.eps, self.attack)}
+        return self._rows[key]
+
+    def nearest_size(self, eps: float) -> float:
+        """That the evidence can answer for."""
+        nearest = min(self.rule.sizes, key=lambda size: abs(size - eps))
+        return nearest if self.rule.snaps else min(eps, self.rule.sizes[-1])
+
+    def setup(self) -> Setup:
+        """For the engine's thread only."""
+        self.loaded = setup = self.loaded or set_up_again(self.info, **self.moved)
+        return setup
+
+    def update(
+        self,
+        reader: Worker,
+        then: Callable[[], None],
+        change: Records | Change | SearchRule | None = None,
+    ) -> None:
+        """Work the figures out again, off the GUI thread. Arriving records wait to share a turn."""
+        if isinstance(change, Records):
+            self._arrived.append(change)
+        elif isinstance(change, SearchRule):
+            self._wanted_rule = change
+        elif change is not None:
+            self._changes.append(change)
+        first = not self._waiting
+        self._waiting += [] if then in self._waiting else [then]
+        if not isinstance(change, Records):
+            self._due = 0
+        if first or not self._due:
+            self._start(reader)
+
+    def _start(self, reader: Worker) -> None:
+        if self._working or not self._waiting:
+            return
+        if (wait := self._due - time.monotonic()) > 0:
+            QTimer.singleShot(int(1000 * wait) + 5, reader, lambda: self._start(reader))
+            return
+        parts, changes, rule = [self.records, *self._arrived], self._changes, self._wanted_rule
+        waiting, began = self._waiting, time.monotonic()
+        self._arrived, self._changes, self._waiting, self._working = [], [], [], True
+        self._due = float("inf")
+
+        def steps() -> Generator[Figures | None]:
+            records = Records.join(parts)
+            for change in changes:
+                records = change(records)
+            yield (yield from figures(self.info, records, rule))
+
+        def take(found: Figures) -> None:
+            self.figures, self._rows = found, {}
+            self.eps = self.nearest_size(self.eps)
+
+        def ended(end: Ended) -> None:
+            self._working, now = False, time.monotonic()
+            self._due = self._due and now + min(max(REDRAW_MS / 1000, IDLE * (now - began)), 3)
+            for then in waiting:
+                then()
+            self._start(reader)
+            if end.error is not None:
+                raise end.error
+
+        reader.submit(steps(), take, ended)

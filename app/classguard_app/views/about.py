@@ -1,0 +1,23 @@
+"""What the words mean."""
+
+from importlib.metadata import version
+
+from PySide6.QtWidgets import QMessageBox, QWidget
+
+WORDS = {
+    "Protected classes": "Those that must not be missed.",
+    "Miss": "An image of a protected class that the model puts in another.",
+    "Witness, z*": "A slightly changed image that the model puts in a protected class.",
+    "ε": "The size of change that counts as slight. In ℓ∞, 8/255 moves no pixel by over 8 levels.",
+    "Held back": "Sent to a person for review, because a witness lies within ε.",
+    "No witness found": "The search found none. That is no proof that there is none.",
+    "Certified": "Proved to have no witness within ε.",
+    "σ": "The size of the noise that smoothing adds, for proofs about a majority vote.",
+}
+
+
+def show_about(parent: QWidget) -> None:
+    words = "".join(f"<dt><b>{word}</b></dt><dd>{meaning}</dd>" for word, meaning in WORDS.items())
+    QMessageBox.about(
+        parent, "About classguard", f"<h3>classguard {version('classguard')}</h3><dl>{words}</dl>"
+    )

@@ -1,0 +1,47 @@
+"""Keeping a view up to date with the run on screen, at no cost while it is hidden."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QEvent, QObject
+from PySide6.QtWidgets import QWidget
+
+from classguard_app.session import Session
+
+Stage = Callable[[], None] | None
+
+
+class Following(QObject):
+    """`build` is for other runs, `draw` for other records, and `mark` for another ε or attack.
+
+    Each is followed by the later ones.
+    """
+
+    def __init__(
+        self,
+        view: QWidget,
+        session: Session,
+        build: Stage = None,
+        draw: Stage = None,
+        mark: Stage = None,
+    ) -> None:
+        super().__init__(view)
+        self._view, self._session, self._stages = view, session, (build, draw, mark)
+        self._first = 0
+        for stage, signal in enumerate((session.reshaped, session.recorded, session.selected)):
+            signal.connect(partial(self.redo, stage))
+        view.installEventFilter(self)
+
+    def redo(self, stage: int = 0) -> None:
+        self._first = min(self._first, stage)
+        if self._view.isVisible() and self._session.shown is not None:
+            first, self._first = self._first, len(self._stages)
+            for each in filter(None, self._stages[first:]):
+                each()
+
+    def eventFilter(self, _view: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Show:
+            self.redo(self._first)
+        elif event.type() == QEvent.Type.PaletteChange:
+            self.redo()
+        return False

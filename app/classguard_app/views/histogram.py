@@ -1,0 +1,111 @@
+"""How far the images lie from being held back, split by what they truly are."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QPointF, Qt, Signal
+
+from classguard.protection.groups import Group
+from classguard.reports.browsing import side_names
+from classguard_app.session import Session
+from classguard_app.views.colours import BLUE, ORANGE
+from classguard_app.views.following import Following
+from classguard_app.views.plot import Plot
+
+SIGNS = (-100, 100)  # the negatives hang below the axis
+
+
+class RangeBox(pg.ViewBox):  # type: ignore[misc]
+    dragged = Signal(float, float)
+
+    def mouseDragEvent(self, event: Any, axis: int | None = None) -> None:
+        event.accept()
+        self.dragged.emit(
+            *(self.mapToView(end).x() for end in (event.buttonDownPos(), event.pos()))
+        )
+
+
+class HistogramPlot(Plot):
+    def __init__(self, session: Session) -> None:
+        meaning = (
+            "The ε from which each image is held back, as a share of its own kind. Those predicted "
+            "protected are left out. Click a bar, or drag over a range, to see its images."
+        )
+        box = RangeBox(enableMouse=False, enableMenu=False)
+        super().__init__("Histogram of distances", meaning, (8, 2), box)
+        self._session, self._attack = session, 0
+        self.hideButtons()
+        self.getAxis("left").tickStrings = lambda values, *_: [f"{abs(each):g}" for each in values]
+        self.clicked.connect(self._choose_bar)
+        box.dragged.connect(self._choose)
+        following = Following(self, session, self._build, self._draw, self._mark)
+        session.filtered.connect(lambda: following.redo(2))
+
+    def _build(self) -> None:
+        shown = self._session.on_screen
+        self.clear()
+        self._attack, edges = shown.attack, np.log(shown.drawn.histogram.edges)
+        across = (
+            "Certified radius" if shown.rule.name == "strict" else "Distance to the nearest witness"
+        )
+        self.title_axes(f"{across}; last bar: beyond", "% of its kind")
+        self.tick_sizes(shown.rule.sizes)
+        self.setXRange(edges[0], edges[-1])
+        self.bars = [
+            pg.BarGraphItem(
+                x0=edges[:-1],
+                x1=edges[1:],
+                height=0,
+                brush=colour,
+                pen=self.backgroundBrush().color(),
+            )
+            for colour in (BLUE, ORANGE)
+        ]
+        for bars, name, where in reversed(
+            list(zip(self.bars, side_names(shown.info), "↓↑", strict=True))
+        ):
+            self.addItem(bars)
+            self.legend.addItem(bars, f"{name} {where}")
+        self._others = {
+            (run, attack): [
+                self.trace(title, place, Qt.PenStyle.DashLine) for title in (run.title, None)
+            ]
+            for place, (run, attack) in enumerate(self._session.counterparts(same_norm=True), 2)
+            if run is not shown
+        }
+        self.band = pg.LinearRegionItem(
+            movable=False, brush=(140, 140, 140, 70), pen=pg.mkPen(None)
+        )
+        self.addItem(self.band, ignoreBounds=True)
+        self.line = self.cursor_line()
+
+    def _draw(self) -> None:
+        shares = self._session.on_screen.drawn.histogram.shares
+        for bars, values, sign in zip(self.bars, shares, SIGNS, strict=True):
+            bars.setOpts(height=sign * values)
+        for (run, attack), traces in self._others.items():
+            other = run.figures.attacks[attack].histogram
+            across = np.log(other.edges).repeat(2)[1:-1]
+            for trace, values, sign in zip(traces, other.shares, SIGNS, strict=True):
+                trace.set(across, sign * values.repeat(2), np.zeros(len(across), bool))
+
+    def _mark(self) -> None:
+        shown = self._session.on_screen
+        if shown.attack != self._attack:
+            self._build()
+            self._draw()
+        self.line.setValue(math.log(shown.eps))
+        self.band.setVisible(shown.filter.span is not None)
+        if shown.filter.span is not None:
+            self.band.setRegion(
+                np.log(np.clip(shown.filter.span, *shown.drawn.histogram.edges[[0, -1]]))
+            )
+
+    def _choose_bar(self, point: QPointF) -> None:
+        self._choose(point.x(), point.x(), point.y() > 0)
+
+    def _choose(self, start: float, end: float, positive: bool | None = None) -> None:
+        span = self._session.on_screen.drawn.histogram.span(*np.exp(sorted((start, end))))
+        self._session.focus_on(group=Group.ALL, span=span, positive=positive)

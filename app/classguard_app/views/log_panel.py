@@ -1,0 +1,24 @@
+"""Everything that the window has said."""
+
+import traceback
+from datetime import datetime
+
+from PySide6.QtWidgets import QPlainTextEdit
+
+from classguard.errors import InputError
+
+MOST_LINES = 5000
+
+
+class LogPanel(QPlainTextEdit):
+    def __init__(self) -> None:
+        super().__init__(readOnly=True, maximumBlockCount=MOST_LINES, tabChangesFocus=True)
+        self.setAccessibleName("Log")
+
+    def add(self, text: str) -> None:
+        if text:
+            self.appendPlainText(f"{datetime.now():%H:%M:%S}  {text}")
+
+    def add_error(self, error: BaseException) -> None:
+        expected = isinstance(error, InputError | UserWarning)
+        self.add(str(error) if expected else "".join(traceback.format_exception(error)).rstrip())

@@ -1,0 +1,41 @@
+"""Flagging an image, and its note."""
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QLineEdit, QWidget
+
+from classguard.runs.runfile import Mark
+from classguard_app.session import Session
+from classguard_app.shown import Shown
+from classguard_app.views.layouts import row
+from classguard_app.views.text import button, named
+
+
+class MarkBar(QWidget):
+    def __init__(self, session: Session, flag: QAction) -> None:
+        super().__init__()
+        self._session, self._flag = session, flag
+        self._image: tuple[Shown, int] | None = None
+        self.note = named(
+            QLineEdit(placeholderText="Note"),
+            "Note",
+            "Your words on this image. They are stored in the run.",
+        )
+        self.note.setMinimumWidth(70)
+        row(button(flag), (self.note, 1), on=self, spacing=4)
+        flag.triggered.connect(self.save)
+        self.note.editingFinished.connect(self.save)
+        self.present(None)
+
+    def present(self, image: tuple[Shown, int] | None) -> None:
+        self.save()
+        self._image = image
+        mark = Mark() if image is None else image[0].marks.get(image[1], Mark())
+        self._flag.setChecked(mark.flagged)
+        self.note.setText(mark.note)
+        for each in (self._flag, self.note):
+            each.setEnabled(image is not None)
+
+    def save(self) -> None:
+        mark = Mark(self._flag.isChecked(), self.note.text().strip())
+        if self._image is not None and mark != self._image[0].marks.get(self._image[1], Mark()):
+            self._session.mark(*self._image, mark)

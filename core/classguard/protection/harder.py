@@ -1,0 +1,57 @@
+"""A longer search for one image: many starts at once, which share their best witness."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from classguard.attacks.margins import only
+from classguard.attacks.norms import Norm
+from classguard.attacks.pgd import random_start
+from classguard.models.classifier import Classifier
+from classguard.protection.nearest_step import MOST_STEPS, Climbers, advance
+from classguard.protection.witnesses import Candidates, Witnesses, confirm
+from classguard.steps import Steps
+
+STARTS = 8
+SHARING = MOST_STEPS // 2  # steps
+
+
+def search_harder(
+    classifier: Classifier,
+    image: Tensor,
+    targets: Tensor,
+    norm: Norm,
+    reach: float,
+    random: np.random.Generator,
+) -> Steps[Witnesses]:
+    """The nearest witness found within `reach`, if any. `image` and `targets` have one row.
+
+    The starts take the likeliest target classes in turn.
+    """
+    starts = min(STARTS, classifier.batch_size)
+    images, logits, masks = (
+        each.repeat_interleave(starts, 0) for each in (image, classifier.logits(image), targets)
+    )
+    ranked = logits[0].masked_fill(~targets[0], -torch.inf).argsort(descending=True)
+    rivals = int((targets[0] & logits[0].isfinite()).sum())
+    aim = only(ranked[torch.arange(starts) % rivals], classifier.classes)
+    sizes = image.new_tensor([reach])
+    start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
+    climbers = replace(Climbers.start(images, logits, masks, aim), point=start)
+    for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
+        climbers, _, _ = advance(classifier.differentiate, climbers, norm, sizes)
+        best = climbers.distance.argmin().expand(starts)
+        shared = {"distance": climbers.distance[best], "witness": climbers.witness[best]}
+        # Sharing too early would pull every start into the first basin that one of them finds.
+        climbers = replace(climbers, **shared) if (step + 1) % SHARING == 0 else climbers
+        climbers = replace(
+            climbers, point=torch.where(climbers.point.isfinite(), climbers.point, start)
+        )
+        yield
+    found = climbers.distance[:1].isfinite()
+    offer = Candidates(
+        climbers.witness[:1], found, found, torch.zeros_like(found), climbers.steps[:1]
+    )
+    return confirm(classifier, image, targets, norm, offer)

@@ -1,0 +1,87 @@
+"""The table of one run or of several, as a list or as a matrix of attack against ε."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from classguard.reports.table import DASH, Column, Row, protection_label
+from classguard.sizes import format_size
+
+RUN = "Run", "Which of the compared runs."
+ATTACK = "Attack", "What the images went through first."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of one run's table."""
+
+    run: str
+    attack: int
+    row: Row
+    columns: Sequence[Column]  # those that the run has
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A cell: a label, or one figure of an entry."""
+
+    entry: Entry | None
+    column: Column | None = None
+    label: str = DASH
+
+    def text(self, intervals: bool) -> str:
+        if self.entry is None or self.column is None:
+            return self.label
+        return (self.column.with_interval if intervals else self.column.text)(self.entry.row)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    headings: list[tuple[str, str]]  # each title with its meaning
+    lines: list[list[Spot]]
+
+
+def all_columns(entries: Sequence[Entry]) -> list[Column]:
+    return list({column.key: column for each in entries for column in each.columns}.values())
+
+
+def as_list(entries: Sequence[Entry]) -> Sheet:
+    """Like rows of different runs lie next to each other."""
+    columns, several = all_columns(entries), _several(entries)
+
+    def line(entry: Entry) -> list[Spot]:
+        labels = [str(entry.row.attack), protection_label(entry.row), *[entry.run] * several]
+        return [
+            *(Spot(entry, label=text) for text in labels),
+            *(_figure(entry, each) for each in columns),
+        ]
+
+    ordered = sorted(entries, key=lambda each: (_attack_order(each), each.row.eps or 0, each.run))
+    headings = [ATTACK, ("ε", "The protection size."), *[RUN] * several]
+    return Sheet(
+        headings + [(each.title, each.meaning) for each in columns], list(map(line, ordered))
+    )
+
+
+def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
+    sizes, several = sorted({each.row.eps or 0 for each in entries}), _several(entries)
+    lines: dict[tuple[str, int], list[Spot]] = {}
+    for entry in sorted(entries, key=lambda each: (_attack_order(each), each.run)):
+        labels = [
+            Spot(entry, label=text) for text in (str(entry.row.attack), *[entry.run] * several)
+        ]
+        line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(sizes))
+        line[len(labels) + sizes.index(entry.row.eps or 0)] = _figure(entry, column)
+    headings = [(format_size(size) if size else "without", column.meaning) for size in sizes]
+    return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
+
+
+def _several(entries: Sequence[Entry]) -> bool:
+    return len({each.run for each in entries}) > 1
+
+
+def _attack_order(entry: Entry) -> tuple[float, str]:
+    return entry.row.attack.eps, str(entry.row.attack)
+
+
+def _figure(entry: Entry, column: Column) -> Spot:
+    return Spot(entry, column if column in entry.columns else None)

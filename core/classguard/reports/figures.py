@@ -1,0 +1,145 @@
+"""All that is drawn of a run and does not depend on ε, worked out once for each set of records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classguard.protection.curves import Curve, curves, slider_sizes, states
+from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.rules import SearchRule
+from classguard.reports import certified
+from classguard.reports.table import DASH, Row, contradiction, heading, row_at
+from classguard.runs.info import RunInfo
+from classguard.steps import Steps
+
+BINS = 24
+MOST_BARS = 20
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Of the size from which an image is held back, for those not predicted protected.
+
+    The first bin takes all below it. The last lies past the largest size, for "never".
+    """
+
+    edges: NDArray[np.float64]
+    counts: NDArray[np.int64]  # 2 × bins: the negatives, then the positives
+
+    @property
+    def shares(self) -> NDArray[np.float64]:
+        return self.counts / self.counts.sum(1, keepdims=True).clip(1)
+
+    def span(self, low: float, high: float) -> tuple[float, float]:
+        """The whole bins that cover these sizes: above the one end, and up to the other."""
+        first, last = np.searchsorted(self.edges[1:-1], (low, high))
+        ends = [-1, *self.edges[1:-1], np.inf]
+        return float(ends[first]), float(ends[last + 1])
+
+
+@dataclass(frozen=True)
+class ClassCounts:
+    held: NDArray[np.int64]
+    whole: NDArray[np.int64]
+
+    @property
+    def leading(self) -> list[int]:
+        """Every class that has images; of many, those with the most held back."""
+        found = np.flatnonzero(self.whole)
+        if len(found) > MOST_BARS:
+            found = found[np.argsort(-self.held[found], kind="stable")[:MOST_BARS]]
+        return found.tolist()
+
+    def share(self, output: int) -> float | None:
+        known = output < len(self.whole) and self.whole[output]
+        return float(self.held[output] / self.whole[output]) if known else None
+
+    def text(self, output: int) -> str:
+        share = self.share(output)
+        return (
+            DASH
+            if share is None
+            else f"{self.held[output]:,} of {self.whole[output]:,}, {share:.1%}"
+        )
+
+
+@dataclass(frozen=True)
+class Chart:
+    series: list[certified.Series]
+    headings: list[str]
+    rows: list[list[str]]
+
+
+@dataclass(frozen=True)
+class AttackFigures:
+    pair: Records  # this attack's records, beside the clean ones
+    rows: list[Row]  # without protection, and then at each listed size
+    curve: Curve
+    states: NDArray[np.float64]
+    onset: NDArray[np.float64]  # N
+    positive: NDArray[np.bool_]  # N
+    classes: NDArray[np.int64]  # N: the label, or without one the prediction
+    histogram: Histogram
+    charts: dict[bool, Chart]  # by whether it is about the protected set
+
+
+@dataclass(frozen=True)
+class Figures:
+    records: Records
+    rule: SearchRule
+    heading: str
+    error: str | None
+    guarantees: list[str]
+    attacks: list[AttackFigures]
+
+
+def figures(info: RunInfo, records: Records, rule: SearchRule) -> Steps[Figures]:
+    found = []
+    for attack in range(len(info.settings.attacks)):
+        found.append((yield from _of_attack(info, records.beside_clean(attack), rule, attack)))
+    about = heading(info, records), contradiction(records), certified.guarantees(info, records)
+    return Figures(records, rule, *about, found)
+
+
+def _of_attack(info: RunInfo, pair: Records, rule: SearchRule, attack: int) -> Steps[AttackFigures]:
+    rows = []
+    for eps in (None, *rule.sizes):
+        rows.append(row_at(info, pair, rule, eps, attack))
+        yield
+    onset, positive = rule.onsets(pair)[:, -1].min(1), rule.positive(pair)[:, -1]
+    outside = ~rule.flagged(pair)[:, -1]
+    charts = {
+        protection: Chart(
+            certified.series(info, pair, -1, protection, certified.chart_sizes(info)),
+            *certified.certified_table(info, pair, -1, protection),
+        )
+        for protection in certified.about_protection(info)
+    }
+    return AttackFigures(
+        pair,
+        rows,
+        curves(pair, rule)[-1],
+        states(pair, rule, -1),
+        np.where(outside, onset, np.nan),
+        positive,
+        np.where(pair.label == NO_CLASS, rule.predictions(pair)[:, -1], pair.label),
+        _histogram(onset[outside], positive[outside], rule),
+        charts,
+    )
+
+
+def _histogram(
+    onset: NDArray[np.float64], positive: NDArray[np.bool_], rule: SearchRule
+) -> Histogram:
+    edges = np.geomspace(min(slider_sizes(rule)[0], rule.sizes[0] / 2), rule.sizes[-1], BINS + 1)
+    edges = np.append(edges, edges[-1] ** 2 / edges[-2])
+    bins = np.searchsorted(edges[1:-1], onset) + (BINS + 1) * positive
+    return Histogram(edges, np.bincount(bins, minlength=2 * (BINS + 1)).reshape(2, -1))
+
+
+def held_by_class(drawn: AttackFigures, rule: SearchRule, eps: float) -> ClassCounts:
+    held = rule.held_back(drawn.pair, eps)[:, -1]
+    return ClassCounts(
+        np.bincount(drawn.classes + 1, held)[1:].astype(int), np.bincount(drawn.classes + 1)[1:]
+    )

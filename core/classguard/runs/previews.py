@@ -1,0 +1,36 @@
+"""Pictures that help with a set-up: an example of each class, and what a size looks like."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from classguard.attacks.norms import NORMS
+from classguard.runs.pictures import Array, thumbnail
+from classguard.runs.setup import Setup
+from classguard.sizes import NormName
+
+
+class Examples:
+    """Any thread may ask for a picture."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._reader = reader = setup.reader
+        self.key = object()  # stands for these pictures in a cache, without keeping the data alive
+        self.counts: NDArray[np.int64] | None = None  # by output, where the data lists its labels
+        self._first: dict[int, int] = {}
+        if reader.images.labels.values is not None:
+            outputs = reader.outputs[reader.indices]
+            self.counts = np.bincount(outputs + 1, minlength=setup.classifier.classes + 1)[1:]
+            found, places = np.unique(outputs, return_index=True)
+            self._first = dict(zip(found.tolist(), reader.indices[places].tolist(), strict=True))
+
+    def picture(self, output: int) -> bytes | None:
+        pixels = self._reader.read(self._first[output]).pixels if output in self._first else None
+        return None if pixels is None else thumbnail(pixels)
+
+
+def changed_by(image: Array, size: float, norm: NormName | None) -> Array:
+    """After a random change of this size; with no `norm`, after Gaussian noise of this σ."""
+    noise = torch.randn((1, *image.shape), generator=torch.Generator().manual_seed(0))
+    change = noise if norm is None else NORMS[norm].ascent(noise)
+    return np.clip(image + size * change[0].numpy(), 0, 1)

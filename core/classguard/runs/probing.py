@@ -1,0 +1,74 @@
+"""A closer look at one image of a run, with its model."""
+
+import numpy as np
+import torch
+
+from classguard.attacks.margins import target_classes, target_probability
+from classguard.attacks.norms import NORMS
+from classguard.errors import InputError
+from classguard.protection.harder import search_harder
+from classguard.protection.records import Records
+from classguard.runs.info import RunInfo
+from classguard.runs.pictures import Array, Pictures, View
+from classguard.runs.runfile import RunFile
+from classguard.runs.setup import Setup
+from classguard.steps import Steps
+
+PATH_POINTS = 25
+
+
+def path_ends(info: RunInfo, start: View, end: View) -> Array:
+    """η of two images, from their stored logits."""
+    return _probabilities(info, torch.tensor(np.stack([start.logits, end.logits])))
+
+
+def path_probabilities(info: RunInfo, start: View, end: View, setup: Setup) -> Steps[Array]:
+    """η at even steps along the line between two images."""
+    classifier = setup.operating_at(info.protected, info.settings.threshold)
+    first, last = (torch.tensor(view.image, device=classifier.device) for view in (start, end))
+    parts = []
+    for shares in torch.linspace(0, 1, PATH_POINTS).split(classifier.batch_size):
+        points = torch.lerp(first, last, shares.to(first.device).view(-1, 1, 1, 1))
+        parts.append(classifier.logits(points).cpu())
+        yield
+    return _probabilities(info, torch.cat(parts))
+
+
+def _probabilities(info: RunInfo, logits: torch.Tensor) -> Array:
+    """Of the target classes of the first row."""
+    protected = torch.tensor(np.isin(np.arange(logits.shape[1]), info.protected or ()))
+    return target_probability(
+        logits, target_classes(logits[:1], protected).expand_as(logits)
+    ).numpy()
+
+
+def search_again_harder(
+    file: RunFile, setup: Setup, record: Records, attack: int, pictures: Pictures
+) -> Steps[tuple[list[int], float] | None]:
+    """Search one image afresh, and keep a nearer witness. Gives its attacks and its distance."""
+    info = file.info
+    if info.erratic:
+        raise InputError("The model gives one image different outputs, so no witness would hold.")
+    classifier = setup.operating_at(info.protected, info.settings.threshold)
+    image, logits = (
+        torch.tensor(each[None], device=classifier.device)
+        for each in (pictures.input.image, pictures.input.logits)
+    )
+    targets = target_classes(logits, classifier.mask(info.protected or ()))
+    known, random = float(record.nearest[0, attack]), np.random.default_rng()
+    reach = min(1.25 * known, info.settings.sizes[-1])
+    found = yield from search_harder(
+        classifier, image, targets, NORMS[info.settings.norm], reach, random
+    )
+    if not (distance := float(found.distance[0])) < known:
+        return None
+    untouched = np.flatnonzero(record.moved[0] == 0).tolist()
+    attacks = untouched if attack in untouched else [attack]
+    witness = View(found.points[0].cpu().numpy(), found.logits[0].cpu().numpy())
+    file.keep_nearer(
+        int(record.index[0]),
+        attacks,
+        distance,
+        Pictures(pictures.clean, pictures.attacked, witness),
+    )
+    return attacks, distance

@@ -1,0 +1,78 @@
+"""Random use of the window, with a model that keeps failing."""
+
+import gc
+import random
+
+import numpy as np
+import psutil
+import torch
+
+import toys
+from classguard.runs.runfile import RunFile
+from classguard_app.session import MOST_OPEN
+from classguard_app.shown import Shown
+
+CYCLES = 200
+
+
+def alive(kind):
+    gc.collect()
+    return sum(type(each) is kind for each in gc.get_objects())
+
+
+def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
+    window, session, dice = user.window, user.session, random.Random(0)
+    fault, paths, errors, memory = user.folder / "fault", [], [], []
+    session.failed.connect(lambda error: errors.append(str(error)))
+    fault.write_text("")
+    others = alive(Shown), alive(torch.nn.Sequential)
+    user.set_up("fitful", images=24, eps="0.01")
+    data = [toys.save_npz(user.folder / f"{count}.npz", count) for count in (16, 32)]
+    changes = [
+        lambda: user.type("eps", dice.choice(["0.004", "0.01,0.02", "1/255,2/255,8/255"])),
+        lambda: user.type("seed", dice.randrange(99)),
+        lambda: user.type("data", dice.choice(data)),
+        lambda: window.panel.set_values({"attack": dice.choice(["none", "fgsm"])}),
+        lambda: paths and window.open(dice.choice(paths)),
+        lambda: user.results.plots.setCurrentIndex(dice.randrange(4)),
+        lambda: session.runs and session.compare(dice.choice(session.runs), dice.random() < 0.2),
+        user.commands.resume.trigger,
+        user.commands.harder.trigger,
+    ]
+    user.monkeypatch.setattr("classguard_app.dialogs.ask_consent", lambda *_: True)
+    finished = stopped = 0
+    for cycle in range(CYCLES):
+        fault.write_text(dice.choice(["", "", "memory", "model"]))
+        dice.choice(changes)()
+        user.commands.run.trigger()
+        user.qtbot.wait(dice.randrange(120))
+        dice.choice(changes)()
+        if dice.random() < 0.4:
+            user.commands.stop.trigger()
+        user.wait(lambda: not window.runner.busy)
+        if (shown := session.shown) is not None:
+            paths.append(shown.file.path)
+            finished, stopped = finished + shown.complete, stopped + (not shown.complete)
+            assert_current(user, shown)
+        if cycle in (CYCLES // 2, CYCLES - 1):
+            gc.collect()
+            memory.append(psutil.Process().memory_info().rss)
+    assert min(finished, stopped) > 5
+    assert any("device lost" in text for text in errors)
+    assert [text for text in errors if "device lost" not in text] == []
+    assert alive(Shown) - others[0] <= MOST_OPEN + 2
+    assert alive(torch.nn.Sequential) - others[1] <= 8
+    assert memory[1] - memory[0] < 50e6  # a model kept from each cycle would make 200 MB
+
+
+def assert_current(user, shown):
+    """The views show the file's own records, and a form that differs from them is pointed out."""
+    with RunFile(shown.file.path) as file:
+        stored = file.records()
+    assert np.array_equal(stored.distance, shown.records.distance)
+    if len(stored) and user.results.isVisible():
+        held = shown.rule.held_back(stored, shown.eps)[:, shown.attack]
+        assert f"{held.mean():.1%} of images" in user.results.headline.sentence.text()
+    values, settings = user.window.panel.values(), shown.info.settings
+    if int(values["seed"] or 0) != settings.seed or values["data"] != settings.data:
+        assert user.window.outdated.isVisible()

@@ -1,0 +1,82 @@
+"""Screenshots of the real window. It needs a display as large as --size.
+
+By default it remakes those of the user guide, from the demo. With --model, --data and --protect it
+shows those instead.
+"""
+
+from pathlib import Path
+
+import click
+from watching import open_window, pause, wait
+
+from classguard.protection.groups import Group
+from classguard.reports.browsing import Order
+from classguard_app.appearance import set_appearance
+
+
+@click.command(help=__doc__)
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--size", type=(int, int), default=(1280, 720))
+@click.option("--both", is_flag=True, help="Take each in light and in dark.")
+@click.option("--model", "models", multiple=True, default=["demo:standard", "demo:robust"])
+@click.option("--data", default="demo:fashion-mnist")
+@click.option("--protect", default="coat")
+@click.option("--set", "settings", type=(str, str), multiple=True, help="A field, and its text.")
+def main(folder, size, both, models, data, protect, settings):
+    folder.mkdir(parents=True, exist_ok=True)
+    window = open_window(*size)
+    session, results, panel = window.session, window.results, window.panel
+
+    def take(name, appearance="Light"):
+        for each in ("Light", "Dark") if both else (appearance,):
+            set_appearance(each)
+            pause(1.5)
+            window.grab().save(str(folder / f"{name}{f'-{each.lower()}' * both}.png"))
+
+    def load(**texts):
+        panel.set_values(texts | dict(settings), quietly=True)
+        panel.classes.choose_when_known([protect])
+        window.preview.refresh()
+        wait(lambda: not window.preview.pending)
+
+    def run():
+        window.commands.run.trigger()
+        wait(lambda: not window.runner.busy)
+
+    take("start")
+    for model in models:
+        load(model=model, data=data, attack="pgd", attack_goal="hide", attack_eps="8/255,16/255")
+        window.pages.setCurrentWidget(window.check)
+        take("check")
+        run()
+    session.select(session.shown.rule.sizes[-2], len(session.shown.attacks) - 1)
+    session.focus_on(group=Group.CAUGHT, order=Order.FARTHEST)
+    take("window")
+    session.compare(session.runs[0], True)
+    results.table.mode.setCurrentText("Heat map: Rec")
+    results.table.mode.activated.emit(0)
+    results.plots.setCurrentWidget(results.by_size)
+    take("compare")
+    session.compare(session.runs[0], False)
+    session.select(attack=0)
+    results.table.intervals.setChecked(True)
+    results.plots.setCurrentWidget(results.histogram)
+    results.inspector.witness.mode.setCurrentText("Heat map")
+    session.focus_on(
+        group=Group.ALL,
+        span=session.shown.drawn.histogram.span(*session.shown.rule.sizes[1:3]),
+        positive=True,
+    )
+    take("distances", "Dark")
+    panel.folds["attack"].unfold(False)
+    panel.set_values({"attack": None, "eps": None})
+    panel.set_values({"sigma": "0.12,0.25", "samples": "1000", "limit": "300", "force": "true"})
+    load()
+    run()
+    results.tables.setCurrentWidget(results.certified)
+    take("certificates")
+    window.close()
+
+
+if __name__ == "__main__":
+    main()
