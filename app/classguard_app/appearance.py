@@ -8,7 +8,7 @@ Role = QPalette.ColorRole
 # The window, the inside of a view, every second row, a button, and the text.
 SCHEMES = {
     "Light": ("#efefef", "#ffffff", "#f5f5f5", "#efefef", "#000000"),
-    "Dark": ("#2b2d30", "#1b1c1e", "#242628", "#3a3d41", "#e6e6e6"),
+    "Dark": ("#1f2023", "#35373b", "#3c3e43", "#3a3d41", "#ececec"),
 }
 APPEARANCES = ("System", *SCHEMES)
 

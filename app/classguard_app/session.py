@@ -117,8 +117,10 @@ class Session(QObject):
             self.show(self.runs[-1] if shown is self.shown else self.on_screen)
 
     def compare(self, shown: Shown, compared: bool) -> None:
+        """Ticking another run ticks the one on screen too, for as long as it has company."""
         shown.compared = compared
-        self.on_screen.compared |= compared
+        if shown is not self.shown:
+            self.on_screen.compared = len(self.side_by_side) > 1
         self.listed.emit()
         self.reshaped.emit()
 

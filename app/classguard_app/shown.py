@@ -64,7 +64,7 @@ class Shown:
 
     @property
     def title(self) -> str:
-        return f"{self.letter}: {self.info.model_name}"
+        return f"{self.letter}: {self.info.model_title}"
 
     @cached_property
     def attacks(self) -> list[str]:

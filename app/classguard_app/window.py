@@ -39,7 +39,7 @@ from classguard_app.views.status_bar import StatusBar
 from classguard_app.views.text import label, named
 from classguard_app.views.welcome import Welcome
 
-OUTDATED = "The settings have changed; press Run to update these results."
+OUTDATED = "⚠ These results are for other settings; press Run to update them."
 
 
 class Window(QMainWindow):
@@ -56,7 +56,7 @@ class Window(QMainWindow):
         self.results = Results(self.session, self.commands)
         self.run_list, self.log = RunList(self.session, self.runner), LogPanel()
         self.preview = Preview(self.panel, self.session, self.runner)
-        self.outdated = label(OUTDATED, bold=True)
+        self.outdated = label(OUTDATED, bold=True, wrap=False)
         self._check_is_new = False
         self._lay_out()
         self._connect_commands()
@@ -114,7 +114,8 @@ class Window(QMainWindow):
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(4, 2, 8, 0)
         layout.addWidget(self.banner)
-        layout.addWidget(self.outdated)
+        self.outdated.fit_to(f"{OUTDATED}  ")
+        self.pages.setCornerWidget(self.outdated)
         layout.addWidget(self.pages, 1)
         self.setCentralWidget(centre)
         self.status = StatusBar(self.session, self.runner)

@@ -85,8 +85,13 @@ def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
 def format_size(size: float) -> str:
     """A listed size, in the form in which it was most likely typed."""
     level = size * 255
-    is_fraction = abs(level - round(level, 3)) < 1e-9 and abs(size - round(size, 6)) > 1e-12
+    is_fraction = abs(level - round(level, 6)) < 1e-9 and abs(size - round(size, 6)) > 1e-12
     return f"{level:.6g}/255" if is_fraction else f"{size:.6g}"
+
+
+def axis_unit(norm: NormName) -> tuple[int, str]:
+    """The factor for sizes along a chart's axis, and the end of its title."""
+    return (255, ", in 1/255") if norm == "linf" else (1, "")
 
 
 def format_distance(distance: float, norm: NormName) -> str:

@@ -22,7 +22,8 @@ from classguard_app.appearance import set_appearance
 @click.option("--data", default="demo:fashion-mnist")
 @click.option("--protect", default="coat")
 @click.option("--set", "settings", type=(str, str), multiple=True, help="A field, and its text.")
-def main(folder, size, both, models, data, protect, settings):
+@click.option("--smoothing", type=(str, str), multiple=True, help="The same, for the last run.")
+def main(folder, size, both, models, data, protect, settings, smoothing):
     folder.mkdir(parents=True, exist_ok=True)
     window = open_window(*size)
     session, results, panel = window.session, window.results, window.panel
@@ -34,7 +35,7 @@ def main(folder, size, both, models, data, protect, settings):
             window.grab().save(str(folder / f"{name}{f'-{each.lower()}' * both}.png"))
 
     def load(**texts):
-        panel.set_values(texts | dict(settings), quietly=True)
+        panel.set_values(texts, quietly=True)
         panel.classes.choose_when_known([protect])
         window.preview.refresh()
         wait(lambda: not window.preview.pending)
@@ -44,10 +45,12 @@ def main(folder, size, both, models, data, protect, settings):
         wait(lambda: not window.runner.busy)
 
     take("start")
+    attack = {"attack": "pgd", "attack_goal": "hide", "attack_eps": "8/255,16/255"}
     for model in models:
-        load(model=model, data=data, attack="pgd", attack_goal="hide", attack_eps="8/255,16/255")
+        load(model=model, data=data, **attack | dict(settings))
         window.pages.setCurrentWidget(window.check)
-        take("check")
+        if not session.runs:
+            take("check")
         run()
     session.select(session.shown.rule.sizes[-2], len(session.shown.attacks) - 1)
     session.focus_on(group=Group.CAUGHT, order=Order.FARTHEST)
@@ -70,8 +73,17 @@ def main(folder, size, both, models, data, protect, settings):
     take("distances", "Dark")
     panel.folds["attack"].unfold(False)
     panel.set_values({"attack": None, "eps": None})
-    panel.set_values({"sigma": "0.12,0.25", "samples": "1000", "limit": "300", "force": "true"})
-    load()
+    results.table.intervals.setChecked(False)
+    panel.set_values(
+        {
+            "sigma": "0.25,0.5",
+            "radius": "0.25,0.5,0.75,1",
+            "samples": "1000",
+            "limit": "200",
+            "force": "true",
+        }
+    )
+    load(**dict(smoothing))
     run()
     results.tables.setCurrentWidget(results.certified)
     take("certificates")

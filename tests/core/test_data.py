@@ -77,6 +77,12 @@ def test_folders_are_matched_to_the_models_names_not_by_position(tmp_path):
     assert result.info.protected == (2,)
 
 
+def test_a_folder_that_only_wraps_the_class_folders_is_looked_through(tmp_path):
+    (tmp_path / "Images/val").mkdir(parents=True)
+    inner = protect(write_folders(tmp_path / "Images/val"))
+    assert protect(tmp_path).labels.tolist() == inner.labels.tolist() == sorted([0, 1, 2, 3] * 3)
+
+
 def test_numbered_folders_are_output_numbers(tmp_path):
     write_folders(tmp_path, ["0", "1", "2", "10"])
     result = classguard.protect(toys.linear(11), tmp_path, 10)

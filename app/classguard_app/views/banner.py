@@ -2,7 +2,7 @@
 
 import traceback
 
-from PySide6.QtGui import QGuiApplication
+from PySide6.QtGui import QColor, QGuiApplication, QPainter, QPaintEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from classguard.errors import InputError, summary
@@ -13,11 +13,6 @@ from classguard_app.views.text import label
 class Banner(QFrame):
     def __init__(self) -> None:
         super().__init__()
-        self.setObjectName("banner")
-        self.setStyleSheet(
-            f"#banner {{ border: 1px solid {VERMILION}; border-radius: 4px;"
-            " background: rgba(213, 94, 0, 35); }"
-        )
         self.message, self._details = label(), ""
         self._copy, dismiss = QPushButton("Copy details"), QPushButton("Dismiss")
         self._copy.clicked.connect(lambda: QGuiApplication.clipboard().setText(self._details))
@@ -27,6 +22,15 @@ class Banner(QFrame):
         layout.addWidget(self._copy)
         layout.addWidget(dismiss)
         self.hide()
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        """A style sheet would keep its children from following the palette."""
+        tint = QColor(VERMILION)
+        tint.setAlpha(35)
+        with QPainter(self) as painter:
+            painter.setPen(QColor(VERMILION))
+            painter.setBrush(tint)
+            painter.drawRect(self.rect().adjusted(0, 0, -1, -1))
 
     def show_error(self, error: BaseException) -> None:
         expected = isinstance(error, InputError | UserWarning)

@@ -2,11 +2,11 @@
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
-from PySide6.QtWidgets import QHeaderView, QWidget
+from PySide6.QtWidgets import QWidget
 
 from classguard.protection.groups import Group
 from classguard.reports.certified import Series, about_protection, chart_sizes, chart_title
-from classguard.sizes import NORM_SYMBOLS
+from classguard.sizes import NORM_SYMBOLS, axis_unit
 from classguard_app.session import Session
 from classguard_app.shown import Shown
 from classguard_app.views.following import Following
@@ -31,7 +31,6 @@ class CertifiedTable(QWidget):
             "What is certified", "A correct prediction, or staying outside the protected set."
         )
         self.table, self.notes = Table("Certified accuracy"), label(muted=True, scale=0.9)
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         column(self.chart, (self.table, 1), self.notes, on=self)
         self.chart.activated.connect(lambda: session.choose_chart(self.chart.currentData()))
         self.table.picked.connect(self._choose)
@@ -68,7 +67,6 @@ class CertifiedPlot(Plot):
         super().__init__(
             "Certified accuracy against the radius",
             "The share proved right that far. Click to set ε.",
-            (-8, 8),
         )
         self._session, self._scale = session, 1
         self.traces: dict[str, Trace] = {}
@@ -87,11 +85,9 @@ class CertifiedPlot(Plot):
 
     def _build(self) -> None:
         norm = self._session.on_screen.info.settings.norm
-        self.clear()
-        self._scale = 255 if norm == "linf" else 1
-        self.title_axes(
-            f"{NORM_SYMBOLS[norm]} radius{', in 1/255' * (norm == 'linf')}", "Certified, %"
-        )
+        self.start_over()
+        self._scale, unit = axis_unit(norm)
+        self.title_axes(f"{NORM_SYMBOLS[norm]} radius{unit}", "Certified, %")
         self.traces = {
             title: self.trace(title, None if each.kind == "envelope" else place, STYLES[each.kind])
             for place, (title, (_, each)) in enumerate(self._series().items())

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 
-from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt, Signal
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QCompleter,
     QHBoxLayout,
-    QHeaderView,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -61,10 +60,11 @@ class CheckPage(QWidget):
         self.verdict = label(scale=1.45, bold=True)
         self.findings = named(QListWidget(), "Findings")
         self.findings.setWordWrap(True)
-        self.findings.setSpacing(3)
+        self.findings.setSpacing(4)
+        self.findings.setIconSize(QSize(16, 16))
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        self.readings, self.labels = Table("Readings of the model"), Table("Labels")
+        self.readings, self.labels = Table("Readings of the model", elastic=True), Table("Labels")
         self.readings.setToolTip(tip("Double-click a row, or press Enter, to read the model so."))
         self.labels.setToolTip(tip("Double-click a class to map the label to another."))
         self._editor = ClassEditor(self)
@@ -95,7 +95,6 @@ class CheckPage(QWidget):
             self.findings.addItem(QListWidgetItem(icon, finding.text))
         self._editor.names = check.info.class_names
         self.readings.fill(READING_HEADINGS, overview.readings, numbers_from=1)
-        self.readings.horizontalHeader().setSectionResizeMode(1, QHeaderView.ResizeMode.Fixed)
         self.labels.fill(LABEL_HEADINGS, overview.labels, MAPPED, numbers_from=2)
         self.readings.setVisible(len(overview.readings) > 1)
         self.labels.setVisible(bool(overview.labels))

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QColor, QPainter
-from PySide6.QtWidgets import QHeaderView, QStyledItemDelegate, QStyleOptionViewItem
+from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
 from classguard.protection.groups import Group
 from classguard.reports.figures import MOST_BARS, held_by_class
@@ -41,7 +41,6 @@ class ClassBars(Table):
         self._session = session
         self._classes: list[int] = []
         self.setItemDelegate(Bar(self))
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         self.picked.connect(self._choose)
         Following(self, session, mark=self._draw)
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPixmap
-from PySide6.QtWidgets import QLineEdit, QListView, QWidget
+from PySide6.QtWidgets import QLineEdit, QListView, QSizePolicy, QWidget
 
 from classguard.data.classes import Classes
 from classguard.errors import InputError, listing
@@ -90,7 +90,8 @@ class ClassList(QWidget):
         )
         self.list.setModel(model)
         self.list.setIconSize(QSize(ICON, ICON))
-        self.list.setMinimumHeight(4 * ICON)
+        self.list.setMinimumHeight(5 * ICON)
+        self.list.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._summary = label(muted=True, wrap=False)
         self.search.textChanged.connect(self._filter)

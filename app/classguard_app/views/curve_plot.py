@@ -18,10 +18,10 @@ class CurvePlot(Plot):
         meaning = (
             "Symbols mark the listed sizes, and the ring the slider's. Click a line to go there."
         )
-        super().__init__("Recall against rejection rate", meaning, (-8, -8))
+        super().__init__("Recall against rejection rate", meaning)
         self._session = session
         self.traces: dict[tuple[Shown, int], Trace] = {}
-        self.setLimits(xMin=-3, xMax=103, yMin=-3, yMax=103)
+        self.setLimits(xMin=-3, xMax=103, yMin=-3, yMax=103, minXRange=1, minYRange=4)
         self.clicked.connect(self._go_to)
         Following(self, session, self._build, self._draw, self._mark)
 
@@ -32,7 +32,7 @@ class CurvePlot(Plot):
         return [(shown, attack) for attack in range(len(shown.attacks))]
 
     def _build(self) -> None:
-        self.clear()
+        self.start_over()
         self.title_axes("Rejection rate, %", f"{self._session.on_screen.gain}, %")
         comparing = len(self._session.side_by_side) > 1
         self.traces = {

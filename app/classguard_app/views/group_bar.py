@@ -48,7 +48,6 @@ class GroupBar(QWidget):
             "Find an image",
             "By its file's name, its number or its note.",
         )
-        self.search.setFixedWidth(110)
         self.flagged = named(
             QToolButton(), "Flagged only", "Only the images that you have flagged."
         )
@@ -66,16 +65,8 @@ class GroupBar(QWidget):
         sort.setMenu(QMenu(sort))
         sort.menu().addActions(self.orders.actions())
         sort.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
-        row(
-            (self.tabs, 1),
-            self.narrowed,
-            self.classes,
-            self.search,
-            self.flagged,
-            sort,
-            on=self,
-            spacing=4,
-        )
+        row((self.tabs, 1), self.narrowed, on=self)
+        self.filters = row((self.classes, 1), (self.search, 1), self.flagged, sort, spacing=3)
         self.typing = QTimer(self, singleShot=True, interval=TYPING_MS)
         self.typing.timeout.connect(self._find)
         self.search.textChanged.connect(lambda: self.typing.start())

@@ -14,7 +14,9 @@ from classguard_app.views.colours import BLUE, ORANGE
 from classguard_app.views.following import Following
 from classguard_app.views.plot import Plot
 
-SIGNS = (-100, 100)  # the negatives hang below the axis
+COLOURS = BLUE, ORANGE
+SIGNS = (-1, 1)  # the negatives hang below the axis
+TICKS = (0, 5, 20, 50, 100)  # percent; heights are square roots, so that small bars show
 
 
 class RangeBox(pg.ViewBox):  # type: ignore[misc]
@@ -31,13 +33,15 @@ class HistogramPlot(Plot):
     def __init__(self, session: Session) -> None:
         meaning = (
             "The ε from which each image is held back, as a share of its own kind. Those predicted "
-            "protected are left out. Click a bar, or drag over a range, to see its images."
+            "protected are left out, and the last bar has all beyond the largest ε. "
+            "Click a bar, or drag over a range, to see its images."
         )
         box = RangeBox(enableMouse=False, enableMenu=False)
-        super().__init__("Histogram of distances", meaning, (8, 2), box)
+        super().__init__("Histogram of distances", meaning, box)
         self._session, self._attack = session, 0
         self.hideButtons()
-        self.getAxis("left").tickStrings = lambda values, *_: [f"{abs(each):g}" for each in values]
+        ticks = [(sign * math.sqrt(each / 100), str(each)) for each in TICKS for sign in SIGNS]
+        self.getAxis("left").setTicks([ticks[1:]])
         self.clicked.connect(self._choose_bar)
         box.dragged.connect(self._choose)
         following = Following(self, session, self._build, self._draw, self._mark)
@@ -45,13 +49,12 @@ class HistogramPlot(Plot):
 
     def _build(self) -> None:
         shown = self._session.on_screen
-        self.clear()
+        self.start_over()
         self._attack, edges = shown.attack, np.log(shown.drawn.histogram.edges)
         across = (
             "Certified radius" if shown.rule.name == "strict" else "Distance to the nearest witness"
         )
-        self.title_axes(f"{across}; last bar: beyond", "% of its kind")
-        self.tick_sizes(shown.rule.sizes)
+        self.size_axes(across, "% of its kind", shown.rule.sizes[-1], shown.info.settings.norm)
         self.setXRange(edges[0], edges[-1])
         self.bars = [
             pg.BarGraphItem(
@@ -61,13 +64,12 @@ class HistogramPlot(Plot):
                 brush=colour,
                 pen=self.backgroundBrush().color(),
             )
-            for colour in (BLUE, ORANGE)
+            for colour in COLOURS
         ]
-        for bars, name, where in reversed(
-            list(zip(self.bars, side_names(shown.info), "↓↑", strict=True))
-        ):
-            self.addItem(bars)
-            self.legend.addItem(bars, f"{name} {where}")
+        names = side_names(shown.info)
+        for side, symbol in ((1, "t1"), (0, "t")):
+            self.addItem(self.bars[side])
+            self.explain(names[side], COLOURS[side], symbol)
         self._others = {
             (run, attack): [
                 self.trace(title, place, Qt.PenStyle.DashLine) for title in (run.title, None)
@@ -84,12 +86,12 @@ class HistogramPlot(Plot):
     def _draw(self) -> None:
         shares = self._session.on_screen.drawn.histogram.shares
         for bars, values, sign in zip(self.bars, shares, SIGNS, strict=True):
-            bars.setOpts(height=sign * values)
+            bars.setOpts(height=sign * np.sqrt(values))
         for (run, attack), traces in self._others.items():
             other = run.figures.attacks[attack].histogram
             across = np.log(other.edges).repeat(2)[1:-1]
             for trace, values, sign in zip(traces, other.shares, SIGNS, strict=True):
-                trace.set(across, sign * values.repeat(2), np.zeros(len(across), bool))
+                trace.set(across, sign * np.sqrt(values).repeat(2), np.zeros(len(across), bool))
 
     def _mark(self) -> None:
         shown = self._session.on_screen

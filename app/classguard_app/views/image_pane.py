@@ -1,15 +1,17 @@
 """One zoomable picture, with a title and a caption."""
 
 import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QPointF, Qt, Signal
-from PySide6.QtGui import QAction, QGuiApplication, QImage
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QEvent, QPointF, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QGuiApplication, QImage, QResizeEvent
+from PySide6.QtWidgets import QLayout, QWidget
 
 from classguard.files import writing
 from classguard.runs.pictures import Array, to_levels, to_pillow
 from classguard_app import dialogs
 from classguard_app.views.layouts import column
 from classguard_app.views.text import label, named
+
+TALLEST = 1.1  # times its width
 
 
 def to_qimage(image: Array) -> QImage:
@@ -39,7 +41,8 @@ class ImagePane(QWidget):
         self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.canvas.scene().sigMouseMoved.connect(self._point)
-        column(self.title, (self.canvas, 1), self.caption, on=self, spacing=1)
+        self._layout = column(self.title, (self.canvas, 1), self.caption, on=self, spacing=1)
+        self._layout.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
         # Fixed heights keep the pictures of neighbouring panes the same size.
         for text, lines in ((self.title, 1), (self.caption, caption_lines)):
             text.setAlignment(Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop)
@@ -67,6 +70,18 @@ class ImagePane(QWidget):
             self.image.setImage(
                 levels[0] if len(image) == 1 else levels.transpose(1, 2, 0), levels=(0, 255)
             )
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        """In a tall pane, the title and the caption stay beside the picture."""
+        texts = self.title.height() + self.caption.height()
+        spare = max(0, self.height() - texts - round(TALLEST * self.width())) // 2
+        self._layout.setContentsMargins(0, spare, 0, spare)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.canvas.minimumSize() + QSize(0, self.title.height() + self.caption.height())
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSizeHint()
 
     def leaveEvent(self, _event: QEvent) -> None:
         self.pointed.emit(None)

@@ -1,15 +1,15 @@
 """The paper's table, live: as a list, or as a heat map of one metric."""
 
-import pyqtgraph as pg
-from PySide6.QtCore import QEvent, QItemSelectionModel, Qt
-from PySide6.QtGui import QBrush, QColor, QHelpEvent
-from PySide6.QtWidgets import QAbstractItemView, QCheckBox, QHeaderView, QToolTip, QWidget
+from PySide6.QtCore import QEvent, QItemSelectionModel
+from PySide6.QtGui import QColor, QHelpEvent
+from PySide6.QtWidgets import QAbstractItemView, QCheckBox, QToolTip, QWidget
 
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES
-from classguard.reports.comparison import Entry, Sheet, Spot, all_columns, as_list, as_matrix
+from classguard.reports.comparison import Entry, Sheet, all_columns, as_list, as_matrix
 from classguard.reports.table import Column, columns
 from classguard_app.session import Session
+from classguard_app.views.colours import GREY, VERMILION
 from classguard_app.views.following import Following
 from classguard_app.views.layouts import row
 from classguard_app.views.tables import Table
@@ -23,7 +23,7 @@ class MetricTable(Table):
         super().__init__("Metrics")
         self._session, self.sheet = session, Sheet([], [])
         self._entries: list[Entry] = []
-        self._shades: dict[tuple[int, int], object] = {}
+        self._shades: dict[tuple[int, int], int] = {}
         self.mode = chooser(
             "Kind of table", "Every metric in a list, or one as a heat map of attack against ε."
         )
@@ -32,10 +32,6 @@ class MetricTable(Table):
         )
         self.controls = QWidget()
         row(self.intervals, self.mode, on=self.controls)
-        self.horizontalHeader().setMinimumSectionSize(
-            self.fontMetrics().horizontalAdvance("100.00") + 10
-        )
-        self.horizontalHeader().setResizeContentsPrecision(80)
         self.picked.connect(self._choose)
         following = Following(self, session, self._build, self._gather, self._write)
         self.mode.activated.connect(lambda: following.redo())
@@ -64,6 +60,7 @@ class MetricTable(Table):
         )
         self.set_lines(1 + self.intervals.isChecked())
         self.fill([], [])
+        self.setCurrentCell(-1, -1)
         self._shades = {}
 
     def _gather(self) -> None:
@@ -88,41 +85,38 @@ class MetricTable(Table):
         self.fill([title for title, _ in sheet.headings], texts, numbers_from=1)
         self._shade(heated is not None)
         if fresh:
-            self._fit_columns()
+            self._explain_columns()
         self._highlight()
 
-    def _fit_columns(self) -> None:
-        header = self.horizontalHeader()
+    def _explain_columns(self) -> None:
         for column, (_, meaning) in enumerate(self.sheet.headings):
             if (item := self.horizontalHeaderItem(column)) is not None:
                 item.setToolTip(tip(meaning))
-        header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Interactive)
-        self.resizeColumnToContents(0)
-        widest = "100.0–100.0" if self.intervals.isChecked() else "0.125/255"
-        header.setMinimumSectionSize(self.fontMetrics().horizontalAdvance(widest) + 4)
 
     def _shade(self, heat: bool) -> None:
-        def shade(spot: Spot) -> float | bool | None:
-            if heat:
-                return (
-                    getattr(spot.entry.row, spot.column.key) if spot.entry and spot.column else None
-                )
-            return True if spot.entry and spot.entry.row.eps is None else None
-
-        before, self._shades = self._shades, {}
-        for line, spots in enumerate(self.sheet.lines):
-            for column, spot in enumerate(spots):
-                value = self._shades[line, column] = shade(spot)
-                if value == before.get((line, column)):
-                    continue
-                item = self.cell(line, column)
-                if isinstance(value, float):
-                    item.setBackground(pg.colormap.get("cividis").map(value, "qcolor"))
-                    item.setForeground(QColor("black" if value > 0.5 else "white"))
-                else:
-                    item.setBackground(self.palette().window() if value else QBrush())
-                    item.setData(Qt.ItemDataRole.ForegroundRole, None)
+        """In a heat map, from the lowest figure to the highest; else the "without" rows."""
+        spots = {
+            (line, column): spot
+            for line, spots in enumerate(self.sheet.lines)
+            for column, spot in enumerate(spots)
+        }
+        if heat:
+            values = {at: spot.value for at, spot in spots.items() if spot.value is not None}
+            low, high = min(values.values(), default=0), max(values.values(), default=0)
+            shades = {
+                at: 15 + round(165 * (value - low) / (high - low or 1))
+                for at, value in values.items()
+            }
+        else:
+            shades = {
+                at: 35 for at, spot in spots.items() if spot.entry and spot.entry.row.eps is None
+            }
+        for at in spots:
+            if shades.get(at) != self._shades.get(at):
+                colour = QColor(VERMILION if heat else GREY)
+                colour.setAlpha(shades.get(at, 0))
+                self.cell(*at).setBackground(colour)
+        self._shades = shades
 
     def _highlight(self) -> None:
         shown = self._session.on_screen
@@ -144,6 +138,7 @@ class MetricTable(Table):
                     self.currentColumn(),
                 ) or not self.selectedIndexes():
                     self.setCurrentCell(line, column, self._selecting())
+                    self.scrollToItem(self.cell(line, column))
                 return
         self.clearSelection()
 

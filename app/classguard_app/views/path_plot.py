@@ -49,7 +49,7 @@ class PathPlot(QWidget):
                 area.translated(0, area.height() + 3),
             )
             for box, where, text in (
-                (whole, Align.AlignHCenter, "probability"),
+                (area.translated(0, -line - 4), Align.AlignHCenter, "probability"),
                 (side, Align.AlignRight | Align.AlignTop, "1"),
                 (side, Align.AlignRight | Align.AlignBottom, "0"),
                 (below, Align.AlignLeft, f"x\n{self.values[0]:.0%}"),

@@ -46,11 +46,10 @@ class Results(QWidget):
             },
         )
         self.tables.setCornerWidget(self.table.controls)
-        browser = QWidget()
+        browser, images = QWidget(), QWidget()
+        column(self.groups.filters, (self.grid, 1), on=images)
         column(
-            self.groups,
-            (Split("pictures", ACROSS, {self.grid: 7, self.inspector: 14}), 1),
-            on=browser,
+            self.groups, (Split("pictures", ACROSS, {images: 7, self.inspector: 14}), 1), on=browser
         )
         figures = Split("figures", ACROSS, {self.tables: 23, self.plots: 17})
         column(self.headline, (Split("halves", DOWN, {figures: 10, browser: 11}), 1), on=self)

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QHeaderView, QTableWidgetItem
+from PySide6.QtWidgets import QTableWidgetItem
 
 from classguard.reports.table import subject
 from classguard_app.runner import Runner, Waiting
@@ -17,7 +17,7 @@ COMPARE = 2
 
 class RunList(Table):
     def __init__(self, session: Session, runner: Runner) -> None:
-        super().__init__("Runs")
+        super().__init__("Runs", elastic=True)
         self._session, self._runner = session, runner
         self._entries: list[Shown | Waiting] = []
         self.setToolTip(
@@ -25,8 +25,8 @@ class RunList(Table):
         )
         self.setMinimumHeight(
             self.horizontalHeader().sizeHint().height()
-            + 2 * self.verticalHeader().defaultSectionSize()
-            + 4
+            + 3 * self.verticalHeader().defaultSectionSize()
+            + 12
         )
         self.remove = QAction("Close, or take off the queue", self)
         self.remove.setShortcut(QKeySequence.StandardKey.Delete)
@@ -38,10 +38,6 @@ class RunList(Table):
         session.listed.connect(self._list)
         runner.changed.connect(self._list)
         self._list()
-        for column in (1, COMPARE):
-            self.horizontalHeader().setSectionResizeMode(
-                column, QHeaderView.ResizeMode.ResizeToContents
-            )
 
     def _list(self) -> None:
         before, self._entries = self._entries, [*self._session.runs, *self._runner.queue]

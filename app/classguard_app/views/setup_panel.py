@@ -145,7 +145,7 @@ class SetupPanel(QWidget):
             button.setText("…")
             button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
             title = label(name.capitalize(), bold=True)
-            title.setFixedWidth(title.fontMetrics().horizontalAdvance("Model "))
+            title.fit_to("Model ")
             sources.append(row(title, (self.fields[name], 1), button, spacing=3))
         self.folds = {
             "attack": Fold(

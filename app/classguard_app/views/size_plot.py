@@ -15,8 +15,7 @@ from classguard_app.views.plot import Plot, Trace
 class SizePlot(Plot):
     def __init__(self, session: Session) -> None:
         meaning = "What each ε gains, and what it costs in review. Click to set ε."
-        super().__init__("Recall and rejection rate against ε", meaning, (8, 0))
-        self.legend.anchor((0, 0.5), (0, 0.5), (8, 0))
+        super().__init__("Recall and rejection rate against ε", meaning)
         self._session = session
         self.traces: dict[tuple[Shown, int], tuple[Trace, Trace]] = {}
         self.setMouseEnabled(False, False)
@@ -27,9 +26,8 @@ class SizePlot(Plot):
 
     def _build(self) -> None:
         shown, runs = self._session.on_screen, self._session.counterparts(same_norm=True)
-        self.clear()
-        self.title_axes(f"ε, {shown.attacks[shown.attack]}", "%")
-        self.tick_sizes(shown.rule.sizes)
+        self.start_over()
+        self.size_axes("ε", "%", shown.rule.sizes[-1], shown.info.settings.norm)
         self.traces = {}
         for place, (run, attack) in enumerate(runs):
             whose = f"{run.letter}: " if len(runs) > 1 else ""

@@ -5,20 +5,24 @@ import io
 from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence
-from PySide6.QtWidgets import QAbstractItemView, QHeaderView, QTableWidget, QTableWidgetItem
+from PySide6.QtGui import QAction, QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
+from PySide6.QtWidgets import QAbstractItemView, QTableWidget, QTableWidgetItem
 
 from classguard.reports.spreadsheets import inert
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+PADDING = 10
 
 
 class Table(QTableWidget):
     picked = Signal(int, int)  # by a click, or by the arrow keys
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, elastic: bool = False) -> None:
+        """An `elastic` first column takes the room that is left, and may be cut short."""
         super().__init__()
+        self._elastic = elastic
+        self._widths: list[int] = []
         self.setAccessibleName(name)
         self.setShowGrid(False)
         self.setWordWrap(False)
@@ -30,7 +34,8 @@ class Table(QTableWidget):
         self.set_lines(1)
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setSectionsClickable(False)
-        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+        self.horizontalHeader().setMinimumSectionSize(1)
+        self.setHorizontalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
         self.copy = QAction("Copy the table", self)
         self.copy.setShortcut(QKeySequence.StandardKey.Copy)
         self.copy.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
@@ -63,7 +68,7 @@ class Table(QTableWidget):
             for at in range(len(headings))
         ]
         if (form := (list(headings), editable, numbers_from)) != self._form:
-            self._form, self._texts = form, []
+            self._form, self._texts, self._widths = form, [], [0] * len(headings)
             self.setRowCount(0)
             self.setColumnCount(len(headings))
             for column, title in enumerate(headings):
@@ -83,12 +88,35 @@ class Table(QTableWidget):
                 elif text != before[line][column] or column == editable:
                     self.cell(line, column).setText(text)
         self.blockSignals(False)
+        self._measure()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._spread()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         before = self.currentIndex()
         super().keyPressEvent(event)
         if self.currentIndex() != before:
             self.picked.emit(self.currentRow(), self.currentColumn())
+
+    def _measure(self) -> None:
+        """Columns only grow, so that they stay still while their figures change."""
+        advance, before = self.fontMetrics().horizontalAdvance, self._widths
+        longest = (
+            max("\n".join(texts).split("\n"), key=len) for texts in zip(*self._texts, strict=True)
+        )
+        self._widths = [
+            max(width, advance(text) + PADDING) for width, text in zip(before, longest, strict=True)
+        ]
+        if self._widths != before:
+            self._spread()
+
+    def _spread(self) -> None:
+        spare = self.viewport().width() - sum(self._widths)
+        for column, width in enumerate(self._widths):
+            extra = spare * (column == 0) if self._elastic else max(0, spare) // len(self._widths)
+            self.setColumnWidth(column, max(PADDING, width + extra))
 
     def _copy(self) -> None:
         text = io.StringIO()

@@ -17,6 +17,10 @@ class Label(QLabel):
 
     muted = False
 
+    def fit_to(self, text: str) -> None:
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance(text))
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Preferred)
+
     def paintEvent(self, _event: QPaintEvent) -> None:
         area, text, flags = self.contentsRect(), self.text(), self.alignment().value
         if self.wordWrap():

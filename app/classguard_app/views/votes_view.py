@@ -32,7 +32,7 @@ class VotesView(QWidget):
         self._votes.addRow(label("Votes", bold=True))
         for name, bar in self.bars:
             name.setWordWrap(False)
-            name.setMinimumWidth(self.fontMetrics().horizontalAdvance("automobile "))
+            name.fit_to("automobile ")
             self._votes.addRow(name, bar)
         for pane in (self.given, *self.panes):
             row.addWidget(pane, 2)

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import (
     QListWidget,
     QListWidgetItem,
     QPushButton,
+    QScrollArea,
     QVBoxLayout,
     QWidget,
 )
@@ -28,11 +29,12 @@ DROP = "You can also drop a model, data, settings or a run on this window."
 WIDTH = 600
 
 
-class Welcome(QWidget):
+class Welcome(QScrollArea):
     chosen = Signal(Path)
 
     def __init__(self, actions: Sequence[QAction]) -> None:
-        super().__init__()
+        super().__init__(widgetResizable=True)
+        self.setFrameShape(QScrollArea.Shape.NoFrame)
         logo = QLabel()
         logo.setPixmap(QIcon(str(ICON)).pixmap(64, 64))
         texts = (
@@ -62,7 +64,9 @@ class Welcome(QWidget):
         column(
             *texts, row(*self.buttons), hint, column(self._title, self.recent), on=card, spacing=12
         )
-        QVBoxLayout(self).addWidget(card, alignment=Qt.AlignmentFlag.AlignCenter)
+        page = QWidget()
+        QVBoxLayout(page).addWidget(card, alignment=Qt.AlignmentFlag.AlignCenter)
+        self.setWidget(page)
 
     def list_recent(self, runs: Sequence[tuple[Path, str]]) -> None:
         self._paths = [path for path, _ in runs]

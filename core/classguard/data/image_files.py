@@ -12,6 +12,8 @@ from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, Labels
 from classguard.errors import InputError, UnreadableError, blaming
 
+WRAPPERS = ("images", "imgs", "data", "dataset", "test", "val", "valid", "validation", "train")
+
 
 class FileImages(ImageSet):
     def __init__(
@@ -45,15 +47,26 @@ class FileImages(ImageSet):
 def read_folder(root: Path, white: float | None) -> FileImages:
     """Each subfolder is a class, in sorted order as in torchvision. Loose images are unlabelled."""
     with blaming(f"The folder '{root}' cannot be listed", "check its permissions", UnreadableError):
-        classes = tuple(entry.name for entry in _entries(root) if entry.is_dir())
+        inner, classes = _class_folders(root)
         paths = list(image_files(root))
     if not paths:
         raise UnreadableError(f"'{root}' holds no images; check the path.")
-    positions = {f"{name}/": place for place, name in enumerate(classes)}
-    values = np.array([positions.get(path[: path.find("/") + 1], UNLABELLED) for path in paths])
+    positions = {f"{inner}{name}/": place for place, name in enumerate(classes)}
+    folders = (path[: path.find("/", len(inner)) + 1] for path in paths)
+    values = np.array([positions.get(folder, UNLABELLED) for folder in folders])
     return FileImages(
         root, paths, Labels(values, classes if values.max() >= 0 else None, False), white
     )
+
+
+def _class_folders(root: Path, inner: str = "") -> tuple[str, tuple[str, ...]]:
+    """The path to the class folders, through any folder that only wraps them, and their names."""
+    names = tuple(entry.name for entry in _entries(root / inner) if entry.is_dir())
+    if len(names) == 1 and names[0].lower() in (*WRAPPERS, root.name.lower()):
+        deeper, classes = _class_folders(root, f"{inner}{names[0]}/")
+        if len(classes) > 1:
+            return deeper, classes
+    return inner, names
 
 
 def image_files(root: Path, folder: str = "") -> Iterator[str]:

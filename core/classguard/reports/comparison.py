@@ -28,6 +28,10 @@ class Spot:
     column: Column | None = None
     label: str = DASH
 
+    @property
+    def value(self) -> float | None:
+        return getattr(self.entry.row, self.column.key) if self.entry and self.column else None
+
     def text(self, intervals: bool) -> str:
         if self.entry is None or self.column is None:
             return self.label

@@ -4,6 +4,7 @@ import math
 import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 
 from pydantic import BaseModel, Field
 
@@ -42,6 +43,12 @@ class RunInfo(BaseModel, frozen=True):
     notes: tuple[str, ...] = ()
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     versions: dict[str, str] = Field(default_factory=_versions)
+
+    @property
+    def model_title(self) -> str:
+        """Its file's name, which tells two models of one architecture apart."""
+        source = Path(self.settings.model)
+        return source.name if source.is_absolute() else self.model_name
 
     @property
     def search_rule(self) -> SearchRule:
