@@ -60,7 +60,9 @@ class User:
         self.commands = self.window.commands
 
     def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=60_000)
+        self.qtbot.waitUntil(
+            lambda: not self.session.turns.waiting and bool(condition()), timeout=60_000
+        )
 
     def type(self, name, text):
         field = self.window.panel.fields[name]
@@ -75,6 +77,7 @@ class User:
         view.scrollTo(view.model().index(row, column))
         centre = view.visualRect(view.model().index(row, column)).center()
         self.qtbot.mouseClick(view.viewport(), LEFT, pos=centre)
+        self.wait(lambda: True)
 
     def keys(self, keys):
         self.wait(self.window.isActiveWindow)
@@ -82,11 +85,13 @@ class User:
 
     def click_tab(self, bar, place):
         self.qtbot.mouseClick(bar, LEFT, pos=bar.tabRect(place).center())
+        self.wait(lambda: True)
 
     def click_group(self, group):
         self.click_tab(self.results.groups.tabs, list(Group).index(group))
 
     def plot_point(self, plot, x, y):
+        self.wait(plot.isVisible)
         self.qtbot.wait(30)
         return plot.mapFromScene(plot.getViewBox().mapViewToScene(QPointF(x, y)))
 

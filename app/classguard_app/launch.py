@@ -1,5 +1,6 @@
 """The `classguard-gui` command."""
 
+import gc
 import os
 import signal
 import sys
@@ -26,6 +27,7 @@ def main(run: Path | None, demo: bool) -> None:
     if not has_display():
         click.echo(NO_DISPLAY, err=True)
         sys.exit(2)
+    gc.disable()  # it would spend a fifth of the launch on what the imports make
     import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
 
     try:
@@ -37,8 +39,8 @@ def main(run: Path | None, demo: bool) -> None:
         )
         sys.exit(2)
 
+    from classguard_app.interpreter import share_the_interpreter
     from classguard_app.window import Window
-    from classguard_app.worker import share_the_interpreter
     from classguard_resources import ICON
 
     application = QApplication(["classguard"])

@@ -13,6 +13,7 @@ from classguard.protection.rules import SearchRule
 from classguard.runs.runfile import Mark, RunFile
 from classguard_app import dialogs
 from classguard_app.shown import Shown
+from classguard_app.turns import Turns
 from classguard_app.worker import Ended, Worker
 
 MOST_OPEN = 8  # the oldest is closed, unless it is compared or running
@@ -34,6 +35,7 @@ class Session(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.engine, self.reader = Worker("engine", self), Worker("reader", self)
+        self.turns = Turns(self)
         self.runs: list[Shown] = []
         self.shown: Shown | None = None
         self.live: Shown | None = None  # the one that is being written
@@ -131,6 +133,7 @@ class Session(QObject):
             self.shown.eps = self.shown.eps if eps is None else self.shown.nearest_size(eps)
             self.shown.attack = self.shown.attack if attack is None else attack
             self.shown.filter = replace(self.shown.filter, unprotected=unprotected)
+            self.engine.give_way()
             self.selected.emit()
 
     def filter(self, **changes: Any) -> None:
@@ -202,6 +205,7 @@ class Session(QObject):
             self.failed.emit(end.error)
 
     def shut_down(self) -> None:
+        self.turns.stop()
         self.engine.shut_down()
         self.reader.shut_down()
         while self._unsaved:

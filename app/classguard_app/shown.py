@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Generator
 from functools import cached_property
+from importlib import import_module
 from typing import Any
 
 from PySide6.QtCore import QTimer
@@ -40,6 +41,7 @@ class Shown:
         self.moved: dict[str, Any] = {}  # where its model and data are now
         self.loaded = setup  # nothing that a stored run names is loaded until the user asks
         self._rows: dict[tuple[int, float], Row] = {}
+        import_module("scipy.special")  # or the first interval would load it on the GUI thread
         self._arrived: list[Records] = []
         self._changes: list[Change] = []
         self._wanted_rule = self.rule

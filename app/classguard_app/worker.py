@@ -1,6 +1,6 @@
 """A thread that advances jobs step by step, and hands what they yield to the GUI thread."""
 
-import gc
+import os
 import queue
 import sys
 import threading
@@ -13,6 +13,7 @@ from PySide6.QtCore import QObject, QTimer
 
 PATIENCE = 15  # seconds to wait at exit for a step that cannot pause, such as a download
 TURN = 0.004  # seconds of deliveries, after which the window may draw
+GIVE_WAY = 0.2  # seconds
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Worker(QObject):
         self._submitted: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._heard: queue.Queue[tuple[Job, object]] = queue.Queue(256)
         self._open: set[Job] = set()
+        self._idle_until = 0.0
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
         self._timer = QTimer(self, interval=8)
@@ -75,6 +77,10 @@ class Worker(QObject):
     ) -> Job:
         return self.submit((function() for _ in range(1)), on_result, on_end)
 
+    def give_way(self) -> None:
+        """Hold long jobs up for a moment, so that the window keeps pace with the user's hand."""
+        self._idle_until = time.monotonic() + GIVE_WAY
+
     def shut_down(self) -> None:
         """Stop every job and wait for the thread. Nothing more is delivered."""
         self._timer.stop()
@@ -100,6 +106,8 @@ class Worker(QObject):
             self._timer.stop()
 
     def _work(self) -> None:
+        if sys.platform == "linux":  # only there does it apply to this thread, and those it starts
+            os.nice(10)
         jobs: list[Job | None] = []
         while True:
             while not jobs or not self._submitted.empty():
@@ -107,6 +115,9 @@ class Worker(QObject):
                 jobs.insert(len(jobs) if new and new.urgent else 0, new)
             if (job := jobs[-1]) is None:
                 return
+            if not job.urgent and time.monotonic() < self._idle_until:
+                time.sleep(TURN)
+                continue
             item = _advance(job)
             if isinstance(item, Ended):
                 jobs.pop()
@@ -123,15 +134,3 @@ def _advance(job: Job) -> object:
         return next(job.steps, Ended())
     except BaseException as error:  # a user's model may even call sys.exit()
         return Ended(error)
-
-
-def share_the_interpreter(owner: QObject) -> None:
-    """Keep the GUI thread prompt, and Qt's objects on it, for as long as `owner` lives."""
-    sys.setswitchinterval(0.0005)  # drawing waits this long for the lock, hundreds of times a frame
-    # A collection on a worker thread could free Qt objects there. Freezing what the imports made
-    # keeps each collection to a few milliseconds.
-    gc.freeze()
-    gc.disable()
-    collector = QTimer(owner, interval=1000)
-    collector.timeout.connect(gc.collect)
-    collector.start()

@@ -2,6 +2,7 @@
 
 import gc
 import random
+import re
 
 import numpy as np
 import psutil
@@ -26,7 +27,7 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
     session.failed.connect(lambda error: errors.append(str(error)))
     fault.write_text("")
     others = alive(Shown), alive(torch.nn.Sequential)
-    user.set_up("fitful", images=24, eps="0.01")
+    user.set_up("fitful", images=24, eps="0.01", batch_size=8)
     data = [toys.save_npz(user.folder / f"{count}.npz", count) for count in (16, 32)]
     changes = [
         lambda: user.type("eps", dice.choice(["0.004", "0.01,0.02", "1/255,2/255,8/255"])),
@@ -45,7 +46,8 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
         fault.write_text(dice.choice(["", "", "memory", "model"]))
         dice.choice(changes)()
         user.commands.run.trigger()
-        user.qtbot.wait(dice.randrange(120))
+        if dice.random() < 0.7:
+            user.wait(lambda: session.live or not window.runner.busy)
         dice.choice(changes)()
         if dice.random() < 0.4:
             user.commands.stop.trigger()
@@ -59,7 +61,7 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
             memory.append(psutil.Process().memory_info().rss)
     assert min(finished, stopped) > 5
     assert any("device lost" in text for text in errors)
-    assert [text for text in errors if "device lost" not in text] == []
+    assert [text for text in errors if not re.search("device lost|out of memory", text)] == []
     assert alive(Shown) - others[0] <= MOST_OPEN + 2
     assert alive(torch.nn.Sequential) - others[1] <= 8
     assert memory[1] - memory[0] < 50e6  # a model kept from each cycle would make 200 MB

@@ -89,7 +89,7 @@ def test_the_whole_journey(user):
     qtbot.mouseClick(
         results.histogram.viewport(),
         LEFT,
-        pos=user.plot_point(results.histogram, math.log(distance[wanted]), -2),
+        pos=user.plot_point(results.histogram, math.log(distance[wanted]), -0.05),
     )
     low, high = shown.filter.span
     assert low < 1.05 * distance[wanted] < 1.1 * high
@@ -200,6 +200,7 @@ def test_queued_runs_are_compared_in_one_table_and_plot(user):
     assert (first.info.protected, second.info.protected) == ((0,), (0, 1))
     user.window.run_list.item(0, 2).setCheckState(Qt.CheckState.Checked)
     table = user.results.table
+    user.wait(lambda: table.rowCount() == 4)
     expected = [
         100 * classguard.open_run(run.file.path).rejected(0.01).mean() for run in (first, second)
     ]
@@ -230,8 +231,8 @@ def test_the_heat_map_has_a_cell_for_each_attack_and_size(user):
         *100 * np.array([share.value, *share.interval()])
     )
     assert (
-        table.item(1, 3).background().color().lightness()
-        > table.item(1, 1).background().color().lightness()
+        table.item(1, 3).background().color().alpha()
+        > table.item(1, 1).background().color().alpha()
     )
     user.click_item(table, 1, 3)
     assert set(user.listed()) == set(result.index[result.rejected(0.02, 1)])

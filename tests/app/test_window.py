@@ -124,6 +124,7 @@ def test_a_stored_run_opens_without_its_model_and_exports(user):
     assert user.window.panel.classes.chosen() == (1,)
     assert not user.window.outdated.isVisible()
     user.click_item(user.results.table, 7)
+    user.wait(user.results.inspector.witness.panes[0].isVisible)
     assert np.abs(user.pane(0) - user.pane(2)).max() == pytest.approx(0.01, rel=1e-3)
     user.commands.exports["metrics"].trigger()
     user.wait(Path(f"{path}.csv").exists)
@@ -216,6 +217,7 @@ def test_smoothing_from_the_form_to_the_votes(user):
     user.click_tab(results.tables.tabBar(), 1)
     user.qtbot.keyClick(results.certified.chart, Qt.Key.Key_Down)
     table = results.certified.table
+    user.wait(lambda: not shown.chart)
     right = shown.records.voted[:, 0, 1] == shown.records.label
     assert [table.item(1, column).text() for column in (0, 1)] == [
         "Smoothed, σ = 0.1",

@@ -9,8 +9,8 @@ import torch  # noqa: F401  (before Qt)
 from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
+from classguard_app.interpreter import share_the_interpreter
 from classguard_app.window import Window
-from classguard_app.worker import share_the_interpreter
 
 
 def open_window(width, height):

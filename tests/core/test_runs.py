@@ -45,12 +45,15 @@ def assert_same(first, second, tolerance=0):
 )
 def test_the_file_holds_exactly_what_the_events_said(tmp_path, changes):
     events = list(start(tmp_path / "run", **changes))
-    assert (type(events[0]), type(events[-1])) == (Started, Finished)
+    assert (type(events[1]), type(events[-1])) == (Started, Finished)
     told = Records.join([event.records for event in events if isinstance(event, Recorded)])
     assert sorted(told.index) == list(range(60)) != told.index.tolist()
     with RunFile(tmp_path / "run") as file:
         assert_same(file.records(), told)
-        assert file.info == events[0].info
+        assert file.info == events[1].info
+        with closing(sqlite3.connect(file.path)) as database, database:
+            assert database.execute("DELETE FROM packed").rowcount == 1
+        assert_same(file.records(), told)
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
 
 
@@ -168,3 +171,5 @@ def test_a_format_1_run_opens_whole_and_resumes(tmp_path):
     assert size == pytest.approx(result.distances(1)[row], rel=1e-4)
     assert not result.complete
     assert classguard.resume(path).complete
+    with RunFile(path) as file:
+        assert file.marks() == {4753: (True, "second opinion")}

@@ -3,6 +3,7 @@
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF
+from PySide6.QtWidgets import QGraphicsEllipseItem
 
 from classguard.protection.groups import Group
 from classguard_app.session import Session
@@ -39,8 +40,11 @@ class CurvePlot(Plot):
             (run, attack): self.trace(run.title if comparing else run.attacks[attack], place)
             for place, (run, attack) in enumerate(self._wanted())
         }
-        self.ring = pg.ScatterPlotItem(size=17, pen=pg.mkPen(self.ink, width=2), brush=None)
+        self.ring = QGraphicsEllipseItem(-8, -8, 16, 16)
+        self.ring.setPen(pg.mkPen(self.ink, width=2))
+        self.ring.setFlag(QGraphicsEllipseItem.GraphicsItemFlag.ItemIgnoresTransformations)
         self.addItem(self.ring, ignoreBounds=True)
+        self.setAntialiasing(True)
         self.enableAutoRange()
 
     def _draw(self) -> None:
@@ -56,8 +60,12 @@ class CurvePlot(Plot):
             self._draw()
         shown = self._session.on_screen
         curve = shown.drawn.curve
-        at = (curve.eps == shown.eps) & np.isfinite(curve.recall)
-        self.ring.setData(100 * curve.rejection_rate[at], 100 * curve.recall[at])
+        x, y = (
+            100 * np.interp(shown.eps, curve.eps, each)
+            for each in (curve.rejection_rate, curve.recall)
+        )
+        self.ring.setVisible(bool(np.isfinite(x + y)))
+        self.ring.setPos(*np.nan_to_num([x, y]))
 
     def _go_to(self, point: QPointF) -> None:
         shown, (across, up) = self._session.on_screen, self.getViewBox().viewPixelSize()

@@ -14,7 +14,7 @@ Stage = Callable[[], None] | None
 class Following(QObject):
     """`build` is for other runs, `draw` for other records, and `mark` for another ε or attack.
 
-    Each is followed by the later ones.
+    Each is followed by the later ones. Views mark at once, and take turns at the rest.
     """
 
     def __init__(
@@ -28,20 +28,29 @@ class Following(QObject):
         super().__init__(view)
         self._view, self._session, self._stages = view, session, (build, draw, mark)
         self._first = 0
-        for stage, signal in enumerate((session.reshaped, session.recorded, session.selected)):
-            signal.connect(partial(self.redo, stage))
+        session.reshaped.connect(partial(self.soon, 0))
+        session.recorded.connect(partial(self.soon, 1))
+        session.selected.connect(partial(self.redo, 2))
         view.installEventFilter(self)
 
     def redo(self, stage: int = 0) -> None:
         self._first = min(self._first, stage)
+        self._catch_up()
+
+    def soon(self, stage: int) -> None:
+        self._first = min(self._first, stage)
+        if self._view.isVisible():
+            self._session.turns.add(self._catch_up)
+
+    def eventFilter(self, _view: QObject, event: QEvent) -> bool:
+        if (kind := event.type()) == QEvent.Type.Show:
+            self.soon(self._first)
+        elif kind == QEvent.Type.PaletteChange:
+            self.soon(0)
+        return False
+
+    def _catch_up(self) -> None:
         if self._view.isVisible() and self._session.shown is not None:
             first, self._first = self._first, len(self._stages)
             for each in filter(None, self._stages[first:]):
                 each()
-
-    def eventFilter(self, _view: QObject, event: QEvent) -> bool:
-        if event.type() == QEvent.Type.Show:
-            self.redo(self._first)
-        elif event.type() == QEvent.Type.PaletteChange:
-            self.redo()
-        return False

@@ -75,15 +75,22 @@ class GroupBar(QWidget):
         self.classes.activated.connect(lambda at: session.filter(label=at - 1 if at else None))
         self.flagged.clicked.connect(lambda on: session.filter(flagged=on))
         following = Following(self, session, self._build, self._search_again, self._fill)
+        session.reshaped.connect(self._leave)
         session.filtered.connect(lambda: following.redo(2))
 
     def _sort(self, order: Order, _checked: bool = True) -> None:
         self._session.filter(order=order)
 
+    def _leave(self) -> None:
+        """At once, because the grid's rows mean nothing in another run."""
+        if self._run is not self._session.shown:
+            self._run = self._listed = self._grid.current = None
+            self._grid.show_rows(np.empty(0, np.int64))
+
     def _build(self) -> None:
         shown = self._session.on_screen
         if self._run is not shown:
-            self._run, self._listed, self._grid.current = shown, None, None
+            self._run = shown
             shown.filter = replace(shown.filter, matches=None)
             self.search.clear()
             self.classes.clear()

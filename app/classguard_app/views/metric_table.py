@@ -148,9 +148,9 @@ class MetricTable(Table):
 
     def _choose(self, line: int, column: int) -> None:
         session, spot = self._session, self.sheet.lines[line][column]
-        if (entry := spot.entry) is None:
+        runs = {each.letter: each for each in session.side_by_side}
+        if (entry := spot.entry) is None or (run := runs.get(entry.run)) is None:
             return
-        (run,) = (each for each in session.side_by_side if each.letter == entry.run)
         if run is not session.shown:
             session.pick(run)
         group = spot.column.group if spot.column else Group.HELD if entry.row.eps else Group.MISSED

@@ -73,9 +73,9 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         points = pg.ScatterPlotItem(symbol=symbol, size=9, brush=colour, pen=None)
         if title:
             self.explain(title, colour, symbol, style)
-        line.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
-        self.addItem(line)
-        self.addItem(points)
+        for item in (line, points):
+            item.setCacheMode(QGraphicsItem.CacheMode.DeviceCoordinateCache)
+            self.addItem(item)
         return Trace(line, points)
 
     def explain(

@@ -1,6 +1,7 @@
 """Every view of a run, laid out together."""
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from classguard_app.commands import Commands
@@ -25,7 +26,9 @@ class Results(QWidget):
     def __init__(self, session: Session, commands: Commands) -> None:
         super().__init__()
         self._session = session
-        self.setContentsMargins(0, 4, 0, 2)
+        # No layout holds the page, or each new text in it would repaint the whole tab widget.
+        self._page = QWidget(self)
+        self.setMinimumSize(720, 500)
         self.headline = Headline(session)
         self.table, self.certified = MetricTable(session), CertifiedTable(session)
         self.trade_off, self.by_size = CurvePlot(session), SizePlot(session)
@@ -52,13 +55,16 @@ class Results(QWidget):
             self.groups, (Split("pictures", ACROSS, {images: 7, self.inspector: 14}), 1), on=browser
         )
         figures = Split("figures", ACROSS, {self.tables: 23, self.plots: 17})
-        column(self.headline, (Split("halves", DOWN, {figures: 10, browser: 11}), 1), on=self)
+        column(self.headline, (Split("halves", DOWN, {figures: 10, browser: 11}), 1), on=self._page)
         self.grid.chosen.connect(self.inspector.inspect)
         self.tables.currentChanged.connect(self._turn)
         session.opened.connect(self._offer_proofs)
         commands.find.triggered.connect(lambda: self.groups.search.setFocus())
         commands.larger.triggered.connect(lambda: self.headline.step(1))
         commands.smaller.triggered.connect(lambda: self.headline.step(-1))
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._page.setGeometry(self.rect().adjusted(0, 4, 0, -2))
 
     def reset(self) -> None:
         for split in self.findChildren(Split):

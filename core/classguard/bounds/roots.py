@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from scipy.optimize import brentq
+import scipy
 
 from classguard.steps import Steps
 
@@ -61,4 +61,6 @@ def _estimate(tries: Sequence[Try]) -> float:
     if len(tries) > 2 and (before := tries[-2][1] - slope * tries[-2][0]) > 0:
         power = min(max(math.log(excess / before) / math.log(size / tries[-2][0]), 1), 12)
     beyond = 2 * excess ** (-1 / power)
-    return size * brentq(lambda x: slope * size * x + excess * x**power - 1, 0, beyond)
+    return size * scipy.optimize.brentq(
+        lambda x: slope * size * x + excess * x**power - 1, 0, beyond
+    )

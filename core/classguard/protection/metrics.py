@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import betaincinv
 
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule, Status
@@ -45,8 +45,12 @@ class Share:
         """The two-sided Clopper–Pearson interval, at the effective sample size."""
         tail, hits = (1 - confidence) / 2, (self.value or 0) * self.effective
         rest = self.effective - hits
-        low = float(betaincinv(hits, rest + 1, tail)) if self.part else 0.0
-        high = float(betaincinv(hits + 1, rest, 1 - tail)) if self.part < self.whole else 1.0
+        low = float(scipy.special.betaincinv(hits, rest + 1, tail)) if self.part else 0.0
+        high = (
+            float(scipy.special.betaincinv(hits + 1, rest, 1 - tail))
+            if self.part < self.whole
+            else 1.0
+        )
         return low, high
 
 
@@ -85,12 +89,13 @@ def cells(
     """One cell per attack, from `first` on. Only a `costed` run has costs, at its listed sizes."""
     status, weights = rule.decide(records, eps), rule.weights(records)
     held, labelled = status >= Status.REJECTED, records.label != NO_CLASS
-    outcomes = OUTCOME[status, np.where(labelled[:, None], ~rule.positive(records), 2)]
+    positive = rule.positive(records)
     known = np.zeros_like(held) if eps is None else rule.known_witness(records, eps)
     column, protects = rule.column(eps), rule.protected is not None
 
     def cell(attack: int) -> Cell:
-        outcome, rows = outcomes[:, attack], held[:, attack]
+        truth = (~positive[:, attack]).astype(np.int8) + ~labelled
+        outcome, rows = OUTCOME.take(3 * status[:, attack] + truth), held[:, attack]
         counts = np.bincount(outcome, minlength=len(OUTCOMES))
         cost = risk = None
         if costed and (eps is None or column is not None):
@@ -127,7 +132,7 @@ def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:
 
 
 def _mean(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float | None:
-    return float((values * weights).sum() / weights.sum()) if weights.any() else None
+    return float((values * weights).sum() / total) if (total := weights.sum()) else None
 
 
 def _shares(

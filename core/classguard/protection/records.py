@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,11 @@ TOP_VOTES = 5
 
 def group_key(name: str | None) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7]) if name else 0
+
+
+def _attacks(column: NDArray[Any], kept: Sequence[int]) -> NDArray[Any]:
+    """Each attack's values lie together in memory, which makes the slider's sums much quicker."""
+    return np.stack([column[:, attack] for attack in kept]).swapaxes(0, 1)
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Records:
         """Only the clean row and this attack's, which comes last."""
         columns = (getattr(self, field.name) for field in fields(self))
         kept = sorted({0, attack})
-        return type(self)(*(each.take(kept, 1) if each.ndim > 1 else each for each in columns))
+        return type(self)(*(_attacks(each, kept) if each.ndim > 1 else each for each in columns))
 
     def with_nearer(self, index: int, attacks: Sequence[int], distance: float) -> Self:
         harder = self.harder.copy()

@@ -66,7 +66,7 @@ class SearchRule:
 
     def decide(self, records: Records, eps: float | None) -> NDArray[np.int8]:
         """The Status of each image under each attack. An `eps` of None is "without protection"."""
-        status = np.full(records.prediction.shape, Status.NO_WITNESS_FOUND, np.int8)
+        status = np.full_like(records.prediction, Status.NO_WITNESS_FOUND, np.int8)
         status[records.prediction == NO_CLASS] = Status.INCONCLUSIVE
         if eps is not None:
             search = self._search_for(eps)
@@ -83,7 +83,7 @@ class SearchRule:
 
     def flagged(self, records: Records) -> NDArray[np.bool_]:
         """N × A: predicted in the protected set."""
-        return np.isin(self.predictions(records), self.protected or ())
+        return self._is_protected(self.predictions(records))
 
     def positive(self, records: Records) -> NDArray[np.bool_]:
         """N × A: what must not slip through. With no protected set, that is every error."""
@@ -91,7 +91,7 @@ class SearchRule:
         if self.protected is None:
             wrong: NDArray[np.bool_] = (label != NO_CLASS) & (label != self.predictions(records))
             return wrong
-        return np.isin(label, self.protected)
+        return np.broadcast_to(self._is_protected(records.label)[:, None], label.shape)
 
     def known_witness(self, records: Records, eps: float) -> NDArray[np.bool_]:
         """N × A: attacked images whose clean self is a witness within ε.
@@ -110,6 +110,14 @@ class SearchRule:
     def column(self, eps: float | None) -> int | None:
         """The place of `eps` among the listed sizes, if it is one of them."""
         return None if eps is None or eps not in self.sizes else self.sizes.index(eps)
+
+    def _is_protected(self, classes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """As `np.isin`, but quick enough for the slider."""
+        first, *others = self.protected or (-2,)
+        if not others:
+            return classes == first
+        table = np.isin(np.arange(NO_CLASS, max(first, *others) + 2), self.protected or ())
+        return table.take(classes - NO_CLASS, mode="clip")
 
     def _search_for(self, eps: float) -> int:
         column = self.column(eps)

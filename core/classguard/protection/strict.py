@@ -73,4 +73,4 @@ class SmoothedRule(StrictRule):
 
 def _doubted(records: Records, eps: float | None) -> NDArray[np.int8]:
     status = Status.NO_WITNESS_FOUND if eps is None else Status.NOT_CERTIFIED
-    return np.full(records.prediction.shape, status, np.int8)
+    return np.full_like(records.prediction, status, np.int8)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.records import NO_CLASS, Records
@@ -110,7 +110,7 @@ def vote_shares(
 
 def likely_classes(info: RunInfo, logits: Array) -> str:
     """The two likeliest classes, and the likeliest protected one, a line each."""
-    probabilities = softmax(logits)
+    probabilities = scipy.special.softmax(logits)
     order = np.argsort(-probabilities, kind="stable").tolist()
     guarded = [output for output in order if output in (info.protected or ())]
     outputs = dict.fromkeys([*order[:2], *guarded[:1]])

@@ -69,8 +69,7 @@ def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
     records.failed[at], records.steps[at] = failed, steps
     at, (eps, worst) = of(WORST_POINT, "eps", "probability")
     records.worst[*at, np.searchsorted(info.settings.sizes, eps)] = worst
-    at, (distance,) = of(HARDER, "size")
-    records.harder[at] = distance
+    read_by_hand(records, fetch)
     at, (radius,) = of(BOUND, "size")
     records.radius[at] = radius
     shape = records.votes.shape[-2:]
@@ -83,3 +82,8 @@ def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
         records.votes[at] = np.nan_to_num(values[3:].T.reshape(-1, *shape))
         at, (clearance,) = of(method + 1, "size")
         records.clearance[*at, place] = clearance
+
+
+def read_by_hand(records: Records, fetch: Fetch) -> None:
+    at, (distance,) = fetch(f"evidence WHERE method = {HARDER}", "size")
+    records.harder[at] = distance

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy
 import torch
-from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from classguard.data.labels import UNLABELLED
@@ -141,7 +141,7 @@ def _scrambled(setup: Setup) -> Iterator[Finding]:
     def order(rows: Tensor) -> Tensor:
         confusion = np.eye(len(classes)) / 2  # with no evidence, a label stays where it is
         np.add.at(confusion, (truth[rows].numpy(), guess[rows].numpy()), 1)
-        return torch.tensor(linear_sum_assignment(confusion, maximize=True)[1])
+        return torch.tensor(scipy.optimize.linear_sum_assignment(confusion, maximize=True)[1])
 
     even = torch.arange(len(labels)) % 2 == 0
     right = torch.where(even, order(~even)[truth], order(even)[truth]) == guess

@@ -79,6 +79,8 @@ def _work(path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64]) 
                     rate = new / (time.perf_counter() - began)
                 yield Recorded(block.records)
             yield Progress(done, info.total, rate)
+    with RunFile(path) as file:
+        file.pack()
     yield Finished(time.perf_counter() - began)
 
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from classguard.errors import blaming
 from classguard.files import existing
 from classguard.protection.records import NO_CLASS, Records, group_key
-from classguard.runs.evidence import read_evidence
+from classguard.runs.evidence import Fetch, read_by_hand, read_evidence
 from classguard.runs.info import RunInfo
+from classguard.runs.packing import pack, unpack
 from classguard.runs.pictures import Pictures, decode_view
 from classguard.runs.safekeeping import replacing_run, saving, sole_writer
 from classguard.runs.schema import HARDER, SEARCH, connect
@@ -52,26 +53,19 @@ class RunFile:
 
     def records(self) -> Records:
         """Every committed record, in the order of the run."""
-        images = self._numbers("images ORDER BY position", "image", f"ifnull(label, {NO_CLASS})")
-        records = self.info.blank_records(len(images))
-        records.index[:], records.label[:] = images.T
-        groups = dict(self._query("SELECT image, grouping FROM images WHERE grouping NOT NULL"))
-        if groups:
-            records.group[:] = [group_key(groups.get(index)) for index in records.index.tolist()]
-        row_of = np.full(records.index.max(initial=0) + 2, -1)
-        row_of[records.index] = np.arange(len(records))
-
-        def keyed(source: str, *columns: str) -> tuple[Any, NDArray[np.float64]]:
-            table = self._numbers(source, "image", "attack", *columns)
-            rows = row_of.take(table[:, 0].astype(int), mode="clip")
-            rows, table = rows[rows >= 0], table[rows >= 0]  # a live run has moved on since
-            return (rows, table[:, 1].astype(int)), table[:, 2:].T
-
-        at, (prediction, probability, moved) = keyed("inputs", "prediction", "probability", "moved")
-        records.prediction[at] = np.nan_to_num(prediction, nan=NO_CLASS)
-        records.probability[at], records.moved[at] = probability, moved
-        read_evidence(self.info, records, keyed)
+        packed = self._query("SELECT records FROM packed WHERE images = ?", self.info.total)
+        if not packed:
+            return self._read_tables()
+        with self._reading():
+            records = unpack(packed[0][0], self.info.blank_records(self.info.total))
+        read_by_hand(records, self._fetcher(records))
         return records
+
+    def pack(self) -> None:
+        """Call it once the run is complete."""
+        blob = pack(records := self._read_tables())
+        with saving(self.path), self._lock, self._database as database:
+            database.execute("REPLACE INTO packed VALUES (?, ?)", (len(records), blob))
 
     def paths(self) -> dict[int, str]:
         return dict(self._query("SELECT image, path FROM images"))
@@ -144,6 +138,32 @@ class RunFile:
         if path.resolve() != self.path.resolve():
             with sole_writer(path), replacing_run(path) as copy, self._lock:
                 self._database.backup(copy)
+
+    def _read_tables(self) -> Records:
+        images = self._numbers("images ORDER BY position", "image", f"ifnull(label, {NO_CLASS})")
+        records = self.info.blank_records(len(images))
+        records.index[:], records.label[:] = images.T
+        groups = dict(self._query("SELECT image, grouping FROM images WHERE grouping NOT NULL"))
+        if groups:
+            records.group[:] = [group_key(groups.get(index)) for index in records.index.tolist()]
+        fetch = self._fetcher(records)
+        at, (prediction, probability, moved) = fetch("inputs", "prediction", "probability", "moved")
+        records.prediction[at] = np.nan_to_num(prediction, nan=NO_CLASS)
+        records.probability[at], records.moved[at] = probability, moved
+        read_evidence(self.info, records, fetch)
+        return records
+
+    def _fetcher(self, records: Records) -> Fetch:
+        row_of = np.full(records.index.max(initial=0) + 2, -1)
+        row_of[records.index] = np.arange(len(records))
+
+        def fetch(source: str, *columns: str) -> tuple[Any, NDArray[np.float64]]:
+            table = self._numbers(source, "image", "attack", *columns)
+            rows = row_of.take(table[:, 0].astype(int), mode="clip")
+            rows, table = rows[rows >= 0], table[rows >= 0]  # a live run has moved on since
+            return (rows, table[:, 1].astype(int)), table[:, 2:].T
+
+        return fetch
 
     def _reading(self) -> AbstractContextManager[None]:
         return blaming(f"'{self.path.name}' cannot be read as a run", "it may be damaged")

@@ -46,6 +46,7 @@ CREATE TABLE pictures (
     PRIMARY KEY (method, image, attack)
 );
 CREATE TABLE marks (image INTEGER PRIMARY KEY, flagged INTEGER NOT NULL, note TEXT NOT NULL);
+CREATE TABLE packed (images INTEGER PRIMARY KEY, records BLOB NOT NULL);
 CREATE INDEX pictures_by_rank ON pictures (rank, bytes);
 COMMIT;
 """

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import bdtr, ndtri
 
 from classguard.smoothing.confidence import betting_bound, binomial_bound
 from classguard.smoothing.settings import Form
@@ -91,13 +91,13 @@ class Procedure:
     def _radius(self, hits: float, rival: float | None, draws: int) -> float:
         bound = binomial_bound if self.fixed and self.form != "soft" else betting_bound
         if rival is None:
-            return self.sigma * float(ndtri(bound(hits, draws, self.alpha)))
+            return self.sigma * float(scipy.special.ndtri(bound(hits, draws, self.alpha)))
         # An upper bound on the rival is 1 less a lower bound on the rest, and Φ⁻¹ is odd.
         sides = (
             bound(min(max(count, 0), draws), draws, self.alpha / 2)
             for count in (hits, draws - rival)
         )
-        return self.sigma / 2 * sum(float(ndtri(side)) for side in sides)
+        return self.sigma / 2 * sum(float(scipy.special.ndtri(side)) for side in sides)
 
     def _undecided(self, hits: float, rival: float | None, draws: int) -> bool:
         """Whether the next listed radius is still unproved, and within reach of the cap."""
@@ -115,7 +115,7 @@ class Procedure:
         second, first = np.sort(votes)[-2:]
         return (
             int(votes.argmax())
-            if 2 * bdtr(second, int(first + second), 0.5) <= self.alpha
+            if 2 * scipy.special.bdtr(second, int(first + second), 0.5) <= self.alpha
             else None
         )
 

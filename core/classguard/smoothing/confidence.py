@@ -2,15 +2,14 @@
 
 import math
 
-from scipy.optimize import brentq
-from scipy.special import betaincinv
+import scipy
 
 PRECISION = 1e-13
 
 
 def binomial_bound(hits: float, draws: int, alpha: float) -> float:
     """Clopper–Pearson. It holds for one look, at a number of draws chosen beforehand."""
-    return float(betaincinv(hits, draws - hits + 1, alpha)) if hits > 0 else 0.0
+    return float(scipy.special.betaincinv(hits, draws - hits + 1, alpha)) if hits > 0 else 0.0
 
 
 def betting_bound(hits: float, draws: int, alpha: float) -> float:
@@ -30,4 +29,7 @@ def betting_bound(hits: float, draws: int, alpha: float) -> float:
     highest = min(hits / draws, 1 - PRECISION)
     if highest <= PRECISION or excess(PRECISION) <= 0:
         return 0.0
-    return max(0.0, float(brentq(excess, PRECISION, highest, xtol=PRECISION)) - 2 * PRECISION)
+    return max(
+        0.0,
+        float(scipy.optimize.brentq(excess, PRECISION, highest, xtol=PRECISION)) - 2 * PRECISION,
+    )
