@@ -27,7 +27,8 @@ def read_settings(path: Path, names: Collection[str]) -> dict[str, Any]:
         if name in PATHS and isinstance(value, str):
             nearby = path.parent / value
             value = str(nearby) if (path.parent / value.partition(":")[0]).exists() else value
-        values[name] = None if value == "" else value
+        if value != "":
+            values[name] = value
     return values
 
 

@@ -188,6 +188,12 @@ def test_flags_win_over_a_settings_file_whose_paths_are_relative_to_it(cli):
     assert (info.protected, info.settings.attack_eps, info.settings.seed) == ((1,), (0.01,), 4)
 
 
+def test_a_blank_protected_class_in_a_settings_file_is_not_taken_for_reject(cli):
+    Path("a.toml").write_text('data = "data.npz"\nprotect = ""')
+    status, _, err = cli("protect --settings a.toml --model net.py:build --out run")
+    assert (status, "No class is protected" in err) == (2, True)
+
+
 @pytest.mark.parametrize("more", ["", "trust = true"])
 def test_a_settings_file_cannot_consent_to_code(cli, more):
     Path("a.toml").write_text(f'model = "net.py:build"\ndata = "data.npz"\n{more}')
