@@ -58,6 +58,18 @@ class Commands:
             part: action(title, title.rstrip("…") + ".") for part, (title, _) in EXPORTS.items()
         }
         self.copy_command = action("Copy as a command line", "The command that repeats this run.")
+        self.report = action(
+            "Report…",
+            "HTML, PDF or LaTeX, on the run on screen and those compared with it.",
+            "Ctrl+P",
+        )
+        self.save_guard = action(
+            "Save the guard…", "The rule and the ε of the Decide tab, for use on new images."
+        )
+        self.sort = action(
+            "Sort a folder with a guard…",
+            "Write a decision for each new image. None is moved or changed.",
+        )
         self.flag.setCheckable(True)
         self.appearances = QActionGroup(window)
         for name in APPEARANCES:
@@ -77,7 +89,13 @@ class Commands:
 
         sources = self.open_model, self.open_data, self.open_folder
         self.recent = menu("Recent runs", top=False)
-        self.export = menu("Export", self.exports.values(), [self.copy_command], top=False)
+        self.export = menu(
+            "Export",
+            [self.report, self.save_guard],
+            self.exports.values(),
+            [self.copy_command],
+            top=False,
+        )
         self.data = menu("Data", sources[1:], top=False)
         settings = self.open_settings, self.save_settings
         menu(
@@ -88,7 +106,7 @@ class Commands:
             [self.export],
             [self.quit],
         )
-        menu("&Run", [self.run, self.stop, self.resume, self.go_on], [self.locate])
+        menu("&Run", [self.run, self.stop, self.resume, self.go_on], [self.locate], [self.sort])
         menu("&Image", [self.find, self.flag, self.harder], [self.larger, self.smaller])
         appearance = menu("Appearance", self.appearances.actions(), top=False)
         self.view = menu("&View", [appearance, self.reset])

@@ -90,7 +90,7 @@ class Session(QObject):
             for name in ("letter", "compared", "eps", "attack", "form", "moved", "marks"):
                 if old.info == shown.info:
                     setattr(shown, name, getattr(old, name))
-            shown.eps = shown.nearest_size(shown.eps)
+            shown.eps = shown.rule.nearest_size(shown.eps)
         spare = [
             each for each in self.runs[:-1] if each not in (*self.side_by_side, self.live, shown)
         ]
@@ -130,7 +130,7 @@ class Session(QObject):
         self, eps: float | None = None, attack: int | None = None, unprotected: bool = False
     ) -> None:
         if self.shown is not None:
-            self.shown.eps = self.shown.eps if eps is None else self.shown.nearest_size(eps)
+            self.shown.eps = self.shown.eps if eps is None else self.shown.rule.nearest_size(eps)
             self.shown.attack = self.shown.attack if attack is None else attack
             self.shown.filter = replace(self.shown.filter, unprotected=unprotected)
             self.engine.give_way()

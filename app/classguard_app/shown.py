@@ -73,11 +73,6 @@ class Shown:
         return [str(attack) for attack in self.info.settings.attacks]
 
     @property
-    def gain(self) -> str:
-        """What the curves call `recall`."""
-        return "Recall" if self.info.protected else "Errors caught"
-
-    @property
     def voting(self) -> int | None:
         """The place of the σ whose votes stand in for witnesses, which are about another model."""
         settings = self.info.settings
@@ -91,11 +86,6 @@ class Shown:
         if (key := (self.attack, self.eps)) not in self._rows:
             self._rows = {key: row_at(self.info, self.drawn.pair, self.rule, self.eps, self.attack)}
         return self._rows[key]
-
-    def nearest_size(self, eps: float) -> float:
-        """That the evidence can answer for."""
-        nearest = min(self.rule.sizes, key=lambda size: abs(size - eps))
-        return nearest if self.rule.snaps else min(eps, self.rule.sizes[-1])
 
     def setup(self) -> Setup:
         """For the engine's thread only."""
@@ -141,7 +131,7 @@ class Shown:
 
         def take(found: Figures) -> None:
             self.figures, self._rows = found, {}
-            self.eps = self.nearest_size(self.eps)
+            self.eps = self.rule.nearest_size(self.eps)
 
         def ended(end: Ended) -> None:
             self._working, now = False, time.monotonic()

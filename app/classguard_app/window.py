@@ -16,12 +16,14 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QVBoxLayout, QWidget
 
 from classguard.errors import InputError
+from classguard.protection.goals import Goal
 from classguard.reports.setup_report import Overview
 from classguard.reports.table import subject
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS
 from classguard_app import dialogs, form
 from classguard_app.appearance import set_appearance
 from classguard_app.commands import Commands
+from classguard_app.deployment import make_report, save_guard, sort_a_folder
 from classguard_app.drops import role_of
 from classguard_app.errands import export_run
 from classguard_app.memory import Memory
@@ -31,6 +33,7 @@ from classguard_app.session import Session
 from classguard_app.views.about import show_about
 from classguard_app.views.banner import Banner
 from classguard_app.views.check_page import CheckPage
+from classguard_app.views.decide_page import DecidePage
 from classguard_app.views.log_panel import LogPanel
 from classguard_app.views.results import Results
 from classguard_app.views.run_list import RunList
@@ -54,6 +57,9 @@ class Window(QMainWindow):
         self.runner.queue = [Waiting(settings) for settings in self.memory.queue()]
         self.panel, self.banner, self.check = SetupPanel(self.session.reader), Banner(), CheckPage()
         self.results = Results(self.session, self.commands)
+        self.decide = DecidePage(
+            self.session, [self.commands.save_guard, self.commands.sort, self.commands.report]
+        )
         self.run_list, self.log = RunList(self.session, self.runner), LogPanel()
         self.preview = Preview(self.panel, self.session, self.runner)
         self.outdated = label(OUTDATED, bold=True, wrap=False)
@@ -108,6 +114,7 @@ class Window(QMainWindow):
             (self.welcome, "Start"),
             (self.check, "Check"),
             (self.results, "Results"),
+            (self.decide, "Decide"),
         ):
             self.pages.setTabEnabled(self.pages.addTab(page, title), page is self.welcome)
         centre = QWidget()
@@ -153,6 +160,9 @@ class Window(QMainWindow):
             commands.open_run: self._open_run,
             commands.open_settings: self._open_settings,
             commands.save_settings: self._save_settings,
+            commands.report: self._report,
+            commands.save_guard: self._save_guard,
+            commands.sort: partial(sort_a_folder, self, self.session),
             commands.quit: self.close,
             commands.run: self._run,
             commands.stop: self.runner.stop,
@@ -188,6 +198,8 @@ class Window(QMainWindow):
         self.check.remember.clicked.connect(self.preview.remember)
         self.panel.sources_edited.connect(lambda: self.check.setEnabled(False))
         self.panel.edited.connect(self._update_commands)
+        self.decide.advised.connect(self._update_commands)
+        self.decide.wants_results.connect(partial(self._turn_to, self.results))
         self.welcome.chosen.connect(self.open)
 
     def _guarded(self, slot: Callable[[], object], *_checked: object) -> None:
@@ -243,6 +255,21 @@ class Window(QMainWindow):
         if path := dialogs.ask_new_file(self, *dialogs.EXPORTS[part]):
             export_run(self.session, part, path)
 
+    def _report(self) -> None:
+        """Its conclusion is at the goal of the Decide tab once that is set, else at the slider."""
+        shown, advice = self.session.on_screen, self.decide.advice
+        if advice is not None:
+            goal = advice.chosen.goal
+        else:
+            goal = Goal.parse(
+                {"eps": shown.eps, "rule": shown.rule.name, "sigma": shown.rule.sigma or None}
+            )
+        make_report(self, self.session, goal)
+
+    def _save_guard(self) -> None:
+        if self.decide.advice is not None:
+            save_guard(self, self.session, self.decide.advice)
+
     def _copy_command(self) -> None:
         QGuiApplication.clipboard().setText(self.session.on_screen.info.settings.command_line())
         self.session.said.emit("Copied the command line.")
@@ -285,6 +312,7 @@ class Window(QMainWindow):
             shown.file.path, f"{subject(info)}, {info.created.astimezone():%d %b %Y %H:%M}"
         )
         self._list_recent()
+        self.pages.setTabEnabled(self.pages.indexOf(self.decide), True)
         self._turn_to(self.results)
         self._update_commands()
 
@@ -300,10 +328,12 @@ class Window(QMainWindow):
         busy, shown, commands = self.runner.busy, self.session.shown, self.commands
         commands.run.setText("▶ Queue" if busy else "▶ Run")
         commands.stop.setEnabled(busy)
+        commands.save_guard.setEnabled(self.decide.advice is not None)
         commands.resume.setEnabled(not busy and shown is not None and not shown.complete)
         commands.go_on.setEnabled(not busy and bool(self.runner.queue))
         for action in (
             commands.export.menuAction(),
+            commands.report,
             commands.locate,
             commands.find,
             commands.larger,

@@ -6,11 +6,23 @@ from typing import TYPE_CHECKING, Any
 from classguard.errors import InputError
 
 if TYPE_CHECKING:
-    from classguard.api import Result, bound, certify, check, open_run, protect, reject, resume
+    from classguard.api import (
+        Guard,
+        Result,
+        bound,
+        certify,
+        check,
+        open_run,
+        protect,
+        reject,
+        report,
+        resume,
+    )
     from classguard.runs.pipeline import run
     from classguard.runs.settings import RunSettings
 
 __all__ = [
+    "Guard",
     "InputError",
     "Result",
     "RunSettings",
@@ -20,6 +32,7 @@ __all__ = [
     "open_run",
     "protect",
     "reject",
+    "report",
     "resume",
     "run",
 ]

@@ -17,9 +17,19 @@ from rich.console import Console
 from torch import nn
 
 from classguard.errors import InputError
+from classguard.guard.file import describe_guard, write_guard
+from classguard.guard.guard import Guard as Guard
+from classguard.protection.goals import Goal, Limits
 from classguard.protection.rules import SearchRule
 from classguard.reports.certified import series
+from classguard.reports.documents.composing import compose
+from classguard.reports.documents.formats import write_figures, write_report
+from classguard.reports.documents.model import Report
+from classguard.reports.documents.options import Contents
+from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.export import Destination, export
+from classguard.reports.limits import judge
+from classguard.reports.promise import Advice, advise
 from classguard.reports.table import Row, contradiction, rows_at, table
 from classguard.reports.terminal import rendered
 from classguard.runs.checking import Check, check_run
@@ -32,6 +42,7 @@ from classguard.runs.runfile import RunFile
 from classguard.runs.settings import Job, RunSettings
 from classguard.runs.setup import Setup, set_up
 from classguard.sizes import parse_size
+from classguard.steps import finish
 
 log = logging.getLogger("classguard")
 
@@ -146,6 +157,22 @@ class Result:
         for remark in filter(None, steps):
             log.warning(remark)
 
+    def calibrate(self, out: Destination = None, overwrite: bool = False, **goal: Any) -> Advice:
+        """Choose ε for a goal such as `miss="1%"`. With `out`, save the guard there."""
+        advice = advise(self.info, self.records, Goal.parse(goal))
+        if out is not None:
+            write_guard(describe_guard(self.info, advice.chosen), out, overwrite)
+        return advice
+
+    def evasions(self, rule: str | None = None, sigma: Size | None = None) -> list[Evasion]:
+        """What got past the guard, for each budget of the adaptive attack."""
+        return evasions(self.info, self.records, self._rules(rule, sigma)[0])
+
+    def meets(self, min_recall: Size | None = None, max_rejection: Size | None = None) -> bool:
+        """Whether some listed ε meets both limits."""
+        limits = Limits.parse({"min_recall": min_recall, "max_rejection": max_rejection})
+        return judge(self.info, self.records, limits)[0]
+
     @cached_property
     def _setup(self) -> Setup:
         return set_up_again(self.info, **self._sources)
@@ -194,6 +221,27 @@ def open_run(
 ) -> Result:
     """Read a run file. The model and the data are needed only for witnesses that it lacks."""
     return Result(path, model, data, **changes)
+
+
+def report(
+    *runs: Result | str | Path, out: Destination = None, figures: Destination = None, **options: Any
+) -> Report:
+    """Write a report on one run or several. The options are those of `classguard report`."""
+    contents = Contents.parse(
+        {name: options.pop(name) for name in Contents.model_fields if name in options}
+    )
+    goal = Goal.parse(options) if any(value is not None for value in options.values()) else None
+    with ExitStack() as files:
+        opened = [
+            files.enter_context(RunFile(each.path if isinstance(each, Result) else each))
+            for each in runs
+        ]
+        made = finish(compose(opened, contents.suiting(out), goal))
+    if out is not None:
+        write_report(made, out)
+    if figures is not None:
+        write_figures(made, figures)
+    return made
 
 
 def check(model: Model, data: object, protect: Protected = None, **settings: Any) -> Check:

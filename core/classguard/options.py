@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from classguard.errors import InputError, suggestion
-from classguard.sizes import parse_numbers
+from classguard.sizes import parse_numbers, parse_share, parse_size
 
 
 def _word(typed: object) -> object:
@@ -26,6 +26,8 @@ def _one_or_many(typed: object) -> object:
 
 ClassList = Annotated[tuple[int | str, ...] | None, BeforeValidator(_one_or_many)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(parse_numbers)]
+Size = Annotated[float, BeforeValidator(parse_size)]
+Percent = Annotated[float, BeforeValidator(parse_share)]
 Source = Annotated[str, BeforeValidator(_text)]
 AnyCase = BeforeValidator(_word)
 

@@ -42,6 +42,22 @@ def parse_size(typed: object) -> float:
     return numbers[0]
 
 
+def parse_share(typed: object) -> float:
+    """1%, 1,5 % or 0.01."""
+    text = str(typed).strip().replace(",", ".")
+    share = _number(text.removesuffix("%").strip()) / (100 if text.endswith("%") else 1)
+    if not text.endswith("%") and share >= 1:
+        raise InputError(f"'{typed}' is no share below 1; did you mean {typed}%?")
+    if not 0 <= share <= 1:
+        raise InputError(f"'{typed}' is not between 0% and 100%; write it as in 1% or 0.01.")
+    return share
+
+
+def format_share(share: float) -> str:
+    """As it was most likely typed."""
+    return f"{100 * share:.6g}%"
+
+
 def _number(word: str) -> float:
     above, slash, below = word.partition("/")
     try:

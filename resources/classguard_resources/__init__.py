@@ -6,3 +6,4 @@ ROOT = Path(__file__).parent
 DEMO = ROOT / "demo"
 ICON = ROOT / "icon.svg"
 ARCHITECTURES = ROOT / "architectures.csv"
+TEMPLATES = ROOT / "templates"

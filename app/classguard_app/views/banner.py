@@ -5,8 +5,8 @@ import traceback
 from PySide6.QtGui import QColor, QGuiApplication, QPainter, QPaintEvent
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
+from classguard.colours import VERMILION
 from classguard.errors import InputError, summary
-from classguard_app.views.colours import VERMILION
 from classguard_app.views.text import label
 
 

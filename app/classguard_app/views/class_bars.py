@@ -4,10 +4,10 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QColor, QPainter
 from PySide6.QtWidgets import QStyledItemDelegate, QStyleOptionViewItem
 
+from classguard.colours import SKY
 from classguard.protection.groups import Group
 from classguard.reports.figures import MOST_BARS, held_by_class
 from classguard_app.session import Session
-from classguard_app.views.colours import SKY
 from classguard_app.views.following import Following
 from classguard_app.views.tables import Table
 from classguard_app.views.text import tip
@@ -50,7 +50,7 @@ class ClassBars(Table):
             run: held_by_class(run.figures.attacks[attack], run.rule, shown.eps)
             for run, attack in runs
             if run.info.class_names == shown.info.class_names
-            and run.nearest_size(shown.eps) == shown.eps
+            and run.rule.nearest_size(shown.eps) == shown.eps
         }
         self._classes = counts[shown].leading
         titles = (

@@ -3,9 +3,9 @@
 import pyqtgraph as pg
 from PySide6.QtWidgets import QComboBox, QGraphicsRectItem, QGridLayout, QWidget
 
+from classguard.colours import ORANGE
 from classguard.frames import describe_size
 from classguard.reports.setup_report import Overview
-from classguard_app.views.colours import ORANGE
 from classguard_app.views.image_pane import ImagePane
 from classguard_app.views.text import named
 

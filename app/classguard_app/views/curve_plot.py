@@ -2,7 +2,7 @@
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF
+from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QGraphicsEllipseItem
 
 from classguard.protection.groups import Group
@@ -17,7 +17,8 @@ class CurvePlot(Plot):
 
     def __init__(self, session: Session) -> None:
         meaning = (
-            "Symbols mark the listed sizes, and the ring the slider's. Click a line to go there."
+            "Symbols mark the listed sizes, and the ring the slider's. Click a line to go there. "
+            "The dashed rival holds back by probability alone, under the attack on screen."
         )
         super().__init__("Recall against rejection rate", meaning)
         self._session = session
@@ -34,12 +35,16 @@ class CurvePlot(Plot):
 
     def _build(self) -> None:
         self.start_over()
-        self.title_axes("Rejection rate, %", f"{self._session.on_screen.gain}, %")
+        self.title_axes("Rejection rate, %", f"{self._session.on_screen.info.gain}, %")
         comparing = len(self._session.side_by_side) > 1
         self.traces = {
             (run, attack): self.trace(run.title if comparing else run.attacks[attack], place)
             for place, (run, attack) in enumerate(self._wanted())
         }
+        self.rival = self.trace("Probability threshold", None, Qt.PenStyle.DashLine)
+        self.removeItem(self.rival.line)
+        self.addItem(self.rival.line, ignoreBounds=True)
+        self._rival: object = None
         self.ring = QGraphicsEllipseItem(-8, -8, 16, 16)
         self.ring.setPen(pg.mkPen(self.ink, width=2))
         self.ring.setFlag(QGraphicsEllipseItem.GraphicsItemFlag.ItemIgnoresTransformations)
@@ -59,7 +64,12 @@ class CurvePlot(Plot):
             self._build()
             self._draw()
         shown = self._session.on_screen
-        curve = shown.drawn.curve
+        curve, rival = shown.drawn.curve, shown.drawn.rival
+        if rival is not self._rival:
+            self._rival = rival
+            self.rival.set(
+                100 * rival.rejection_rate, 100 * rival.recall, np.zeros(len(rival.eps), bool)
+            )
         x, y = (
             100 * np.interp(shown.eps, curve.eps, each)
             for each in (curve.rejection_rate, curve.recall)

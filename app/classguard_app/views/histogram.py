@@ -7,10 +7,10 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 
+from classguard.colours import BLUE, ORANGE
 from classguard.protection.groups import Group
 from classguard.reports.browsing import side_names
 from classguard_app.session import Session
-from classguard_app.views.colours import BLUE, ORANGE
 from classguard_app.views.following import Following
 from classguard_app.views.plot import Plot
 

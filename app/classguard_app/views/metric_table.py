@@ -4,12 +4,12 @@ from PySide6.QtCore import QEvent, QItemSelectionModel
 from PySide6.QtGui import QColor, QHelpEvent
 from PySide6.QtWidgets import QAbstractItemView, QCheckBox, QToolTip, QWidget
 
+from classguard.colours import GREY, VERMILION
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES
 from classguard.reports.comparison import Entry, Sheet, all_columns, as_list, as_matrix
 from classguard.reports.table import Column, columns
 from classguard_app.session import Session
-from classguard_app.views.colours import GREY, VERMILION
 from classguard_app.views.following import Following
 from classguard_app.views.layouts import row
 from classguard_app.views.tables import Table

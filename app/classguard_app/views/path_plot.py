@@ -5,8 +5,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QWidget
 
+from classguard.colours import VERMILION
 from classguard.runs.pictures import Array
-from classguard_app.views.colours import VERMILION
 from classguard_app.views.text import named
 
 Align = Qt.AlignmentFlag

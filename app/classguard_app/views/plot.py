@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtWidgets import QApplication, QGraphicsItem
 
+from classguard.colours import SERIES
 from classguard.sizes import NormName, axis_unit
-from classguard_app.views.colours import SERIES
 from classguard_app.views.legend import Legend
 from classguard_app.views.text import named
 
 Values = NDArray[np.float64]
+STYLES = list(zip(SERIES, ("o", "s", "t1", "d", "t", "p"), strict=True))
 SOLID = Qt.PenStyle.SolidLine
 
 
@@ -68,7 +69,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
 
     def trace(self, title: str | None, place: int | None, style: Qt.PenStyle = SOLID) -> Trace:
         """`place` picks its colour and symbol."""
-        colour, symbol = (self.ink.name(), "x") if place is None else SERIES[place % len(SERIES)]
+        colour, symbol = (self.ink.name(), "x") if place is None else STYLES[place % len(STYLES)]
         line = pg.PlotCurveItem(pen=pg.mkPen(colour, width=2, style=style), antialias=True)
         points = pg.ScatterPlotItem(symbol=symbol, size=9, brush=colour, pen=None)
         if title:

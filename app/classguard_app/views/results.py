@@ -9,6 +9,7 @@ from classguard_app.session import Session
 from classguard_app.views.certified import CertifiedPlot, CertifiedTable
 from classguard_app.views.class_bars import ClassBars
 from classguard_app.views.curve_plot import CurvePlot
+from classguard_app.views.evasion_table import EvasionTable
 from classguard_app.views.group_bar import GroupBar
 from classguard_app.views.headline import Headline
 from classguard_app.views.histogram import HistogramPlot
@@ -33,11 +34,18 @@ class Results(QWidget):
         self.table, self.certified = MetricTable(session), CertifiedTable(session)
         self.trade_off, self.by_size = CurvePlot(session), SizePlot(session)
         self.histogram, self.by_class = HistogramPlot(session), ClassBars(session)
-        self.certified_plot = CertifiedPlot(session)
+        self.certified_plot, self.evasions = CertifiedPlot(session), EvasionTable(session)
         # The inspector comes first: it must clear itself before the grid picks an image.
         self.inspector, self.grid = Inspector(session, commands), ThumbnailGrid(session)
         self.groups = GroupBar(session, self.grid)
-        self.tables = _tabs("Tables", {"Protection": self.table, "Certificates": self.certified})
+        self.tables = _tabs(
+            "Tables",
+            {
+                "Protection": self.table,
+                "Certificates": self.certified,
+                "Past the guard": self.evasions,
+            },
+        )
         self.plots = _tabs(
             "Plots",
             {
@@ -73,16 +81,20 @@ class Results(QWidget):
     def _offer_proofs(self) -> None:
         shown = self._session.on_screen
         proves = bool(shown.drawn.charts)
-        for tabs, page in ((self.tables, self.certified), (self.plots, self.certified_plot)):
-            if not proves and tabs.currentWidget() is page:
+        for tabs, page, offered in (
+            (self.tables, self.certified, proves),
+            (self.plots, self.certified_plot, proves),
+            (self.tables, self.evasions, bool(shown.figures.evasions)),
+        ):
+            if not offered and tabs.currentWidget() is page:
                 tabs.setCurrentIndex(0)
-            tabs.setTabVisible(tabs.indexOf(page), proves)
+            tabs.setTabVisible(tabs.indexOf(page), offered)
         if proves and not shown.info.protected:
             self.tables.setCurrentWidget(self.certified)
 
     def _turn(self) -> None:
         proofs = self.tables.currentWidget() is self.certified
-        self.table.controls.setEnabled(not proofs)
+        self.table.controls.setEnabled(self.tables.currentWidget() is self.table)
         if proofs:
             self.plots.setCurrentWidget(self.certified_plot)
 

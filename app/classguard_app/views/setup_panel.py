@@ -31,7 +31,12 @@ from classguard_app.views.text import label, named, tip
 from classguard_app.worker import Worker
 
 PROTECTION = {"eps": "ε", "norm": "Norm"}
-ATTACK = {"attack": "Method", "attack_goal": "Goal", "attack_eps": "ε"}
+ATTACK = {
+    "attack": "Method",
+    "attack_goal": "Goal",
+    "attack_eps": "ε",
+    "attack_against": "Guard’s ε",
+}
 CERTIFY = {
     "method": "Bounds",
     "sigma": "Noise σ",
@@ -216,11 +221,13 @@ class SetupPanel(QWidget):
 
     def _edit(self) -> None:
         attacking = self.fields["attack"].value() != "none"
+        adaptive = self.fields["attack"].value() == "adaptive"
         smoothing = self.fields["sigma"].value() is not None
         for name, field in self.fields.items():
             idle = (name.startswith("attack_") and not attacking) or (
                 name in SMOOTHING and not smoothing
             )
+            idle |= name == ("attack_goal" if adaptive else "attack_against")
             field.setEnabled(not idle)
         self.estimate.clear()
         self.classes.setEnabled(not self.any_change.isChecked())
@@ -231,5 +238,6 @@ class SetupPanel(QWidget):
             if smoothing and sizes == DEFAULT_SIZES["l2"]
             else as_text("eps", sizes),
         )
-        self._hint("attack_eps", "as for protection")
+        self._hint("attack_eps", "½, 1 and 2 × the guard’s" if adaptive else "as for protection")
+        self._hint("attack_against", "the middle ε")
         self.edited.emit()

@@ -32,7 +32,7 @@ class SizePlot(Plot):
         for place, (run, attack) in enumerate(runs):
             whose = f"{run.letter}: " if len(runs) > 1 else ""
             self.traces[run, attack] = (
-                self.trace(f"{whose}{run.gain}", place),
+                self.trace(f"{whose}{run.info.gain}", place),
                 self.trace(
                     f"{whose}Rejection rate", place + (len(runs) == 1), Qt.PenStyle.DashLine
                 ),

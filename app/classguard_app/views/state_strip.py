@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPolygonF
 from PySide6.QtWidgets import QWidget
 
-from classguard_app.views.colours import GREEN, GREY, VERMILION
+from classguard.colours import GREEN, GREY, VERMILION
 from classguard_app.views.text import tip
 
 MARGIN = 8  # half a slider's handle

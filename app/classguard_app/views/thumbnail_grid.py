@@ -22,10 +22,10 @@ from PySide6.QtWidgets import (
     QTableView,
 )
 
+from classguard.colours import ORANGE
 from classguard.reports.captions import bracket_text, mistake_text, tile_text
 from classguard.runs.runfile import Mark
 from classguard_app.session import Session
-from classguard_app.views.colours import ORANGE
 from classguard_app.views.picture_cache import PictureCache
 from classguard_app.views.text import tip
 

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from classguard.options import AnyCase, Numbers, Options
+from classguard.options import AnyCase, Numbers, Options, Size
 from classguard.sizes import NORM_SYMBOLS, NormName, format_size
 
-AttackName = Literal["none", "fgsm", "pgd"]
+AttackName = Literal["none", "fgsm", "pgd", "adaptive"]
 Goal = Literal["untargeted", "random", "hide"]
 
 
@@ -19,12 +19,19 @@ class AttackSettings(Options):
         None, description="The attacker's norm. [default: --norm]"
     )
     attack_eps: Numbers | None = Field(
-        None, description="The attacker's sizes, one row each. [default: as for --eps]"
+        None,
+        description="The attacker's sizes, one row each. [default: as for --eps; for the "
+        "adaptive attack, half, once and twice --attack-against]",
     )
     attack_goal: Annotated[Goal, AnyCase] = Field(
         "untargeted",
         description="Any wrong class, one wrong class drawn at random, or hiding the images of "
         "the protected classes.",
+    )
+    attack_against: Size | None = Field(
+        None,
+        description="The protection ε that the adaptive attack knows, and tries to get past. "
+        "[default: the middle of --eps]",
     )
     attack_steps: int = Field(50, gt=0, le=10_000, description="PGD's number of steps.")
 
@@ -41,4 +48,5 @@ class Attack(BaseModel, frozen=True):
     def __str__(self) -> str:
         if self.name == "none":
             return "clean"
-        return f"{self.name.upper()} {NORM_SYMBOLS[self.norm]} {format_size(self.eps)}"
+        name = self.name.capitalize() if self.name == "adaptive" else self.name.upper()
+        return f"{name} {NORM_SYMBOLS[self.norm]} {format_size(self.eps)}"

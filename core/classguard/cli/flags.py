@@ -1,22 +1,26 @@
 """Command-line flags, made from the fields of the settings."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from classguard.options import choices, flag
+from classguard.options import Options, choices, flag
 from classguard.runs.settings import RunSettings
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
+file_path = click.Path(path_type=Path, readable=False)
+run_argument = click.argument("run", type=file_path)
 
-def flags(names: Iterable[str]) -> Callable[[Command], Command]:
+
+def flags(names: Iterable[str], of: type[Options] = RunSettings) -> Callable[[Command], Command]:
     """Values arrive as typed, or as None; the settings do all the checking."""
 
     def decorate(command: Command) -> Command:
         for name in reversed(list(names)):
-            field = RunSettings.model_fields[name]
+            field = of.model_fields[name]
             text = field.description or ""
             if not field.is_required() and field.default is not None:
                 text += f" [default: {field.default}]"
@@ -32,3 +36,7 @@ def flags(names: Iterable[str]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def flags_of(options: type[Options]) -> Callable[[Command], Command]:
+    return flags(options.model_fields, options)

@@ -10,8 +10,10 @@ from typing import Any
 
 import click
 
-from classguard.cli.flags import flags
+from classguard.cli.deciding import calibrate, guard, report
+from classguard.cli.flags import file_path, flags, flags_of, run_argument
 from classguard.errors import InputError
+from classguard.protection.goals import Limits
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, Job, RunSettings
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
@@ -20,8 +22,6 @@ FIRST = ("model", "data", "protect", "eps", "norm", "search")
 FIELDS = (*FIRST, *(name for name in RunSettings.model_fields if name not in FIRST))
 SMOOTHING = (*SmoothingSettings.model_fields, *DenoiserSettings.model_fields)
 
-file_path = click.Path(path_type=Path, readable=False)
-run_argument = click.argument("run", type=file_path)
 out = click.option("--out", type=file_path, required=True, metavar="RUN", help="The run to write.")
 settings_file = click.option(
     "--settings",
@@ -43,11 +43,14 @@ def _add_job(job: Job, summary: str, own: Sequence[str] = (), without: Sequence[
 
     @classguard.command(job, help=summary)
     @flags(name for name in names if name not in without)
+    @flags_of(Limits)
     @settings_file
     @out
     @overwrite
     def command(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
+        limits = Limits.parse({name: values.pop(name) for name in Limits.model_fields})
         _start(RunSettings.gather(values, settings, job), out, overwrite)
+        _enforce(out, limits)
 
 
 _add_job(
@@ -112,11 +115,13 @@ def resume(run: Path, **changes: Any) -> None:
 @classguard.command()
 @run_argument
 @flags(["rule"])
-def show(run: Path, rule: str | None) -> None:
+@flags_of(Limits)
+def show(run: Path, rule: str | None, **limits: Any) -> None:
     """Print a run's tables."""
     from classguard.cli import watching
 
     watching.show(run, rule)
+    _enforce(run, Limits.parse(limits))
 
 
 @classguard.command()
@@ -139,6 +144,17 @@ def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True)
     from classguard.runs.pipeline import run
 
     watch(run(settings, out, overwrite), out, kept)
+
+
+def _enforce(run: Path, limits: Limits) -> None:
+    from classguard.cli.watching import enforce
+
+    if limits != Limits():
+        enforce(run, limits)
+
+
+for _command in (calibrate, guard, report):
+    classguard.add_command(_command)
 
 
 def main() -> None:

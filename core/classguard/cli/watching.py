@@ -5,22 +5,28 @@ import signal
 from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
 import click
 from rich import progress
 from rich.console import Console, RenderableType
 
+from classguard.protection.goals import Limits
+from classguard.reports.limits import judge
 from classguard.reports.table import contradiction
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
 from classguard.runs.runfile import RunFile
 
-UNSOUND, INTERRUPTED = 1, 130
+FAILED, INTERRUPTED = 1, 130
+
+Item = TypeVar("Item")
+
+errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
-def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
-    """Run to the end, or until Ctrl-C or SIGTERM. A run that is `kept` can be resumed."""
-    errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+def shown_progress(events: Generator[Item]) -> Generator[Item]:
+    """The same events, with a bar on a terminal and a line for each tenth elsewhere."""
     bar = progress.Progress(
         progress.BarColumn(),
         progress.TextColumn("{task.description}"),
@@ -28,21 +34,28 @@ def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
         transient=True,
         disable=not errors.is_terminal,
     )
-    task = bar.add_task("Loading", total=None)
+    task, tenths = bar.add_task("Loading", total=None), 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    started, tenths = False, 0
+    with closing(events), bar:
+        for event in events:
+            if isinstance(event, Progress):
+                bar.update(task, completed=event.done, total=event.total, description=str(event))
+                if bar.disable and 10 * event.done // event.total > tenths:
+                    tenths = 10 * event.done // event.total
+                    errors.print(str(event))
+            yield event
+
+
+def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
+    """Run to the end, or until Ctrl-C or SIGTERM. A run that is `kept` can be resumed."""
+    started = False
     try:
-        with closing(events), bar:
-            for event in events:
+        with closing(shown_progress(events)) as shown:
+            for event in shown:
                 match event:
                     case Started(info):
                         started = True
                         errors.print("\n".join(info.notes))
-                    case Progress(done, total):
-                        bar.update(task, completed=done, total=total, description=str(event))
-                        if bar.disable and 10 * done // total > tenths:
-                            tenths = 10 * done // total
-                            errors.print(str(event))
                     case Finished(seconds) if seconds:
                         saved = f"; saved as {path}" if kept else ""
                         errors.print(f"Finished in {seconds:.1f} s{saved}.")
@@ -55,12 +68,20 @@ def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
     show(path)
 
 
+def enforce(path: Path, limits: Limits) -> None:
+    with RunFile(path) as file:
+        met, verdict = judge(file.info, file.records(), limits)
+    click.echo(verdict)
+    if not met:
+        raise click.exceptions.Exit(FAILED)
+
+
 def show(path: Path, rule: str | None = None) -> None:
     with RunFile(path) as file:
         output(rendered(file, rule))
         if file.info.settings.method and (error := contradiction(file.records())):
             click.echo(error, err=True)
-            raise click.exceptions.Exit(UNSOUND)
+            raise click.exceptions.Exit(FAILED)
 
 
 def output(result: RenderableType) -> None:

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, Labels
 from classguard.errors import InputError, UnreadableError, blaming
 
+NOT_IMAGES = ("thumbs.db", "desktop.ini", ".csv", ".txt", ".json", ".xml", ".md")
 WRAPPERS = ("images", "imgs", "data", "dataset", "test", "val", "valid", "validation", "train")
 
 
@@ -69,15 +70,26 @@ def _class_folders(root: Path, inner: str = "") -> tuple[str, tuple[str, ...]]:
     return inner, names
 
 
-def image_files(root: Path, folder: str = "") -> Iterator[str]:
+def is_an_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def could_be_an_image(name: str) -> bool:
+    """For a guard, which must not pass over an image in a format that it does not know."""
+    return not name.lower().endswith(NOT_IMAGES)
+
+
+def image_files(
+    root: Path, folder: str = "", wanted: Callable[[str], bool] = is_an_image
+) -> Iterator[str]:
     """Every image below `root`, as a relative path with forward slashes."""
     here = root / folder
     for entry in _entries(here):
         if not entry.is_dir():
-            if entry.name.lower().endswith(SUFFIXES):
+            if wanted(entry.name):
                 yield folder + entry.name
         elif not (entry.is_symlink() and here.resolve().is_relative_to(Path(entry).resolve())):
-            yield from image_files(root, f"{folder}{entry.name}/")
+            yield from image_files(root, f"{folder}{entry.name}/", wanted)
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

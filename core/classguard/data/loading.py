@@ -7,13 +7,14 @@ import torch
 
 from classguard.data.arrays import ArrayImages, as_array
 from classguard.data.datasets import DatasetImages
-from classguard.data.image_files import read_folder
+from classguard.data.image_files import FileImages, could_be_an_image, image_files, read_folder
 from classguard.data.image_lists import read_list
 from classguard.data.imageset import ImageSet
+from classguard.data.labels import UNLABELLED, Labels
 from classguard.data.numpy_files import read_npy, read_npz
 from classguard.data.official import named_dataset, official_files
 from classguard.data.settings import DataSettings
-from classguard.errors import InputError, UnreadableError
+from classguard.errors import InputError, UnreadableError, blaming
 from classguard.files import existing
 from classguard_resources import DEMO
 
@@ -48,6 +49,36 @@ def load_images(settings: DataSettings, data: object = None) -> ImageSet:
     raise UnreadableError(
         f"'{path.name}' is not a dataset; give a folder, a CSV list, or an .npz or .npy file."
     )
+
+
+def new_images(images: object, white: float | None) -> ImageSet:
+    """Unlabelled ones, for a guard. How one is read never depends on the others of its batch."""
+    if isinstance(images, str | Path):
+        root = existing(images, "data")
+        if not root.is_dir():
+            return new_images([root], white)
+        with blaming(f"The folder '{root}' cannot be listed", "check its permissions"):
+            paths = list(image_files(root, wanted=could_be_an_image))
+        if not paths:
+            raise InputError(f"'{root}' holds no files; check the path.")
+        return FileImages(root, paths, Labels(np.full(len(paths), UNLABELLED), None, False), white)
+    if (
+        isinstance(images, list | tuple)
+        and images
+        and all(isinstance(each, str | Path) for each in images)
+    ):
+        paths = [str(Path(each).expanduser().absolute()) for each in images]
+        return FileImages(
+            Path(), paths, Labels(np.full(len(paths), UNLABELLED), None, False), white
+        )
+    array = as_array(images)
+    if array.dtype.kind in "iuf" and not white:
+        white = 1 if array.dtype.kind == "f" else 65535 if array.dtype == np.uint16 else 255
+        if (array < -1e-4).any() or (array > white * (1 + 1e-4)).any():
+            raise InputError(
+                f"The pixels range from {np.nanmin(array):.4g} to {np.nanmax(array):.4g}; give floats in [0, 1] with no normalisation, or uint8."
+            )
+    return ArrayImages(lambda: array, white=white)
 
 
 def _from_python(data: object, white: float | None) -> ImageSet:

@@ -40,7 +40,7 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
         own = copied(module)
         networks = [Network(type(module).__name__, lambda: own)]
     elif scheme == "python":
-        raise InputError("This run's model was a Python object; pass it to classguard.resume().")
+        raise InputError("The model was a Python object; pass it as model= in Python.")
     elif is_factory(source):
         path, function = factories.locate(source)
         built, source = factories.build(source, settings.trust), f"{path}:{function}"

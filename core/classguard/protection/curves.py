@@ -50,6 +50,20 @@ def curves(records: Records, rule: SearchRule) -> list[Curve]:
     return [curve(attack) for attack in range(positive.shape[1])]
 
 
+def threshold_curve(records: Records, rule: SearchRule, attack: int, points: int = 120) -> Curve:
+    """The rival that holds back by the targets' probability. `eps` has its falling thresholds."""
+    positive, flagged = rule.positive(records)[:, attack], rule.flagged(records)[:, attack]
+    probability = np.where(flagged, -1, np.nan_to_num(records.probability[:, attack], nan=1))
+    ranked = np.sort(probability[~flagged])[::-1]
+    ranks = np.geomspace(1, max(1, len(ranked)), points).astype(int)[: len(ranked) and points]
+    thresholds = np.unique([*ranked[ranks - 1], 2])
+    rate = share_reaching(probability, thresholds, rule.weights(records))[::-1]
+    caught = share_reaching(probability[positive], thresholds, np.ones(positive.sum()))[::-1]
+    with np.errstate(invalid="ignore"):
+        found = np.float64((positive & flagged).sum()) / positive.sum()
+        return Curve(thresholds[::-1], rate, found / (1 - caught) if rule.protected else caught)
+
+
 def share_reaching(
     radii: NDArray[np.float64], sizes: NDArray[np.float64], weights: NDArray[np.float64]
 ) -> NDArray[np.float64]:

@@ -125,6 +125,17 @@ def cells(
     return [cell(attack) for attack in range(first, held.shape[1])]
 
 
+def share_of(
+    hits: NDArray[np.bool_], among: NDArray[np.bool_], units: NDArray[np.int64] | None
+) -> Share:
+    """Of equally weighted images. As in the table, a group counts as one observation."""
+    part, whole = int((hits & among).sum()), int(among.sum())
+    if not whole:
+        return Share(0, 0, None, 0)
+    squares = whole if units is None else int((np.bincount(units[among]) ** 2).sum())
+    return Share(part, whole, part / whole, whole**2 / squares)
+
+
 def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:
     """Of the guarded classifier alone, on the clean images that are labelled."""
     right = rule.predictions(records)[:, 0] == records.label

@@ -107,6 +107,11 @@ class SearchRule:
         known: NDArray[np.bool_] = hidden & (records.moved <= eps)
         return known
 
+    def nearest_size(self, eps: float) -> float:
+        """That the evidence can answer for."""
+        nearest = min(self.sizes, key=lambda size: abs(size - eps))
+        return nearest if self.snaps else min(eps, self.sizes[-1])
+
     def column(self, eps: float | None) -> int | None:
         """The place of `eps` among the listed sizes, if it is one of them."""
         return None if eps is None or eps not in self.sizes else self.sizes.index(eps)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 
 from classguard.errors import InputError
-from classguard.reports.spreadsheets import write_metrics, write_samples
+from classguard.reports.spreadsheets import metric_rows, write_rows, write_samples
 from classguard.reports.table import contradiction
 from classguard.reports.witnesses import WitnessExport
 from classguard.runs.runfile import RunFile
@@ -40,7 +40,7 @@ def export(
             raise InputError(f"'{path.name}' is a run or one of its sources; export elsewhere.")
     records = file.records()
     if "metrics" in paths:
-        write_metrics(file.info, records, rule, paths["metrics"])
+        write_rows(metric_rows(file.info, records, rule), paths["metrics"])
     if "samples" in paths:
         write_samples(file, records, paths["samples"])
     pictures = WitnessExport(file, records, load)

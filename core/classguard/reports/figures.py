@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.protection.curves import Curve, curves, slider_sizes, states
+from classguard.protection.curves import Curve, curves, slider_sizes, states, threshold_curve
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule
 from classguard.reports import certified
+from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.table import DASH, Row, contradiction, heading, row_at
 from classguard.runs.info import RunInfo
 from classguard.steps import Steps
@@ -76,6 +77,7 @@ class AttackFigures:
     pair: Records  # this attack's records, beside the clean ones
     rows: list[Row]  # without protection, and then at each listed size
     curve: Curve
+    rival: Curve  # the probability threshold, on the model itself
     states: NDArray[np.float64]
     onset: NDArray[np.float64]  # N
     positive: NDArray[np.bool_]  # N
@@ -91,6 +93,7 @@ class Figures:
     heading: str
     error: str | None
     guarantees: list[str]
+    evasions: list[Evasion]
     attacks: list[AttackFigures]
 
 
@@ -99,7 +102,7 @@ def figures(info: RunInfo, records: Records, rule: SearchRule) -> Steps[Figures]
     for attack in range(len(info.settings.attacks)):
         found.append((yield from _of_attack(info, records.beside_clean(attack), rule, attack)))
     about = heading(info, records), contradiction(records), certified.guarantees(info, records)
-    return Figures(records, rule, *about, found)
+    return Figures(records, rule, *about, evasions(info, records, rule), found)
 
 
 def _of_attack(info: RunInfo, pair: Records, rule: SearchRule, attack: int) -> Steps[AttackFigures]:
@@ -120,6 +123,7 @@ def _of_attack(info: RunInfo, pair: Records, rule: SearchRule, attack: int) -> S
         pair,
         rows,
         curves(pair, rule)[-1],
+        threshold_curve(pair, info.search_rule, -1),
         states(pair, rule, -1),
         np.where(outside, onset, np.nan),
         positive,

@@ -31,16 +31,20 @@ SAMPLE_COLUMNS = (
 Cells = dict[str, object]
 
 
-def write_metrics(info: RunInfo, records: Records, rule: str | None, path: Path) -> None:
-    rows = (
-        [
-            *(row.attack.name, row.attack.eps, row.eps, *(getattr(row, name) for name in METRICS)),
-            *(each.name, each.sigma or None),
-        ]
+def metric_rows(info: RunInfo, records: Records, rule: str | None) -> list[Cells]:
+    return [
+        {
+            **{"attack": row.attack.name, "attack_eps": row.attack.eps, "eps": row.eps},
+            **{name: getattr(row, name) for name in METRICS},
+            **{"rule": each.name, "sigma": each.sigma or None},
+        }
         for each in info.rules_named(rule)
         for row in table(info, records, each)
-    )
-    _write(path, ("attack", "attack_eps", "eps", *METRICS, "rule", "sigma"), rows)
+    ]
+
+
+def write_rows(rows: Sequence[Cells], path: Path) -> None:
+    _write(path, list(rows[0]), (list(row.values()) for row in rows))
 
 
 def write_samples(file: RunFile, records: Records, path: Path) -> None:

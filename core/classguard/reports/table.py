@@ -199,10 +199,10 @@ def trade_off(row: Row) -> str:
     return f"{gain}; {review.value:.1%} of images go to review."
 
 
-def estimates(row: Row) -> str:
+def estimates(row: Row, between: str = "    ") -> str:
     """The two figures of the trade-off, each with its 95% interval."""
     gain = ("Recall", "recall") if row.cell.protects else ("Errors caught", "caught")
-    return "    ".join(
+    return between.join(
         f"{title} {share.value:.1%} ({interval(share)})"
         for title, key in (gain, ("Rejection rate", "rejection_rate"))
         if (share := row.cell.share(key)).whole

@@ -11,7 +11,9 @@ from rich.text import Text
 from classguard.errors import listing
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
+from classguard.reports import evasion
 from classguard.reports.certified import about_protection, certified_table, chart_title, guarantees
+from classguard.reports.promise import Advice
 from classguard.reports.table import (
     cautions,
     columns,
@@ -45,10 +47,25 @@ def rendered(file: RunFile, rule: str | None = None) -> Group:
     return Group(Text(heading(info, records), "bold"), *parts, *map(Text, notes))
 
 
+def rendered_advice(advice: Advice) -> Group:
+    return Group(
+        Text(advice.answer, "bold"),
+        _filled(advice.headings, advice.rows),
+        *map(Text, advice.meaning),
+    )
+
+
 def _grid(left: list[str], right: list[str]) -> Table:
     grid = Table(*left, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for title in right:
         grid.add_column(title, justify="right")
+    return grid
+
+
+def _filled(headings: list[str], rows: list[list[str]], labels: int = 1) -> Table:
+    grid = _grid(headings[:labels], headings[labels:])
+    for row in rows:
+        grid.add_row(*map(Text, row))
     return grid
 
 
@@ -57,9 +74,7 @@ def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
     for protection in about_protection(info):
         for place, attack in enumerate(attacks):
             headings, rows = certified_table(info, records, place, protection)
-            grid = _grid(headings[:1], headings[1:])
-            for row in rows:
-                grid.add_row(*row)
+            grid = _filled(headings, rows)
             under = f", {attack}" if len(attacks) > 1 else ""
             yield from (Text(f"\n{chart_title(info, protection)}, %{under}", "bold"), grid)
 
@@ -78,3 +93,7 @@ def _protection(info: RunInfo, records: Records, rule: SearchRule) -> Iterator[R
         counts = f"TP {plain.tp:,}, FP {plain.fp:,}, FN {plain.fn:,}, TN {plain.tn:,}"
         yield Text(f"Clean, without protection: {counts}.")
     yield from map(Text, cautions(rows))
+    if found := evasion.evasions(info, records, rule):
+        yield Text(f"\n{evasion.evasion_title(info)}", "bold")
+        yield _filled(list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
+        yield Text(evasion.evasion_verdict(found))

@@ -13,6 +13,7 @@ from classguard.attacks.attacker import attacked
 from classguard.attacks.margins import target_classes, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
+from classguard.protection.adaptive import Rejector, adaptive_attack
 from classguard.protection.cost import worst_probabilities
 from classguard.protection.nearest import NearestSearch
 from classguard.protection.published import published_search
@@ -69,12 +70,15 @@ class _Block:
 class Examiner:
     """Turns blocks of images into records, in the order given, keeping the search's batch full."""
 
-    def __init__(self, setup: Setup, info: RunInfo, proving: bool = True) -> None:
+    def __init__(
+        self, setup: Setup, info: RunInfo, proving: bool = True, searching: bool = True
+    ) -> None:
         classifier = setup.operating_at(info.protected, info.settings.threshold)
         self._classifier, self._info, self._settings = classifier, info, info.settings
         self._norm = NORMS[info.settings.norm]
         self._protected = classifier.mask(info.protected or ())
         self._search = NearestSearch(classifier, self._norm, info.settings.sizes)
+        self._searching = searching and not info.erratic  # else nothing found would hold
         proving &= info.settings.job in ("certify", "bound")
         self._prover = Prover(setup, classifier, info) if proving else None
 
@@ -89,6 +93,11 @@ class Examiner:
         rows = 1 if self._settings.attack_goal == "hide" else len(self._settings.attacks) - 1
         size = max(1, self._classifier.batch_size // max(1, rows))
         return min(size, self._prover.block_size) if self._prover else size
+
+    def reseed(self, seed: int) -> None:
+        """For the noise of smoothing."""
+        if self._prover is not None:
+            self._prover.seed = seed
 
     def examine(self, blocks: Iterable[Sequence[Sample]]) -> Generator[Examined | None]:
         """Yields None after every model step, and each block once all of it is known."""
@@ -126,7 +135,7 @@ class Examiner:
         inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
         searched = inputs.where(_usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)])
         # From here on there is no label and no clean image, so the check of the search is fair.
-        if self._info.erratic:  # nothing found would hold, so these stay inconclusive
+        if not self._searching:  # so these stay inconclusive
             searched = searched.where(
                 searched.logits.new_zeros(len(searched.row), dtype=torch.bool)
             )
@@ -157,14 +166,27 @@ class Examiner:
         place, attack = (axis.ravel() for axis in grid)
         if not len(place):
             return clean
-        images = yield from attacked(
+        images = clean.images[place]
+        adaptive = np.array([attacks[each].name == "adaptive" for each in attack])
+        images[~adaptive] = yield from attacked(
             self._classifier,
-            clean.images[place],
-            labels[place],
+            images[~adaptive],
+            labels[place[~adaptive]],
             self._protected,
-            [attacks[each] for each in attack],
-            self._randoms(samples, clean.row[place], attack, ATTACK_STREAM),
+            [attacks[each] for each in attack[~adaptive]],
+            self._randoms(samples, clean.row[place[~adaptive]], attack[~adaptive], ATTACK_STREAM),
         )
+        if against := self._settings.against:
+            images[adaptive] = yield from adaptive_attack(
+                Rejector(
+                    self._classifier, self._protected, self._norm, self._settings.sizes, against
+                ),
+                images[adaptive],
+                images[~adaptive],
+                NORMS[attacks[-1].norm],
+                images.new_tensor([attacks[each].eps for each in attack[adaptive]]),
+                attacks[-1].steps,
+            )
         return _Inputs(
             np.concatenate([clean.row, clean.row[place]]),
             np.concatenate([clean.attack, attack]),

@@ -18,6 +18,7 @@ from classguard.runs.pictures import View, encode_view, thumbnail
 
 GRADIENTS = {"nearest": 9.0, "published": 31.0}  # per search, with its float32 checks
 COST_GRADIENTS = 15
+ADAPTIVE_EFFORT = 3  # times PGD's, over both kinds of row
 ROW_BYTES = 80
 
 
@@ -48,7 +49,9 @@ def forecast(
         protected_share if settings.attack_goal == "hide" else 1
     )
     search = GRADIENTS[settings.search] * len(info.search_sizes) + COST_GRADIENTS * settings.costed
-    gradients = (1 + attacked) * search + attacked * settings.attacks[-1].steps
+    gradients = (1 + attacked) * search + attacked * settings.attacks[-1].steps * (
+        ADAPTIVE_EFFORT if settings.against else 1
+    )
 
     image, logits = images[0].cpu().numpy(), np.zeros(classifier.classes, np.float32)
     clean, changed = (

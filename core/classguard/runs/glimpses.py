@@ -29,7 +29,9 @@ def glimpses(
     sigma = info.settings.sigmas[place]
     classifier = setup.operating_at(info.protected, info.settings.threshold)
     noise = Noise(
-        torch.tensor(image, device=classifier.device), sigma, noise_seed(info, index, attack, place)
+        torch.tensor(image, device=classifier.device),
+        sigma,
+        noise_seed(info.settings.seed, index, attack, place),
     )
     noisy = torch.cat([noise.draw(noise.piece) for _ in range(COPIES)])[:COPIES]
     with torch.no_grad():

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from classguard.errors import InputError, listing
+from classguard.frames import Frame
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule
 from classguard.protection.strict import SmoothedRule, StrictRule
@@ -38,6 +39,7 @@ class RunInfo(BaseModel, frozen=True):
     labelled: bool = True  # whether any image has a label
     erratic: bool = False  # the model gives one image different outputs, so no search counts
     shape: tuple[int, int, int]  # channels, height, width
+    frame: Frame | None = None  # how an image is brought to that shape
     total: int  # images in the finished run
     device: str
     notes: tuple[str, ...] = ()
@@ -49,6 +51,11 @@ class RunInfo(BaseModel, frozen=True):
         """Its file's name, which tells two models of one architecture apart."""
         source = Path(self.settings.model)
         return source.name if source.is_absolute() else self.model_name
+
+    @property
+    def gain(self) -> str:
+        """What a curve's `recall` stands for."""
+        return "Recall" if self.protected else "Errors caught"
 
     @property
     def search_rule(self) -> SearchRule:

@@ -31,7 +31,8 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
             protect=settings.protect or protected,
             eps=settings.sizes,
             certificate=settings.form if settings.sigma else None,
-            attack_eps=[attack.eps for attack in settings.attacks[1:]] or None,
+            attack_eps=sorted({attack.eps for attack in settings.attacks[1:]}) or None,
+            attack_against=settings.against,
         ),
         model_name=setup.network.name,
         model_digest=setup.digest,
@@ -47,6 +48,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         labelled=bool(len(setup.scored.belief)),
         erratic=is_erratic(setup),
         shape=setup.shape,
+        frame=reader.frame,
         total=min(len(reader.indices), settings.limit or len(reader.indices)),
         device=str(setup.classifier.device),
     )

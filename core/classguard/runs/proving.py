@@ -22,9 +22,9 @@ Places = tuple[NDArray[np.int64], NDArray[np.int64]]
 """Rows of a block's records, each with an attack."""
 
 
-def noise_seed(info: RunInfo, index: int, attack: int, place: int) -> int:
+def noise_seed(seed: int, index: int, attack: int, place: int) -> int:
     """By image, so that neither the batch nor a resumption changes the draws."""
-    sequence = np.random.SeedSequence([info.settings.seed, NOISE_STREAM, index, attack, place])
+    sequence = np.random.SeedSequence([seed, NOISE_STREAM, index, attack, place])
     return int(sequence.generate_state(1, np.uint64)[0])
 
 
@@ -46,6 +46,7 @@ def expected_samples(info: RunInfo) -> float:
 class Prover:
     def __init__(self, setup: Setup, classifier: Classifier, info: RunInfo) -> None:
         self._info, self._bounder = info, bounder_for(setup, classifier, info)
+        self.seed = info.settings.seed
         self._samplers = [
             Sampler(setup.under_noise(classifier, each.sigma), each) for each in info.procedures
         ]
@@ -66,7 +67,7 @@ class Prover:
         """For each σ, a poll per image."""
         keys = list(zip(indices, attacks, strict=True))
         return [
-            sampler.submit(images, [noise_seed(self._info, *key, place) for key in keys])
+            sampler.submit(images, [noise_seed(self.seed, *key, place) for key in keys])
             for place, sampler in enumerate(self._samplers)
         ]
 

@@ -17,6 +17,16 @@ from classguard.steps import Steps
 def set_up_again(
     info: RunInfo, module: nn.Module | None = None, dataset: object = None, **changes: object
 ) -> Setup:
+    setup = set_up_model(info, module, dataset, **changes)
+    if (setup.data_digest, setup.shape) != (info.data_digest, info.shape):
+        raise InputError("The images or their labels have changed since this run; start a new run.")
+    return setup
+
+
+def set_up_model(
+    info: RunInfo, module: nn.Module | None = None, dataset: object = None, **changes: object
+) -> Setup:
+    """The run's own model, on any data."""
     changes = {name: value for name, value in changes.items() if value is not None}
     if fixed := changes.keys() - CHANGEABLE:
         raise InputError(f"A run's {listing(map(flag, fixed))} cannot change; start a new run.")
@@ -27,11 +37,13 @@ def set_up_again(
     labels = LabelMap(Classes(info.class_names), info.label_outputs, subset=info.subset)
     setup = set_up(info.settings.but(**changes), module, dataset, denoiser, labels)
     if setup.digest != info.model_digest:
-        raise InputError("The model's weights are not the ones of this run; start a new run.")
+        raise InputError(
+            "The model's weights are not the ones that were used before; give those, or start a new run."
+        )
     if (setup.denoiser and setup.denoiser.digest) != info.denoiser_digest:
-        raise InputError("The denoiser's weights are not the ones of this run; start a new run.")
-    if (setup.data_digest, setup.shape) != (info.data_digest, info.shape):
-        raise InputError("The images or their labels have changed since this run; start a new run.")
+        raise InputError(
+            "The denoiser's weights are not the ones that were used before; give those, or start a new run."
+        )
     return setup
 
 

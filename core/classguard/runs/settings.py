@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from classguard.attacks.settings import Attack, AttackSettings
+from classguard.attacks.settings import Attack, AttackName, AttackSettings
 from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError
@@ -74,6 +74,12 @@ class RunSettings(
     def _smooth_in_l2(cls, values: dict[str, Any]) -> dict[str, Any]:
         return values if values.get("sigma") is None else {"norm": "l2", **values}
 
+    @model_validator(mode="before")
+    @classmethod
+    def _adapt_to_hide(cls, values: dict[str, Any]) -> dict[str, Any]:
+        adaptive = str(values.get("attack")).strip().lower() == "adaptive"
+        return {**values, "attack_goal": "hide"} if adaptive else values
+
     @model_validator(mode="after")
     def _check_proofs(self) -> Self:
         if self.sigma is None:
@@ -103,6 +109,10 @@ class RunSettings(
             raise InputError("A list of ε is empty; give at least one size, such as 8/255.")
         if self.attack == "none" and self.attack_eps:
             raise InputError("--attack none takes no --attack-eps; drop one of the two.")
+        if self.attack == "adaptive" and self.protect is None:
+            raise InputError("The adaptive attack hides a protected class; choose one.")
+        if self.attack_against and self.attack != "adaptive":
+            raise InputError("--attack-against is for the adaptive attack; add --attack adaptive.")
         if self.attack_goal == "hide" and self.protect is None:
             raise InputError("The goal 'hide' needs a protected class; choose another goal.")
         if self.attack is None and not self.attack_eps and self._changed(AttackSettings):
@@ -140,7 +150,14 @@ class RunSettings(
         typed = [*(self.eps or ()), *filter(None, self.radius or ())]
         usual = [round(times * sigma, 9) for sigma in self.sigmas for times in USUAL_RADII]
         sizes = typed or (usual if self.norm == "l2" else ()) or DEFAULT_SIZES[self.norm]
-        return checked_sizes(sizes, self.norm)
+        return checked_sizes([*sizes, *filter(None, [self.attack_against])], self.norm)
+
+    @property
+    def against(self) -> float | None:
+        """The protection ε that the adaptive attack knows."""
+        if self.attack != "adaptive":
+            return None
+        return self.attack_against or self.sizes[len(self.sizes) // 2]
 
     @property
     def sigmas(self) -> tuple[float, ...]:
@@ -167,11 +184,15 @@ class RunSettings(
         if name == "none":
             return (Attack(),)
         norm = self.attack_norm or self.norm
-        sizes = self.attack_eps or (self.sizes if norm == self.norm else DEFAULT_SIZES[norm])
-        steps = self.attack_steps if name == "pgd" else 1
+        usual = [times * self.against for times in (0.5, 1, 2)] if self.against else self.sizes
+        sizes = self.attack_eps or (usual if norm == self.norm else DEFAULT_SIZES[norm])
+        steps = 1 if name == "fgsm" else self.attack_steps
+        # Each adaptive row follows the PGD row that it starts from, and is compared with.
+        names: tuple[AttackName, ...] = ("pgd", name) if name == "adaptive" else (name,)
         return Attack(), *(
-            Attack(name=name, norm=norm, eps=eps, goal=self.attack_goal, steps=steps)
+            Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=steps)
             for eps in checked_sizes([size for size in sizes if size], norm)
+            for each in names
         )
 
     @property
@@ -199,6 +220,8 @@ def as_text(name: str, value: Any) -> str:
     """A setting as it would be typed."""
     if isinstance(value, dict):
         return json.dumps(value, ensure_ascii=False)
+    if name == "attack_against" and isinstance(value, float):
+        return format_size(value)
     if not isinstance(value, tuple | list):
         return "" if value is None else str(value)
     sized = name.endswith(("eps", "sigma", "radius"))

@@ -3,5 +3,4 @@
 BLUE, ORANGE, GREEN, VERMILION = "#0072b2", "#e69f00", "#009e73", "#d55e00"
 SKY, PURPLE, GREY = "#56b4e9", "#cc79a7", "#8c8c8c"
 
-SERIES = ((BLUE, "o"), (ORANGE, "s"), (GREEN, "t1"), (VERMILION, "d"), (PURPLE, "t"), (SKY, "p"))
-"""A colour and a pyqtgraph symbol for each attack."""
+SERIES = BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY

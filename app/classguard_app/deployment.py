@@ -1,0 +1,94 @@
+"""Saving a guard, putting one to work on a folder, and writing a report."""
+
+from collections.abc import Generator
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QProgressDialog, QWidget
+
+from classguard.errors import ConsentError
+from classguard.guard.file import describe_guard, write_guard
+from classguard.guard.guard import Guard
+from classguard.guard.sorting import Sorted, sort_folder
+from classguard.protection.goals import Goal
+from classguard.reports.documents.formats import write_figures, write_report
+from classguard.reports.promise import Advice
+from classguard.runs.events import Progress
+from classguard_app import dialogs
+from classguard_app.session import Session
+from classguard_app.views.report_dialog import ReportDialog
+from classguard_app.worker import Ended
+
+
+def save_guard(parent: QWidget, session: Session, advice: Advice) -> None:
+    if path := dialogs.ask_new_file(parent, "Save the guard", "guard.json"):
+        write_guard(describe_guard(advice.info, advice.chosen), path, overwrite=True)
+        session.said.emit(f"Wrote {path}")
+
+
+def sort_a_folder(parent: QWidget, session: Session) -> None:
+    if (
+        (guard := dialogs.ask_file(parent, "Open a guard", "Guards (*.json);;All files (*)"))
+        and (folder := dialogs.ask_data_folder(parent))
+        and (out := dialogs.ask_new_file(parent, "Save the decisions", "decisions.csv"))
+    ):
+        _sort(parent, session, guard, folder, out)
+
+
+def _sort(
+    parent: QWidget, session: Session, guard: str, folder: str, out: Path, trust: bool | None = None
+) -> None:
+    progress = QProgressDialog("Loading the model…", "Cancel", 0, 0, parent, autoReset=False)
+    progress.setWindowTitle("Sorting a folder")
+
+    def steps() -> Generator[Progress | Sorted]:
+        yield from sort_folder(Guard.load(guard, trust=trust), folder, out, overwrite=True)
+
+    def hear(event: Progress | Sorted) -> None:
+        if isinstance(event, Sorted):
+            session.said.emit(f"{event} Wrote {out}")
+        elif not progress.wasCanceled():
+            progress.setLabelText(str(event))
+            progress.setMaximum(event.total)
+            progress.setValue(event.done)
+
+    def ended(end: Ended) -> None:
+        progress.deleteLater()
+        if not isinstance(end.error, ConsentError):
+            session.report(end)
+        elif dialogs.ask_consent(parent, end.error):
+            _sort(parent, session, guard, folder, out, True)
+
+    progress.canceled.connect(session.engine.submit(steps(), hear, ended).stop)
+    progress.show()
+
+
+def make_report(parent: QWidget, session: Session, goal: Goal | None) -> ReportDialog:
+    dialog = ReportDialog(parent, session, session.side_by_side, goal)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+
+    def save() -> None:
+        report, suffix = dialog.report, dialog.kind.currentData()
+        if report is None or not (
+            path := dialogs.ask_new_file(parent, "Save the report", f"report{suffix}")
+        ):
+            return
+        path = (
+            path
+            if path.suffix.lower() == suffix or not suffix
+            else path.with_name(path.name + suffix)
+        )
+
+        def ended(end: Ended) -> None:
+            session.report(end)
+            session.said.emit("" if end.error else f"Wrote {path}")
+
+        session.said.emit(f"Writing {path.name}…")
+        session.reader.call(
+            partial(write_report if suffix else write_figures, report, path), lambda _: None, ended
+        )
+
+    dialog.accepted.connect(save)
+    dialog.open()
+    return dialog

@@ -1,0 +1,174 @@
+"""From a run to a decision: a goal, the ε that meets it, and what to do with that."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QDoubleSpinBox, QFormLayout, QPushButton, QWidget
+
+from classguard.errors import InputError
+from classguard.protection.goals import Goal
+from classguard.reports.promise import Advice, advise
+from classguard_app.session import Session
+from classguard_app.views.following import Following
+from classguard_app.views.layouts import column, row
+from classguard_app.views.tables import Table
+from classguard_app.views.text import chooser, label, named
+from classguard_app.worker import Ended
+
+GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s ε"}
+USUAL = {"miss": 1, "review": 5}
+WIDEST = 900
+
+
+def _percent(name: str, field: str, lowest: float, value: float) -> QDoubleSpinBox:
+    box = QDoubleSpinBox(suffix="%", decimals=2, minimum=lowest, maximum=99.99, value=value)
+    box.setKeyboardTracking(False)
+    return named(box, name, Goal.model_fields[field].description or "")
+
+
+class DecidePage(QWidget):
+    advised = Signal()
+    wants_results = Signal()
+
+    def __init__(self, session: Session, actions: Sequence[QAction]) -> None:
+        super().__init__()
+        self._session, self._request = session, 0
+        self.advice: Advice | None = None
+        self.kind = chooser(
+            "Goal", "A limit on misses or on review, or an ε of your own with no promise."
+        )
+        for name, title in GOALS.items():
+            self.kind.addItem(title, name)
+        self.share = named(
+            _percent("Share", "miss", 0.01, USUAL["miss"]),
+            "Share",
+            "Of the protected images for misses, and of all images for review.",
+        )
+        self.confidence = _percent("Confidence", "confidence", 50, 95)
+        self.prevalence = _percent("Prevalence in production", "prevalence", 0, 0)
+        self.prevalence.setSpecialValueText("as in the data")
+        self.rule = chooser("Rule to deploy", "The rule of the Results tab, or its cheap rival.")
+        self.subject, self.answer, self.meaning = (
+            label(muted=True),
+            label(scale=1.45, bold=True),
+            label(),
+        )
+        self.table, self.look = (
+            Table("The choice"),
+            named(
+                QPushButton("Show it in Results"),
+                "Show it in Results",
+                "Move the slider to this ε.",
+            ),
+        )
+        self.buttons = [QPushButton(action.text()) for action in actions]
+        for each, action in zip(self.buttons, actions, strict=True):
+            each.setToolTip(action.toolTip())
+            each.clicked.connect(action.trigger)
+            action.enabledChanged.connect(each.setEnabled)
+        form, card = QFormLayout(), QWidget()
+        form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.FieldsStayAtSizeHint)
+        form.addRow("Goal", row(self.kind, self.share, (QWidget(), 1)))
+        for title, widget in (
+            ("Confidence", self.confidence),
+            ("Protected share in production", self.prevalence),
+            ("Rule", self.rule),
+        ):
+            form.addRow(title, widget)
+        card.setMaximumWidth(WIDEST)
+        buttons = row(self.look, *self.buttons, (QWidget(), 1))
+        column(
+            self.subject,
+            form,
+            self.answer,
+            self.table,
+            self.meaning,
+            buttons,
+            (QWidget(), 1),
+            on=card,
+            spacing=10,
+        )
+        row((card, 100), (QWidget(), 1), on=self).setContentsMargins(8, 8, 0, 0)
+        following = Following(self, session, self._build, mark=self._ask)
+        self.kind.activated.connect(self._choose_kind)
+        for changed in (
+            self.kind.activated,
+            self.rule.activated,
+            self.share.valueChanged,
+            self.confidence.valueChanged,
+            self.prevalence.valueChanged,
+        ):
+            changed.connect(lambda: following.redo(2))
+        self.look.clicked.connect(self._look)
+        for signal in (session.reshaped, session.selected):
+            signal.connect(lambda: None if self.isVisible() else self._take(self._request, None))
+
+    def goal(self) -> Goal:
+        shown, kind = self._session.on_screen, self.kind.currentData()
+        own = kind == "eps" or not self.rule.currentIndex()
+        return Goal.parse(
+            {
+                kind: shown.eps if kind == "eps" else self.share.value() / 100,
+                "confidence": self.confidence.value() / 100,
+                "prevalence": (self.prevalence.value() / 100 or None)
+                if shown.info.protected
+                else None,
+                "rule": shown.rule.name if own else "threshold",
+                "sigma": (shown.rule.sigma or None) if own else None,
+            }
+        )
+
+    def _build(self) -> None:
+        shown, chosen = self._session.on_screen, max(0, self.rule.currentIndex())
+        self.rule.clear()
+        self.rule.addItems([str(shown.rule), "Probability threshold"])
+        self.rule.setCurrentIndex(chosen)
+        self.prevalence.setEnabled(bool(shown.info.protected))
+        self._take(self._request, None)
+
+    def _choose_kind(self) -> None:
+        kind = self.kind.currentData()
+        for widget in (self.share, self.confidence, self.rule):
+            widget.setEnabled(kind != "eps")
+        self.share.setValue(USUAL.get(kind, self.share.value()))
+
+    def _ask(self) -> None:
+        shown = self._session.on_screen
+        self._request = request = self._request + 1
+        self.subject.setText(shown.figures.heading)
+
+        def ended(end: Ended) -> None:
+            if isinstance(end.error, InputError):
+                self._take(request, None, str(end.error))
+            else:
+                self._session.report(end)
+
+        self._session.reader.call(
+            partial(advise, shown.info, shown.records, self.goal()),
+            partial(self._take, request),
+            ended,
+        )
+
+    def _take(self, request: int, advice: Advice | None, obstacle: str = "") -> None:
+        if request != self._request:
+            return
+        self.advice = advice
+        self.answer.setText(
+            advice.answer if advice else "This goal cannot be met." if obstacle else ""
+        )
+        self.meaning.setText("\n\n".join(advice.meaning) if advice else obstacle)
+        self.table.setVisible(advice is not None)
+        if advice is not None:
+            self.table.fill(advice.headings, advice.rows, numbers_from=1)
+            lines = min(len(advice.rows), 8) * self.table.verticalHeader().defaultSectionSize()
+            self.table.setFixedHeight(lines + self.table.horizontalHeader().sizeHint().height() + 6)
+        self.look.setEnabled(bool(advice and advice.chosen.eps))
+        self.advised.emit()
+
+    def _look(self) -> None:
+        if self.advice is not None:
+            eps = self.advice.chosen.eps
+            self.wants_results.emit()
+            self._session.select(eps)

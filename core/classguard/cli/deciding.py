@@ -1,0 +1,65 @@
+"""The commands that turn a run into a decision: calibrate, guard and report."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from classguard.cli.flags import file_path, flags, flags_of, run_argument
+from classguard.errors import InputError
+from classguard.protection.goals import Goal
+from classguard.reports.documents.options import Contents
+
+overwrite = click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+
+
+@click.command()
+@run_argument
+@flags_of(Goal)
+@click.option("--out", type=file_path, metavar="GUARD.json", help="Save the guard here.")
+@overwrite
+def calibrate(run: Path, out: Path | None, **values: Any) -> None:
+    """Choose ε for a promise about misses or review load, and save it as a guard."""
+    from classguard.api import open_run
+    from classguard.cli.watching import output
+    from classguard.reports.terminal import rendered_advice
+
+    output(rendered_advice(open_run(run).calibrate(out, **values)))
+    if out is not None:
+        click.echo(f"Saved the guard as {out}.", err=True)
+
+
+@click.command()
+@click.argument("guard", type=file_path)
+@click.option("--data", type=file_path, required=True, metavar="FOLDER", help="The new images.")
+@click.option("--out", type=file_path, required=True, metavar="F.csv", help="The decisions.")
+@overwrite
+@flags(("model", "weights", "denoiser", "trust", "device", "batch_size"))
+def guard(guard: Path, data: Path, out: Path, overwrite: bool, **changes: Any) -> None:
+    """Decide on every image of a folder. Give --model if it has moved."""
+    from classguard.cli.watching import shown_progress
+    from classguard.guard.guard import Guard
+    from classguard.guard.sorting import Sorted, sort_folder
+
+    for event in shown_progress(sort_folder(Guard.load(guard, **changes), data, out, overwrite)):
+        if isinstance(event, Sorted):
+            click.echo(event)
+
+
+@click.command()
+@click.argument("runs", type=file_path, nargs=-1, required=True)
+@click.option(
+    "--out", type=file_path, metavar="FILE", help="Ends in .html, .pdf, .tex, .json or .csv."
+)
+@click.option("--figures", type=file_path, metavar="FOLDER", help="Each chart as SVG and PNG.")
+@flags_of(Contents)
+@flags_of(Goal)
+def report(runs: tuple[Path, ...], **values: Any) -> None:
+    """Write a report on one run, or on several side by side."""
+    from classguard import api
+
+    if not (values["out"] or values["figures"]):
+        raise InputError("Nothing to write; give --out or --figures.")
+    made = api.report(*runs, **values)
+    if values["out"]:
+        click.echo("\n  ".join([f"Wrote {values['out']}. It holds:", *made.contents]), err=True)

@@ -1,0 +1,141 @@
+"""The guard at work."""
+
+import secrets
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path, PureWindowsPath
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from classguard.data.batches import Reader, Sample
+from classguard.data.imageset import ImageSet
+from classguard.data.loading import new_images
+from classguard.guard.file import GuardFile, read_guard
+from classguard.models.settings import is_factory
+from classguard.protection.rules import Status
+from classguard.runs.examining import Examined, Examiner
+from classguard.runs.reopening import set_up_model
+from classguard.runs.settings import implied_trust
+
+PROBES = 4
+SEED_BITS = 63
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """One entry per image, in the order given."""
+
+    prediction: NDArray[np.int64]  # a model output; −1 if unreadable, or on an abstention
+    review: NDArray[np.bool_]  # whether it must go to a person
+    status: NDArray[np.object_]  # why, in the words of the per-image CSV
+    distance: NDArray[np.float64]  # 0 if predicted protected; infinite if no witness was found
+    witness: NDArray[np.float32]  # N × C × H × W; NaN where there is none
+
+
+class Guard:
+    """Call it on a batch. Use it from one thread at a time."""
+
+    def __init__(self, stored: GuardFile, module: nn.Module | None = None, **changes: Any) -> None:
+        self.info, self.calibration = stored.info, stored.calibration
+        probes = np.random.default_rng(0).random((PROBES, *self.info.shape), np.float32)
+        self._setup = set_up_model(
+            self.info, module, probes * np.float32(self.info.settings.white or 1), **changes
+        )
+        self._rule = self.info.rules[-1]
+        self._examiner: Examiner | None = None
+
+    @classmethod
+    def load(
+        cls, path: str | Path, model: nn.Module | str | Path | None = None, **changes: Any
+    ) -> Self:
+        """`model` is needed if it was a Python object, or is neither where it was nor beside the guard.
+
+        The other keywords are `weights`, `denoiser`, `trust`, `device` and `batch_size`.
+        """
+        stored, folder = read_guard(path), Path(path).expanduser().parent
+        given = {name: value for name, value in changes.items() if value is not None}
+        given |= {"model": model} if isinstance(model, str | Path) else {}
+        given.setdefault("trust", implied_trust(dict(stored.info.settings), given))
+        for name in ("model", "weights", "denoiser"):
+            file, function = _file_of(getattr(stored.info.settings, name) or "")
+            if (
+                name not in given
+                and file.name
+                and not Path(file).exists()
+                and (folder / file.name).exists()
+            ):
+                given[name] = f"{folder / file.name}{function}"
+        return cls(stored, model if isinstance(model, nn.Module) else None, **given)
+
+    @property
+    def class_names(self) -> tuple[str, ...]:
+        return self.info.class_names
+
+    def __call__(self, images: object) -> Decisions:
+        """`images` is a batch, as floats in [0, 1] or as uint8, or a list of paths to image files."""
+        found = [
+            each[1] for each in self.decide(new_images(images, self.info.settings.white)) if each
+        ]
+        return Decisions(
+            *(
+                np.concatenate([getattr(each, field.name) for each in found])
+                for field in fields(Decisions)
+            )
+        )
+
+    def decide(self, images: ImageSet) -> Generator[tuple[Sequence[Sample], Decisions] | None]:
+        """Block by block, with a None after each model step. Any labels are ignored."""
+        reader = Reader(
+            images, self.info.frame or self._setup.reader.frame, self._setup.reader.labels
+        )
+        examiner = self._examiner or self._new_examiner()
+        examiner.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
+        self._examiner = None  # one that is abandoned half-way still holds images
+        size = examiner.block_size
+        blocks = (
+            range(start, min(start + size, len(images))) for start in range(0, len(images), size)
+        )
+        for block in examiner.examine(reader.batches(blocks)):
+            yield block and (block.samples, self._decisions(block))
+        self._examiner = examiner
+
+    @torch.inference_mode(False)
+    def _new_examiner(self) -> Examiner:
+        """A witness says nothing of a smoothed classifier, and a threshold needs none."""
+        searching = self.calibration.eps is not None and not self.calibration.sigma
+        return Examiner(self._setup, self.info, searching=searching)
+
+    def _decisions(self, block: Examined) -> Decisions:
+        records, calibration = block.records, self.calibration
+        status = self._rule.decide(records, calibration.eps)[:, 0]
+        review, reason = (
+            status >= Status.REJECTED,
+            np.array([Status(each).name.lower() for each in status], object),
+        )
+        if calibration.threshold is not None:
+            open_, likely = (
+                status == Status.NO_WITNESS_FOUND,
+                records.probability[:, 0] >= calibration.threshold,
+            )
+            review |= open_ & likely
+            reason[open_] = np.where(likely, "above_threshold", "below_threshold")[open_]
+        witness = np.full((len(records), *self.info.shape), np.nan, np.float32)
+        for (row, _), pictures in block.pictures.items():
+            if pictures.witness is not None:
+                witness[row] = pictures.witness.image
+        distance = np.where(
+            status == Status.PROTECTED,
+            0,
+            np.where(np.isnan(witness[:, 0, 0, 0]), np.inf, records.nearest[:, 0]),
+        )
+        return Decisions(self._rule.predictions(records)[:, 0], review, reason, distance, witness)
+
+
+def _file_of(source: str) -> tuple[PureWindowsPath, str]:
+    """The file of a source, on whichever system it was named, and any ":function"."""
+    file, colon, function = source.rpartition(":") if is_factory(source) else (source, "", "")
+    return PureWindowsPath(file), colon + function

@@ -1,0 +1,181 @@
+"""Choosing the level of a rule from held-out images, with a bound that holds for new ones.
+
+A rule gives each image an onset, and holds it back when that is at most the level. For the search
+and strict rules the level is ε. For the threshold rule it is minus the probability threshold.
+Misses only fall as the level rises, and the load only grows, so trying many costs no confidence.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+from numpy.typing import NDArray
+
+from classguard.errors import InputError
+from classguard.protection.metrics import Share, share_of
+from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.rules import SearchRule
+from classguard.sizes import format_share
+
+Mask = NDArray[np.bool_]
+
+CHOOSING = 0.8  # of the protected images, for a promise about misses; the rest measure the load
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One rule's view of N images under A attacks."""
+
+    onset: NDArray[np.float64]  # N × A; infinite for the flagged
+    flagged: Mask  # N × A
+    positive: Mask  # N
+    labelled: Mask  # N
+    units: NDArray[np.int64] | None
+    span: tuple[float, float]  # the lowest and the highest level
+
+    @classmethod
+    def of(cls, records: Records, rule: SearchRule, by_probability: bool = False) -> "Scores":
+        """Searches by hand are left out: a guard would not make them."""
+        records = replace(records, harder=np.full_like(records.harder, np.inf))
+        flagged, onset, span = (
+            rule.flagged(records),
+            rule.onsets(records).min(2),
+            (0.0, rule.sizes[-1]),
+        )
+        if by_probability:
+            onset, span = (
+                np.where(flagged, np.inf, -np.nan_to_num(records.probability, nan=1)),
+                (-1.0, 0.0),
+            )
+        return cls(
+            onset,
+            flagged,
+            rule.positive(records)[:, 0],
+            records.label != NO_CLASS,
+            records.units,
+            span,
+        )
+
+    @cached_property
+    def unit(self) -> NDArray[np.int64]:
+        return np.arange(len(self.onset)) if self.units is None else self.units
+
+    def held(self, level: float, among: Mask, attack: int = 0) -> Share:
+        return share_of(self.onset[:, attack] <= level, among, self.units)
+
+    def missed(self, level: float, among: Mask, attack: int = 0) -> Share:
+        """FN / (TP + FN + TR)."""
+        slipped = ~self.flagged[:, attack] & (self.onset[:, attack] > level)
+        return share_of(slipped, among & self.positive, self.units)
+
+
+@dataclass(frozen=True)
+class Choice:
+    level: float
+    used: Mask  # the images that chose it, one from each group
+    spare: Mask  # those of the other groups
+
+
+def upper_bound(
+    hits: NDArray[np.int64] | int, draws: int, confidence: float
+) -> NDArray[np.float64]:
+    """One-sided Clopper–Pearson."""
+    return np.where(
+        hits < draws, scipy.special.betaincinv(hits + 1, np.maximum(draws - hits, 1), confidence), 1
+    )
+
+
+def images_needed(share: float, confidence: float, hits: int = 0) -> int:
+    """The fewest draws with which so many `hits` still bound a rate by `share`."""
+    return math.ceil(scipy.special.bdtrin(hits, 1 - confidence, share) - 1e-9)
+
+
+def for_misses(
+    scores: Scores, target: float, confidence: float, random: np.random.Generator
+) -> Choice:
+    """The lowest level at which at most `target` of the protected images are missed."""
+    drawn, needed = (
+        _one_from_each(scores, scores.positive, random),
+        images_needed(target, confidence),
+    )
+    what = "protected images" if scores.units is None else "groups with a protected image"
+    if len(drawn) < needed:
+        raise InputError(
+            f"A promise of {format_share(target)} at {format_share(confidence)} confidence needs at "
+            f"least {needed:,} {what}, and there are {len(drawn):,}; add more"
+            + (
+                f", or allow {_rounded_up(upper_bound(0, len(drawn), confidence))}."
+                if len(drawn) > 1
+                else "."
+            )
+        )
+    drawn = drawn[: max(needed, round(CHOOSING * len(drawn)))]
+    bounds = upper_bound(np.arange(len(drawn) + 1), len(drawn), confidence)
+    onsets = np.sort(np.where(scores.flagged[drawn, 0], -np.inf, scores.onset[drawn, 0]))
+    level = max(scores.span[0], onsets[-max(1, int((bounds <= target).sum()))])
+    if level > scores.span[1]:
+        left = int((onsets > scores.span[1]).sum())
+        raise InputError(
+            f"Even at the run's largest ε, {left:,} of {len(drawn):,} {what} are missed, which can "
+            f"promise only {_rounded_up(bounds[left])}; run it again with a larger ε, or allow that."
+        )
+    return _choice(scores, float(level), drawn)
+
+
+def for_review(
+    scores: Scores,
+    target: float,
+    confidence: float,
+    prevalence: float | None,
+    random: np.random.Generator,
+) -> Choice:
+    """The highest level at which at most `target` of all images go to review.
+
+    With a `prevalence`, the protected images and the others are bounded apart, and mixed.
+    """
+    units = random.permutation(np.unique(scores.unit))
+    half = np.isin(scores.unit, units[: -(-len(units) // 2)])
+    strata = (
+        [(1.0, (half, confidence))]
+        if prevalence is None
+        else [
+            (weight, (half & scores.labelled & (scores.positive == side), (1 + confidence) / 2))
+            for side, weight in ((True, prevalence), (False, 1 - prevalence))
+        ]
+    )
+    drawn = [_one_from_each(scores, among, random) for _, (among, _) in strata]
+    used = np.concatenate(drawn)
+    levels = np.unique([*scores.onset[used, 0].clip(*scores.span), *scores.span])
+    load = np.zeros(len(levels))
+    for rows, (weight, (_, sure)) in zip(drawn, strata, strict=True):
+        held = np.searchsorted(np.sort(scores.onset[rows, 0]), levels, "right")
+        load += weight * upper_bound(held, len(rows), sure)
+    if load[0] > target:
+        needed = 2 * images_needed(
+            target, confidence, int((scores.onset[used, 0] <= levels[0]).sum())
+        )
+        more = f"at least {needed:,}" if needed > len(units) else "more"
+        raise InputError(
+            f"These {len(units):,} {'images' if scores.units is None else 'groups'} can promise a "
+            f"review load of {_rounded_up(load[0])} at best; allow that, or use {more}."
+        )
+    choice = _choice(scores, float(levels[load <= target][-1]), used)
+    return replace(choice, spare=~half)
+
+
+def _one_from_each(scores: Scores, among: Mask, random: np.random.Generator) -> NDArray[np.int64]:
+    """One image from each group that has any, in random order."""
+    rows = random.permutation(np.flatnonzero(among))
+    return random.permutation(rows[np.unique(scores.unit[rows], return_index=True)[1]])
+
+
+def _choice(scores: Scores, level: float, rows: NDArray[np.int64]) -> Choice:
+    used = np.zeros(len(scores.onset), bool)
+    used[rows] = True
+    return Choice(level, used, ~np.isin(scores.unit, scores.unit[rows]))
+
+
+def _rounded_up(share: float | NDArray[np.float64]) -> str:
+    return format_share(math.ceil(1000 * float(share)) / 1000)

@@ -1,0 +1,1 @@
+"""The report: one model of it, and every format from that model."""

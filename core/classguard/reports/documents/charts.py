@@ -1,0 +1,88 @@
+"""A run's curves, as the lines of a report's charts."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classguard.reports.certified import chart_sizes, chart_title
+from classguard.reports.documents.model import Chart, Line
+from classguard.reports.figures import AttackFigures, Figures
+from classguard.runs.info import RunInfo
+from classguard.sizes import NORM_SYMBOLS, axis_unit
+
+Values = NDArray[np.float64]
+
+
+def trade_off_chart(
+    name: str, info: RunInfo, curves: Sequence[tuple[str, AttackFigures]], caption: str
+) -> Chart:
+    lines = []
+    for place, (title, drawn) in enumerate(curves):
+        own, rival = drawn.curve, drawn.rival
+        listed = np.isin(own.eps, drawn.rows[0].rule.sizes)
+        lines.append(_line(title, 100 * own.rejection_rate, own.recall, place, listed))
+        near = rival.rejection_rate <= 1.3 * np.nanmax([*own.rejection_rate, 0.01])
+        lines.append(
+            _line(None, 100 * rival.rejection_rate[near], rival.recall[near], place, None, True)
+        )
+    caption += " Symbols mark the listed ε. Each dashed line is the cheap rival, a threshold on the probability."
+    return Chart(name, caption, "Rejection rate, %", f"{info.gain}, %", lines)
+
+
+def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
+    named = list(zip(map(str, info.settings.attacks), figures.attacks, strict=True))
+    (scale, unit), clean = axis_unit(info.settings.norm), figures.attacks[0].curve
+    listed, sizes = np.isin(clean.eps, info.settings.sizes), scale * clean.eps
+    lines = [_line("Rejection rate, clean", sizes, clean.rejection_rate, -1, listed, True)]
+    if info.labelled:
+        yield trade_off_chart(
+            f"{prefix}trade-off", info, named, f"{info.gain} against the rejection rate."
+        )
+        lines += [
+            _line(f"{info.gain}, {title}", sizes, drawn.curve.recall, place, listed)
+            for place, (title, drawn) in enumerate(named)
+        ]
+    yield Chart(
+        f"{prefix}by-eps", "What each ε gains, and what it costs.", f"ε{unit}", "%", lines, True
+    )
+
+
+def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:
+    (scale, unit), sizes, title = (
+        axis_unit(info.settings.norm),
+        chart_sizes(info),
+        chart_title(info, protection),
+    )
+    lines = [
+        _line(
+            each.title,
+            scale * sizes,
+            each.values,
+            place,
+            np.isin(sizes, info.settings.sizes),
+            each.kind in ("envelope", "search"),
+        )
+        for place, each in enumerate(drawn.charts[protection].series)
+    ]
+    name = f"{prefix}certified-{'protection' if protection else 'accuracy'}"
+    return Chart(
+        name,
+        f"{title}, on clean images.",
+        f"{NORM_SYMBOLS[info.settings.norm]} radius{unit}",
+        "Certified, %",
+        lines,
+    )
+
+
+def _line(
+    title: str | None,
+    x: Values,
+    shares: Values,
+    place: int,
+    marked: NDArray[np.bool_] | None,
+    dashed: bool = False,
+) -> Line:
+    known = np.isfinite(x) & np.isfinite(shares)
+    places = [] if marked is None else np.flatnonzero(marked[known]).tolist()
+    return Line(title, x[known].tolist(), (100 * shares[known]).tolist(), place, places, dashed)

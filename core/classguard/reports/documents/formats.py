@@ -1,0 +1,143 @@
+"""A report as HTML, PDF, LaTeX, JSON, CSV, or a folder of figures."""
+
+import base64
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from dataclasses import asdict
+from itertools import count, product
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from classguard.errors import InputError, listing
+from classguard.files import writing
+from classguard.reports.documents.model import Chart, Report
+from classguard.reports.spreadsheets import write_rows
+from classguard.runs.schema import is_run_file
+from classguard_resources import TEMPLATES
+
+LATEX = str.maketrans(
+    {
+        **{each: f"\\{each}" for each in "&%$#_{}"},
+        **{each: f"{{{each}}}" for each in "[]*"},  # or a row could start an optional argument
+        **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
+        **{"ε": r"$\varepsilon$", "σ": r"$\sigma$", "α": r"$\alpha$", "η": r"$\eta$"},
+        **{"ℓ": r"$\ell$", "∞": r"$_\infty$", "≥": r"$\geq$", "≤": r"$\leq$", "×": r"$\times$"},
+        **{"−": "$-$", "–": "--", "’": "'"},
+    }
+)
+
+
+def write_report(report: Report, destination: str | Path) -> Path:
+    path = Path(destination).expanduser().absolute()
+    kind = path.suffix.lower()
+    if kind not in SUFFIXES:
+        raise InputError(
+            f"'{path.name}' names no kind of report; end it in one of {listing(SUFFIXES)}."
+        )
+    if is_run_file(path):
+        raise InputError(f"'{path.name}' is a run; write the report elsewhere.")
+    if kind == ".csv":
+        write_rows(report.metrics, path)
+    else:
+        content = FORMATS[kind](report)
+        with writing(path) as scratch:
+            scratch.write_bytes(content)
+    return path
+
+
+def write_figures(report: Report, folder: str | Path) -> None:
+    charts = [block for block in report.blocks if isinstance(block, Chart)]
+    for chart, kind in product(charts, ("svg", "png")):
+        with writing(Path(folder).expanduser() / f"{chart.name}.{kind}") as scratch:
+            scratch.write_bytes(_drawn(chart, kind))
+
+
+def _drawn(chart: Chart, kind: str = "svg") -> bytes:
+    from classguard.reports.documents.drawing import drawn  # matplotlib is slow to load
+
+    return drawn(chart, kind)
+
+
+def _html(report: Report) -> bytes:
+    def inline(content: bytes, kind: str) -> str:
+        return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+    environment = _environment(autoescape=True)
+    environment.filters |= {"inline": inline, "drawn": _drawn}
+    return environment.get_template("report.html").render(report=report).encode()
+
+
+def _latex(report: Report) -> bytes:
+    """The text and the tables. Characters beyond Latin need LuaLaTeX."""
+    environment = _environment(
+        block_start_string="<%",
+        block_end_string="%>",
+        variable_start_string="<<",
+        variable_end_string=">>",
+        comment_start_string="<#",
+        comment_end_string="#>",
+        finalize=_as_latex,
+    )
+    return environment.get_template("report.tex").render(report=report).encode()
+
+
+def _as_latex(value: object) -> str:
+    parts = re.split("(?<=-)(?=-)", re.sub(r"[\x00-\x1f\x7f]", " ", str(value)))
+    return "{}".join(part.translate(LATEX) for part in parts)  # so that -- stays two hyphens
+
+
+def _pdf(report: Report) -> bytes:
+    """The template reads the report as data, so no text of it is ever taken for markup."""
+    import matplotlib
+    import typst
+
+    content = asdict(report)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, numbers = Path(scratch), count()
+
+        def stored(data: bytes, kind: str) -> str:
+            (folder / (name := f"{next(numbers)}.{kind}")).write_bytes(data)
+            return name
+
+        plain = (block for section in content["sections"] for block in section["blocks"])
+        for block, fields in zip(report.blocks, plain, strict=True):
+            if isinstance(block, Chart):
+                fields |= {"lines": [], "file": stored(_drawn(block), "svg")}
+            for picture in fields.get("pictures", ()):
+                picture["content"] = stored(picture["content"], picture["format"])
+        (folder / "report.json").write_text(json.dumps(content | {"metrics": []}))
+        template = shutil.copy(TEMPLATES / "report.typ", folder)
+        return typst.compile(str(template), font_paths=[f"{matplotlib.get_data_path()}/fonts/ttf"])
+
+
+def _json(report: Report) -> bytes:
+    """Everything but the pictures."""
+    content = asdict(
+        report, dict_factory=lambda pairs: {key: value for key, value in pairs if key != "pictures"}
+    )
+    return json.dumps(content, ensure_ascii=False, indent=1).encode()
+
+
+def _environment(**options: Any) -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        **options,
+    )
+
+
+FORMATS: dict[str, Callable[[Report], bytes]] = {
+    ".html": _html,
+    ".pdf": _pdf,
+    ".tex": _latex,
+    ".json": _json,
+}
+SUFFIXES = (*FORMATS, ".csv")

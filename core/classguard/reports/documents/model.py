@@ -1,0 +1,82 @@
+"""What a report is made of. Every string in it is plain text."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Text:
+    text: str
+    kind: Literal["plain", "lead", "warning", "aside", "code"] = "plain"
+
+
+@dataclass(frozen=True)
+class Grid:
+    caption: str
+    headings: list[str]
+    rows: list[list[str]]
+    labels: int = 1  # the columns that hold words; the others hold figures
+    rules: list[int] = field(default_factory=list)  # the rows that start a group
+    kind: Literal["grid"] = "grid"
+
+
+@dataclass(frozen=True)
+class Line:
+    title: str | None
+    x: list[float]
+    y: list[float]
+    place: int  # picks its colour and symbol
+    marked: list[int] = field(default_factory=list)
+    dashed: bool = False
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str  # of its files
+    caption: str
+    across: str
+    up: str
+    lines: list[Line]
+    logarithmic: bool = False  # across
+    kind: Literal["chart"] = "chart"
+
+
+@dataclass(frozen=True)
+class Picture:
+    title: str
+    caption: str
+    content: bytes
+    format: Literal["png", "jpeg"]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One image of the gallery."""
+
+    title: str
+    verdict: str
+    note: str
+    pictures: list[Picture]
+    kind: Literal["case"] = "case"
+
+
+Block = Text | Grid | Chart | Case
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True)
+class Report:
+    title: str
+    subtitle: str
+    sections: list[Section]
+    metrics: list[dict[str, object]]  # the rows of `--metrics`, each with its run
+    contents: list[str]  # what it tells of the user's data
+
+    @property
+    def blocks(self) -> list[Block]:
+        return [block for section in self.sections for block in section.blocks]

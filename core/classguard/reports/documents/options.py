@@ -1,0 +1,29 @@
+"""What goes into a report."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field
+
+from classguard.options import Options
+
+
+class Contents(Options):
+    pictures: bool | None = Field(True, description="Include pictures of your images.")
+    names: bool | None = Field(
+        True, description="Include the names of image, model and data files."
+    )
+    notes: bool | None = Field(True, description="Include your notes on images.")
+    gallery: int = Field(
+        8,
+        ge=0,
+        le=500,
+        description="Images to show per run, besides those that you flagged or noted.",
+    )
+
+    def suiting(self, out: str | Path | None) -> Self:
+        """Only HTML and PDF hold pictures, and a CSV holds the table alone."""
+        kind = Path(out or "").suffix.lower()
+        if kind == ".csv":
+            return self.but(pictures=False, names=False, notes=False)
+        return self if kind in (".html", ".pdf") else self.but(pictures=False)

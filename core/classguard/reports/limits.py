@@ -1,0 +1,36 @@
+"""Whether a run meets the limits that a team's CI sets."""
+
+from classguard.errors import InputError
+from classguard.protection.goals import Limits
+from classguard.protection.records import Records
+from classguard.reports.table import Row, rows_at
+from classguard.runs.info import RunInfo
+from classguard.sizes import format_share, format_size
+
+
+def judge(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
+    """Whether one listed ε meets them all, and a sentence that says so."""
+    if limits.min_recall is not None and not (info.protected and info.labelled):
+        raise InputError("--min-recall needs a protected class and labelled images; drop it.")
+    if len(records) < info.total:
+        return False, "Limits missed: the run is partial."
+    shortfalls = []
+    for eps in info.settings.sizes:
+        rows = rows_at(info, records, info.rule, eps)
+        if not (shortfall := _shortfall(rows, limits)):
+            return True, f"Limits met at ε = {format_size(eps)}."
+        shortfalls.append(f"at {format_size(eps)}, {shortfall}")
+    return False, f"Limits missed: {'; '.join(shortfalls)}."
+
+
+def _shortfall(rows: list[Row], limits: Limits) -> str:
+    load = rows[0].rejection_rate or 0
+    if limits.max_rejection is not None and load > limits.max_rejection:
+        return f"the rejection rate is {load:.2%}, above {format_share(limits.max_rejection)}"
+    for row in rows if limits.min_recall is not None else ():
+        recall = 1 if row.recall is None and row.true_rejections else row.recall  # all held back
+        if recall is None:
+            return "there is no protected image"
+        if recall < (limit := limits.min_recall or 0):
+            return f"recall ({row.attack}) is {recall:.2%}, below {format_share(limit)}"
+    return ""

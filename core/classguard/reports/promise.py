@@ -1,0 +1,134 @@
+"""A calibration in words, beside its rival."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from classguard.errors import InputError
+from classguard.protection.goals import Goal
+from classguard.protection.records import Records
+from classguard.reports.table import DASH
+from classguard.runs.calibrating import Calibration, Estimate, calibrate
+from classguard.runs.info import RunInfo
+from classguard.sizes import format_distance, format_share, format_size
+
+RULES = {"search": "Search rule", "strict": "Strict rule", "threshold": "Probability threshold"}
+
+
+@dataclass(frozen=True, repr=False)
+class Advice:
+    """The rule that was asked for, and the other one where that meets the goal too."""
+
+    info: RunInfo
+    chosen: Calibration
+    rival: Calibration | None
+
+    @property
+    def answer(self) -> str:
+        chosen = self.chosen
+        if chosen.eps == 0 and chosen.rule == "search":
+            lead = "The model alone meets this goal" if chosen.goal.miss else "No ε is small enough"
+        else:
+            lead = f"Use {level_text(self.info, chosen)}"
+        cost = [] if chosen.load is None else [f"{chosen.load.value:.1%} of images go to review"]
+        if chosen.missed is not None and not chosen.goal.miss:
+            cost.append(f"{1 - chosen.missed.value:.1%} of protected images are found or held back")
+        return f"{lead}{': ' * bool(cost)}{', and '.join(cost)}."
+
+    @property
+    def meaning(self) -> list[str]:
+        return [*promise_text(self.chosen), *self._comparison()]
+
+    @property
+    def headings(self) -> list[str]:
+        return ["", *(RULES[each.rule] for each in self._both)]
+
+    @property
+    def rows(self) -> list[list[str]]:
+        both, prevalence = self._both, self.chosen.prevalence
+        where = "" if prevalence is None else f", if {100 * prevalence:.3g}% are protected"
+        rows = [
+            ["Holds back at", *(level_text(self.info, each) for each in both)],
+            [f"Review load{where}", *(_text(each.load) for each in both)],
+        ]
+        if self.info.protected:
+            rows.append(
+                ["Missed, on images that did not choose it", *(_text(each.missed) for each in both)]
+            )
+        attacks = list(self.chosen.missed_under)[1:]
+        return rows + [
+            [f"Missed under {name}", *(f"{each.missed_under[name]:.1%}" for each in both)]
+            for name in attacks
+        ]
+
+    @property
+    def _both(self) -> list[Calibration]:
+        return [each for each in (self.chosen, self.rival) if each is not None]
+
+    def _comparison(self) -> list[str]:
+        rules = {each.rule == "threshold": each for each in self._both}
+        if len(rules) < 2 or not (ours := rules[False]).load or not (cheap := rules[True]).load:
+            return []
+        if self.chosen.goal.miss:
+            level = bool(ours.load and cheap.load and cheap.load.value <= ours.load.value)
+        else:
+            level = bool(ours.missed and cheap.missed and cheap.missed.value <= ours.missed.value)
+        words = [
+            "On these clean images a plain probability threshold does at least as well, for one forward pass an image."
+        ] * level
+        if attacks := list(ours.missed_under)[1:]:
+            name = max(attacks, key=lambda each: cheap.missed_under[each] - ours.missed_under[each])
+            words.append(
+                f"Under {name} the threshold misses {cheap.missed_under[name]:.1%}, and the {RULES[ours.rule].lower()} {ours.missed_under[name]:.1%}."
+            )
+        elif level:
+            words.append("Add an attack to the run to see where the two differ.")
+        return [" ".join(words)] if words else []
+
+    def __repr__(self) -> str:
+        return "\n".join([self.answer, *self.meaning])
+
+
+def advise(info: RunInfo, records: Records, goal: Goal) -> Advice:
+    chosen, rival = calibrate(info, records, goal), None
+    if not goal.eps:
+        with suppress(InputError):
+            rival = calibrate(
+                info, records, goal.but(rule=None if goal.rule == "threshold" else "threshold")
+            )
+    return Advice(info, chosen, rival)
+
+
+def level_text(info: RunInfo, calibration: Calibration) -> str:
+    if (eps := calibration.eps) is None:
+        return f"P ≥ {calibration.threshold:.4g}"
+    smoothed = f", smoothed at σ = {format_size(calibration.sigma)}" if calibration.sigma else ""
+    if calibration.goal.eps or eps in (0, *info.settings.sizes):
+        return f"ε = {format_size(eps) if eps else 0}{smoothed}"
+    return f"ε = {format_distance(eps, info.settings.norm)}{smoothed}"
+
+
+def promise_text(calibration: Calibration) -> list[str]:
+    goal = calibration.goal
+    if goal.eps:
+        return ["This ε was chosen by hand, so it carries no promise."]
+    claim = (
+        f"at most {format_share(goal.miss)} of protected images are both misclassified and accepted"
+        if goal.miss
+        else f"at most {format_share(goal.review or 0)} of images go to review"
+    )
+    kind = "protected images" if goal.miss else "images"
+    source = f"{calibration.chosen_on:,} {kind}" + (
+        ", one from each group" if calibration.grouped else ""
+    )
+    return [
+        f"The promise: in the long run, {claim}. It was worked out from {source}. Such a sample "
+        f"gives a false promise at most {format_share(1 - goal.confidence)} of the time.",
+        "It holds for new images that are drawn like these, provided that the model was not trained "
+        "or tuned on these. It does not cover an attacker, or a change of camera, site or population.",
+    ]
+
+
+def _text(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return DASH
+    return f"{estimate.value:.1%} ({100 * estimate.low:.1f}–{100 * estimate.high:.1f}%) of {estimate.images:,}"

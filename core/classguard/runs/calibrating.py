@@ -1,0 +1,124 @@
+"""From a run and a goal to a level, with what it costs on images that did not choose it."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from classguard.errors import InputError
+from classguard.protection.calibration import Choice, Scores, for_misses, for_review
+from classguard.protection.goals import Goal
+from classguard.protection.metrics import Share, share_of
+from classguard.protection.records import Records
+from classguard.runs.info import RunInfo
+from classguard.sizes import format_size
+
+CALIBRATION_STREAM = 4
+
+
+class Estimate(BaseModel, frozen=True):
+    """A share, with its 95% interval, from so many images."""
+
+    value: float
+    low: float
+    high: float
+    images: int
+
+
+class Calibration(BaseModel, frozen=True):
+    goal: Goal
+    rule: str  # search, strict or threshold
+    sigma: float  # of the classifier that it guards; 0 for the model itself
+    eps: float | None
+    threshold: float | None  # on the protected classes' probability
+    chosen_on: int  # images
+    grouped: bool
+    prevalence: float | None  # at which the load is stated
+    load: Estimate | None
+    missed: Estimate | None  # FN / (TP + FN + TR)
+    missed_under: dict[str, float]  # the same under each attack, on all of the run's images
+
+
+def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
+    by_probability = goal.rule == "threshold"
+    rule = info.search_rule if by_probability else info.rules_named(goal.rule, goal.sigma)[0]
+    if rule.snaps and not by_probability:
+        raise InputError("A guard needs the default search; run again without --search published.")
+    if info.erratic:
+        raise InputError(
+            "The model gives one image different outputs; make it deterministic first."
+        )
+    if info.protected is None and (goal.miss or goal.prevalence is not None):
+        raise InputError(
+            "This run protects no class; give --review or --eps, without --prevalence."
+        )
+    if goal.eps and goal.eps > rule.sizes[-1]:
+        raise InputError(
+            f"The run went no further than ε = {format_size(rule.sizes[-1])}; run it again with a larger one."
+        )
+    if not len(records) or (goal.prevalence is not None and not info.labelled):
+        raise InputError("The run has no labelled images; finish it, or label its data.")
+    records = records.take(np.argsort(records.index))
+    scores, everything = Scores.of(records, rule, by_probability), np.ones(len(records), bool)
+    prevalence = goal.prevalence
+    if prevalence is None and info.strata:
+        prevalence = info.strata[0] / sum(info.strata)
+    random = np.random.default_rng([info.settings.seed, CALIBRATION_STREAM])
+    if goal.miss:
+        choice = for_misses(scores, goal.miss, goal.confidence, random)
+    elif goal.review:
+        choice = for_review(scores, goal.review, goal.confidence, prevalence, random)
+    else:
+        choice = Choice(goal.eps or 0, ~everything, everything)
+    if prevalence is None and info.protected and scores.positive.any():
+        prevalence = float(scores.positive.sum() / scores.labelled.sum())
+    under = {
+        str(attack): scores.missed(choice.level, everything, place).value
+        for place, attack in enumerate(info.settings.attacks)
+    }
+    return Calibration(
+        goal=goal,
+        rule="threshold" if by_probability else rule.name,
+        sigma=rule.sigma,
+        eps=None if by_probability else choice.level,
+        threshold=-choice.level if by_probability else None,
+        chosen_on=int(choice.used.sum()),
+        grouped=scores.units is not None,
+        prevalence=prevalence,
+        load=_load(scores, choice, prevalence),
+        missed=_estimate(scores.missed(choice.level, choice.spare)) if info.protected else None,
+        missed_under={
+            name: share for name, share in under.items() if share is not None and info.protected
+        },
+    )
+
+
+def _estimate(share: Share, confidence: float = 0.95) -> Estimate | None:
+    low, high = share.interval(confidence)
+    return (
+        None
+        if share.value is None
+        else Estimate(value=share.value, low=low, high=high, images=share.whole)
+    )
+
+
+def _load(scores: Scores, choice: Choice, prevalence: float | None) -> Estimate | None:
+    """The two kinds of image are measured apart, each at 97.5%, and mixed."""
+    if prevalence is None:
+        return _estimate(scores.held(choice.level, choice.spare))
+    inside, outside = (
+        _estimate(
+            scores.held(choice.level, choice.spare & scores.labelled & (scores.positive == side)),
+            0.975,
+        )
+        for side in (True, False)
+    )
+    if inside is None:  # none is left over, so count all that the model misses, at any level
+        unflagged = share_of(~scores.flagged[:, 0], scores.positive, scores.units)
+        inside = _estimate(unflagged, 0.975)
+        inside = inside and inside.model_copy(update={"low": 0, "images": 0})
+    if inside is None or outside is None:
+        return None
+    mixed = {
+        name: prevalence * getattr(inside, name) + (1 - prevalence) * getattr(outside, name)
+        for name in ("value", "low", "high")
+    }
+    return Estimate(**mixed, images=inside.images + outside.images)
