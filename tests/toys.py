@@ -20,7 +20,7 @@ def linear(classes=4, seed=0):
 def convolutional(seed=0):
     torch.manual_seed(seed)
     model = nn.Sequential(
-        *(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU()),
+        *(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8, momentum=1.0), nn.ReLU()),
         *(nn.Flatten(), nn.Linear(8 * 4 * 6, 4), nn.BatchNorm1d(4, momentum=1.0)),
     )
     model(images(200))

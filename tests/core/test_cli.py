@@ -251,3 +251,20 @@ def test_a_contradicted_certificate_exits_with_an_error(cli, monkeypatch):
     monkeypatch.setattr("classguard.bounds.radii.largest_size", lambda *_: (yield) or 0.9)
     status, _, error = cli("bound --model net.py:build --data data.npz --limit 3 --out run")
     assert (status, "a witness lies within the certified radius" in error) == (1, True)
+
+
+def test_a_missed_limit_exits_with_1_and_a_run_leads_to_a_guard_and_a_report(cli):
+    given = "protect --model net.py:build --data data.npz --protect ant --eps 0.1 --out run"
+    status, out, _ = cli(f"{given} --max-rejection 5%")
+    assert (status, "Limits missed: at 0.1, the rejection rate" in out) == (1, True)
+    assert cli("show run --min-recall 99%")[0] == 0
+    status, _, err = cli("calibrate run --miss 1% --out g.json")
+    assert (status, "at least 299" in err, Path("g.json").exists()) == (2, True, False)
+    status, out, _ = cli("calibrate run --review 50% --out g.json")
+    assert (status, "at most 50% of images go to review" in " ".join(out.split())) == (0, True)
+    status, _, err = cli("report run --out r.html --no-names")
+    assert (status, "Pictures of" in err, "data.npz" in Path("r.html").read_text("utf-8")) == (
+        0,
+        True,
+        False,
+    )

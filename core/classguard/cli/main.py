@@ -149,7 +149,7 @@ def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True)
 def _enforce(run: Path, limits: Limits) -> None:
     from classguard.cli.watching import enforce
 
-    if limits != Limits():
+    if limits.model_fields_set:
         enforce(run, limits)
 
 

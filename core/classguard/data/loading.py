@@ -76,7 +76,8 @@ def new_images(images: object, white: float | None) -> ImageSet:
         white = 1 if array.dtype.kind == "f" else 65535 if array.dtype == np.uint16 else 255
         if (array < -1e-4).any() or (array > white * (1 + 1e-4)).any():
             raise InputError(
-                f"The pixels range from {np.nanmin(array):.4g} to {np.nanmax(array):.4g}; give floats in [0, 1] with no normalisation, or uint8."
+                f"The pixels range from {np.nanmin(array):.4g} to {np.nanmax(array):.4g}; give "
+                "floats in [0, 1] with no normalisation, or uint8."
             )
     return ArrayImages(lambda: array, white=white)
 

@@ -77,6 +77,7 @@ def read_guard(source: str | Path) -> GuardFile:
         content = json.loads(path.read_bytes())
         if (found := content["format"]) > GUARD_FORMAT:
             raise InputError(
-                f"'{path.name}' was made by a newer classguard (format {found}); upgrade to open it."
+                f"'{path.name}' was made by a newer classguard (format {found}); upgrade to open "
+                "it."
             )
         return GuardFile.model_validate(content)

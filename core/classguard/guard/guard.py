@@ -52,7 +52,7 @@ class Guard:
     def load(
         cls, path: str | Path, model: nn.Module | str | Path | None = None, **changes: Any
     ) -> Self:
-        """`model` is needed if it was a Python object, or is neither where it was nor beside the guard.
+        """Give `model` if it was a Python object, or has moved and is not beside the guard.
 
         The other keywords are `weights`, `denoiser`, `trust`, `device` and `batch_size`.
         """
@@ -76,7 +76,7 @@ class Guard:
         return self.info.class_names
 
     def __call__(self, images: object) -> Decisions:
-        """`images` is a batch, as floats in [0, 1] or as uint8, or a list of paths to image files."""
+        """`images` is a batch of floats in [0, 1] or of uint8, or a list of image files."""
         found = [
             each[1] for each in self.decide(new_images(images, self.info.settings.white)) if each
         ]
@@ -100,7 +100,7 @@ class Guard:
             range(start, min(start + size, len(images))) for start in range(0, len(images), size)
         )
         for block in examiner.examine(reader.batches(blocks)):
-            yield block and (block.samples, self._decisions(block))
+            yield None if block is None else (block.samples, self._decisions(block))
         self._examiner = examiner
 
     @torch.inference_mode(False)

@@ -103,7 +103,8 @@ def for_misses(
     what = "protected images" if scores.units is None else "groups with a protected image"
     if len(drawn) < needed:
         raise InputError(
-            f"A promise of {format_share(target)} at {format_share(confidence)} confidence needs at "
+            f"A promise of {format_share(target)} at {format_share(confidence)} confidence needs "
+            "at "
             f"least {needed:,} {what}, and there are {len(drawn):,}; add more"
             + (
                 f", or allow {_rounded_up(upper_bound(0, len(drawn), confidence))}."
@@ -119,7 +120,8 @@ def for_misses(
         left = int((onsets > scores.span[1]).sum())
         raise InputError(
             f"Even at the run's largest ε, {left:,} of {len(drawn):,} {what} are missed, which can "
-            f"promise only {_rounded_up(bounds[left])}; run it again with a larger ε, or allow that."
+            f"promise only {_rounded_up(bounds[left])}; run it again with a larger ε, or allow "
+            "that."
         )
     return _choice(scores, float(level), drawn)
 

@@ -21,11 +21,13 @@ class Goal(Options):
     confidence: Percent = Field(0.95, ge=0.5, lt=1, description="How sure the promise must be.")
     prevalence: Percent | None = Field(
         None,
-        description="The protected classes' share of the images in production. [default: as in the data]",
+        description="The protected classes' share of the images in production. [default: as in "
+        "the data]",
     )
     rule: Annotated[Literal["search", "strict", "threshold"] | None, AnyCase] = Field(
         None,
-        description="Hold back what has a witness, what is not certified, or what has a high protected probability. [default: the run's own]",
+        description="Hold back what has a witness, what is not certified, or what has a high "
+        "protected probability. [default: the run's own]",
     )
     sigma: Size | None = Field(None, description="Which smoothed classifier, for the strict rule.")
 
@@ -45,7 +47,8 @@ class Limits(Options):
 
     min_recall: Percent | None = Field(
         None,
-        description="Exit with status 1 unless some listed ε gives this recall, under every attack.",
+        description="Exit with status 1 unless some listed ε gives this recall, under every "
+        "attack.",
     )
     max_rejection: Percent | None = Field(
         None, description="The same for the rejection rate on clean images. One ε must meet both."

@@ -80,7 +80,8 @@ def evasion_verdict(found: list[Evasion]) -> str:
     within, beyond, words = worst("below", "at"), worst("above", "another norm"), []
     if within is not None:
         words.append(
-            f"Within the guard's ε, an attacker who knows the guard got {within:.1%} of them past it."
+            f"Within the guard's ε, an attacker who knows the guard got {within:.1%} of them past "
+            "it."
         )
     words.append(
         "The protection promises nothing against a larger change, and is expected to fail there"

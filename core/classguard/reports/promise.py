@@ -73,12 +73,14 @@ class Advice:
         else:
             level = bool(ours.missed and cheap.missed and cheap.missed.value <= ours.missed.value)
         words = [
-            "On these clean images a plain probability threshold does at least as well, for one forward pass an image."
+            "On these clean images a plain probability threshold does at least as well, for one "
+            "forward pass an image."
         ] * level
         if attacks := list(ours.missed_under)[1:]:
             name = max(attacks, key=lambda each: cheap.missed_under[each] - ours.missed_under[each])
             words.append(
-                f"Under {name} the threshold misses {cheap.missed_under[name]:.1%}, and the {RULES[ours.rule].lower()} {ours.missed_under[name]:.1%}."
+                f"Under {name} the threshold misses {cheap.missed_under[name]:.1%}, and the "
+                f"{RULES[ours.rule].lower()} {ours.missed_under[name]:.1%}."
             )
         elif level:
             words.append("Add an attack to the run to see where the two differ.")
@@ -123,12 +125,15 @@ def promise_text(calibration: Calibration) -> list[str]:
     return [
         f"The promise: in the long run, {claim}. It was worked out from {source}. Such a sample "
         f"gives a false promise at most {format_share(1 - goal.confidence)} of the time.",
-        "It holds for new images that are drawn like these, provided that the model was not trained "
-        "or tuned on these. It does not cover an attacker, or a change of camera, site or population.",
+        "It holds for new images that are drawn like these, provided that the model was not "
+        "trained "
+        "or tuned on these. It does not cover an attacker, or a change of camera, site or "
+        "population.",
     ]
 
 
 def _text(estimate: Estimate | None) -> str:
     if estimate is None:
         return DASH
-    return f"{estimate.value:.1%} ({100 * estimate.low:.1f}–{100 * estimate.high:.1f}%) of {estimate.images:,}"
+    interval = f"{100 * estimate.low:.1f}–{100 * estimate.high:.1f}%"
+    return f"{estimate.value:.1%} ({interval}) of {estimate.images:,}"

@@ -52,7 +52,8 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
         )
     if goal.eps and goal.eps > rule.sizes[-1]:
         raise InputError(
-            f"The run went no further than ε = {format_size(rule.sizes[-1])}; run it again with a larger one."
+            f"The run went no further than ε = {format_size(rule.sizes[-1])}; run it again with a "
+            "larger one."
         )
     if not len(records) or (goal.prevalence is not None and not info.labelled):
         raise InputError("The run has no labelled images; finish it, or label its data.")

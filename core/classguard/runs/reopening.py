@@ -38,11 +38,13 @@ def set_up_model(
     setup = set_up(info.settings.but(**changes), module, dataset, denoiser, labels)
     if setup.digest != info.model_digest:
         raise InputError(
-            "The model's weights are not the ones that were used before; give those, or start a new run."
+            "The model's weights are not the ones that were used before; give those, or start a "
+            "new run."
         )
     if (setup.denoiser and setup.denoiser.digest) != info.denoiser_digest:
         raise InputError(
-            "The denoiser's weights are not the ones that were used before; give those, or start a new run."
+            "The denoiser's weights are not the ones that were used before; give those, or start "
+            "a new run."
         )
     return setup
 

@@ -26,7 +26,10 @@ def trade_off_chart(
         lines.append(
             _line(None, 100 * rival.rejection_rate[near], rival.recall[near], place, None, True)
         )
-    caption += " Symbols mark the listed ε. Each dashed line is the cheap rival, a threshold on the probability."
+    caption += (
+        " Symbols mark the listed ε. Each dashed line is the cheap rival, a threshold on "
+        "the probability."
+    )
     return Chart(name, caption, "Rejection rate, %", f"{info.gain}, %", lines)
 
 

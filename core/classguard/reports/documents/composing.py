@@ -140,7 +140,8 @@ def _conclusion(run: Run) -> Iterator[Block]:
     yield Text(f"{run.letter}{': ' * bool(run.letter)}{run.figures.heading}", "aside")
     if len(run.records) < info.total:
         yield Text(
-            f"This run is partial: it covers {len(run.records):,} of {info.total:,} images, drawn at random.",
+            f"This run is partial: it covers {len(run.records):,} of {info.total:,} images, drawn "
+            "at random.",
             "warning",
         )
     yield Text(f"At ε = {protection_label(rows[0])}: {trade_off(rows[0])}", "lead")
@@ -257,7 +258,7 @@ def _recipe(run: Run) -> Iterator[Block]:
         "Weights, SHA-256": info.model_digest,
         "Denoiser, SHA-256": info.denoiser_digest,
         "Data, SHA-256": info.data_digest,
-        "Started": f"{info.created:%Y-%m-%d %H:%M} UTC, on {info.device}, with seed {info.settings.seed}",
+        "Started": f"{info.created:%Y-%m-%d %H:%M} UTC, on {info.device}",
         "Versions": ", ".join(f"{name} {number}" for name, number in info.versions.items()),
     }
     yield Grid(

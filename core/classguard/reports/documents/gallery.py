@@ -46,7 +46,8 @@ def cases(
         kind = [group.title.lower() for group in SHOWN if groups[group][row]][:1]
         yield Case(
             f"{name} ({', '.join(['flagged'] * mark.flagged + kind) or 'accepted'})",
-            f"It is {mistake_text(info, records, row, 0)}. {verdict_text(info, records, rule, row, 0, eps)}",
+            f"It is {mistake_text(info, records, row, 0)}. "
+            f"{verdict_text(info, records, rule, row, 0, eps)}",
             without_folders(mark.note) if contents.notes else "",
             list(_pictures(file, index, not rule.sigma)) if contents.pictures else [],
         )

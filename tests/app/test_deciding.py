@@ -1,0 +1,90 @@
+"""From a run to a guard and a report, in the window."""
+
+import csv
+
+import numpy as np
+from PIL import Image
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog
+
+import classguard
+import toys
+from classguard.protection.groups import Group
+from classguard_app.views.report_dialog import ReportDialog
+from driver import LEFT
+
+
+def answer_with(user, **paths):
+    for dialog, path in paths.items():
+        answer = str(path) if dialog == "getExistingDirectory" else (str(path), "")
+        user.monkeypatch.setattr(QFileDialog, dialog, lambda *_, answer=answer, **__: answer)
+
+
+def test_a_goal_becomes_a_guard_that_sorts_a_folder(user):
+    user.set_up(images=400, eps="0.01,0.1")
+    user.run()
+    page, folder = user.window.decide, user.folder
+    user.click_tab(user.window.pages.tabBar(), 3)
+    user.wait(lambda: "at least 299" in page.meaning.text())
+    assert not user.commands.save_guard.isEnabled()
+    page.share.selectAll()
+    user.qtbot.keyClicks(page.share, "10\r")
+    user.wait(lambda: page.advice)
+    expected = classguard.open_run(user.session.shown.file.path).calibrate(miss="10%")
+    assert page.answer.text() == expected.answer
+    answer_with(user, getSaveFileName=folder / "guard.json")
+    user.qtbot.mouseClick(page.buttons[0], LEFT)
+    (folder / "new").mkdir()
+    images = (255 * toys.images(12, 5)).byte()
+    for index, image in enumerate(images):
+        Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / f"new/{index:02}.png")
+    answer_with(
+        user,
+        getOpenFileName=folder / "guard.json",
+        getExistingDirectory=folder / "new",
+        getSaveFileName=folder / "d.csv",
+    )
+    user.qtbot.mouseClick(page.buttons[1], LEFT)
+    user.wait((folder / "d.csv").exists)
+    with (folder / "d.csv").open() as file:
+        review = [row["decision"] == "review" for row in csv.DictReader(file)]
+    assert (
+        review
+        == classguard.protect(toys.linear(), images, 0, eps="0.01,0.1")
+        .rejected(expected.chosen.eps)
+        .tolist()
+    )
+    user.qtbot.mouseClick(page.look, LEFT)
+    user.wait(user.results.isVisible)
+    assert user.session.shown.eps == expected.chosen.eps
+
+
+def test_the_report_dialog_says_what_will_leave_the_machine(user):
+    user.set_up()
+    user.run()
+    user.keys("Ctrl+P")
+    dialog = user.window.findChild(ReportDialog)
+    user.wait(lambda: "Pictures of 8" in dialog.contents.text())
+    user.qtbot.keyClick(dialog.parts["pictures"], Qt.Key.Key_Space)
+    user.wait(lambda: dialog.report)
+    assert "Pictures" not in dialog.contents.text()
+    answer_with(user, getSaveFileName=user.folder / "report")
+    dialog.accept()
+    user.wait((user.folder / "report.html").exists)
+    text = (user.folder / "report.html").read_text("utf-8")
+    assert user.results.headline.sentence.text() in text
+    assert "image/png" not in text
+
+
+def test_the_adaptive_attack_has_a_table_that_leads_to_its_images(user):
+    user.set_up(images=80, eps="0.004")
+    user.window.panel.set_values({"attack": "adaptive", "attack_steps": "10"})
+    user.run()
+    user.click_tab(user.results.tables.tabBar(), 2)
+    table, shown = user.results.evasions.table, user.session.shown
+    assert [table.item(line, 1).text() for line in range(3)] == ["below", "at", "above"]
+    user.click_item(table, 2, 3)
+    assert (shown.attacks[shown.attack], shown.filter.group) == ("Adaptive ℓ∞ 0.008", Group.MISSED)
+    hidden = np.count_nonzero(shown.records.prediction[user.results.grid.thumbnails.rows, 0] == 0)
+    assert table.item(2, 3).text().startswith(f"{hidden} of")
+    assert hidden

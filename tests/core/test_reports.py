@@ -1,0 +1,163 @@
+import base64
+import csv
+import io
+import json
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pytest
+from PIL import Image
+from pypdf import PdfReader
+
+import classguard
+import toys
+from classguard import InputError
+from classguard.reports.documents.privacy import without_folders
+from classguard.runs.runfile import Mark, RunFile
+
+NAMES = ["<b>x", "50%_a&b", "=1+1", "歩行者"]
+NOTE = "#panic() $x$ \\input{a} <script>"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """Its images are files in a secret folder, which a list names by their absolute paths."""
+    folder, model = tmp_path_factory.mktemp("secret folder"), toys.linear()
+    x, labels = toys.labelled(model)
+    with (folder / "ward.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerow(["path", "label"])
+        for index, label in enumerate(labels):
+            path = folder / f"patient{index}&_%.png"
+            Image.fromarray((255 * x[index]).byte().permute(1, 2, 0).numpy()).save(path)
+            csv.writer(file).writerow([path, NAMES[label]])
+    result = classguard.protect(
+        model,
+        folder / "ward.csv",
+        NAMES[:2],
+        class_names=NAMES,
+        attack="fgsm",
+        attack_eps=0.01,
+        out=folder / "run",
+    )
+    with RunFile(result.path) as file:
+        for index in range(6):
+            file.mark(index, Mark(True, f"{NOTE} see {folder}/scan.dcm"))
+    return result
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.text, self.tags, self.sources = "", set(), []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def text_of(path):
+    if path.suffix == ".pdf":
+        return " ".join(" ".join(page.extract_text().split()) for page in PdfReader(path).pages)
+    if path.suffix == ".json":
+        return str(json.loads(path.read_bytes())).replace("\\\\", "\\")
+    return Page(path).text
+
+
+@pytest.mark.parametrize("kind", ["html", "pdf", "json"])
+def test_names_stay_text_and_no_folder_is_given_away(run, tmp_path, kind):
+    classguard.report(run, out=(path := tmp_path / f"report.{kind}"), eps="4/255")
+    text = text_of(path)
+    # A PDF can only hold the glyphs that some font of this machine has.
+    for wanted in (*NAMES[: 3 if kind == "pdf" else 4], NOTE, "patient3&_%.png", "scan.dcm"):
+        assert wanted.replace(" ", "") in text.replace(" ", "")
+    assert f"{run.rejected('4/255').mean():.1%} of images go to review" in text
+    assert "secret" not in text
+    assert "partial" not in text
+
+
+def test_the_html_is_self_contained_and_shows_the_stored_pictures(run, tmp_path):
+    classguard.report(run, out=tmp_path / "r.html")
+    page = Page(tmp_path / "r.html")
+    assert "script" not in page.tags
+    assert all(source.startswith("data:image/") for source in page.sources)
+    first = next(source for source in page.sources if "png" in source[:20])
+    shown = np.array(Image.open(io.BytesIO(base64.b64decode(first.partition(",")[2]))))[::28, ::28]
+    marked = (
+        np.rint(255 * run.pictures(index).clean.image).transpose(1, 2, 0) for index in range(6)
+    )
+    assert any(np.array_equal(shown, each) for each in marked)
+
+
+def test_pictures_names_and_notes_can_be_left_out(run, tmp_path):
+    made = classguard.report(run, out=tmp_path / "r.html", pictures=False, names=False, notes=False)
+    page = Page(tmp_path / "r.html")
+    assert not re.search("patient|ward|scan", page.text)
+    assert all(source.startswith("data:image/svg") for source in page.sources)
+    assert len(made.contents) == 1
+    assert (
+        classguard.report(run, out=tmp_path / "r.html", gallery=2).contents[1]
+        == "Pictures of 8 of your images"
+    )
+
+
+def test_latex_escapes_every_special_character(run, tmp_path):
+    classguard.report(run, run, out=tmp_path / "r.tex", figures=tmp_path)
+    text = (tmp_path / "r.tex").read_text("utf-8")
+    for wanted in (r"\textless{}b\textgreater{}x", r"50\%\_a\&b", r"\textbackslash{}input\{a\}"):
+        assert wanted in text
+    assert {"A-trade-off.svg", "comparison-1.png"} <= {path.name for path in tmp_path.iterdir()}
+    if shutil.which("lualatex"):
+        subprocess.run(["lualatex", "-halt-on-error", "r.tex"], cwd=tmp_path, check=True)
+
+
+def test_several_runs_share_a_table_and_a_partial_one_says_so(run, tmp_path):
+    model = toys.linear()
+    settings = classguard.RunSettings.parse(
+        {"model": "python:", "data": "python:", "protect": 0, "sigma": 0.1, "samples": 200}
+    )
+    events = classguard.run(settings, tmp_path / "run", False, model, toys.labelled(model))
+    next(event for event in events if getattr(event, "done", 0))
+    events.close()
+    made = classguard.report(run, tmp_path / "run", out=tmp_path / "r.csv", miss="1%")
+    with (tmp_path / "r.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [float(row["rejection_rate"]) for row in rows if row["run"] == "A"] == [
+        row.rejection_rate for row in run.table()
+    ]
+    assert made.title.endswith("(partial)")
+    warnings = " ".join(block.text for block in made.blocks if block.kind == "warning")
+    assert "covers 8 of 40 images" in warnings
+    assert "at least 299" in warnings
+    assert "Certificates, run B" in [section.title for section in made.sections]
+
+
+def test_a_failed_export_leaves_the_old_file_and_no_other(run, tmp_path, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    (path := tmp_path / "r.html").write_text("old")
+    monkeypatch.setattr(type(path), "write_bytes", fill_the_disk)
+    with pytest.raises(InputError, match="No space left"):
+        classguard.report(run, out=path)
+    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "old")]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("see /home/ann/my scans/a.png now", "see a.png now"),
+        (r"C:\Users\Ann Lee\a.png", "a.png"),
+        ("~/scans/a.png", "a.png"),
+        ("8/255 and/or t-shirt/top, a / b / c", "8/255 and/or t-shirt/top, a / b / c"),
+    ],
+)
+def test_only_the_folders_of_absolute_paths_are_cut(text, expected):
+    assert without_folders(text) == expected
