@@ -3,6 +3,7 @@
 import csv
 import logging
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -280,7 +281,7 @@ def test_diffusion_takes_the_published_time_step_and_undoes_known_noise(sigma, t
 
     class Oracle(nn.Module):
         def forward(self, _images, _time):
-            return diffusers.models.unets.unet_2d.UNet2DOutput(noise)
+            return SimpleNamespace(sample=noise)
 
     denoiser = OneShot(Oracle(), scheduler, 2 * sigma)
     assert denoiser.time == time
