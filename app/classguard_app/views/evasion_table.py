@@ -26,7 +26,7 @@ class EvasionTable(QWidget):
         self.table.fill(
             evasion.HEADINGS, evasion.evasion_rows(shown.figures.evasions), numbers_from=2
         )
-        self.verdict.setText(evasion.evasion_verdict(shown.figures.evasions))
+        self.verdict.setText(evasion.evasion_verdict(shown.info, shown.figures.evasions))
 
     def _choose(self, line: int, column: int) -> None:
         shown = self._session.on_screen

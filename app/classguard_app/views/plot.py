@@ -17,7 +17,7 @@ from classguard_app.views.legend import Legend
 from classguard_app.views.text import named
 
 Values = NDArray[np.float64]
-STYLES = list(zip(SERIES, ("o", "s", "t1", "d", "t", "p"), strict=True))
+STYLES = list(zip(SERIES, ("o", "s", "t1", "d", "t", "p", "star"), strict=True))
 SOLID = Qt.PenStyle.SolidLine
 
 

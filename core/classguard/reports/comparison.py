@@ -83,8 +83,9 @@ def _several(entries: Sequence[Entry]) -> bool:
     return len({each.run for each in entries}) > 1
 
 
-def _attack_order(entry: Entry) -> tuple[float, str]:
-    return entry.row.attack.eps, str(entry.row.attack)
+def _attack_order(entry: Entry) -> tuple[float, bool, str]:
+    attack = entry.row.attack
+    return attack.eps, attack.name == "adaptive", str(attack)
 
 
 def _figure(entry: Entry, column: Column) -> Spot:

@@ -72,19 +72,20 @@ def evasion_rows(found: list[Evasion]) -> list[list[str]]:
     ]
 
 
-def evasion_verdict(found: list[Evasion]) -> str:
+def evasion_verdict(info: RunInfo, found: list[Evasion]) -> str:
     def worst(*relations: str) -> float | None:
         shares = [each.adaptive.value for each in found if each.relation in relations]
         return max((share for share in shares if share is not None), default=None)
 
     within, beyond, words = worst("below", "at"), worst("above", "another norm"), []
+    eps = format_size(info.settings.against or 0)
     if within is not None:
         words.append(
-            f"Within the guard's ε, an attacker who knows the guard got {within:.1%} of them past "
-            "it."
+            f"An attacker who knows a guard at ε = {eps}, and stays within that, got {within:.1%} "
+            "of the correctly classified protected images past it."
         )
     words.append(
-        "The protection promises nothing against a larger change, and is expected to fail there"
+        f"Against changes larger than {eps} that guard is expected to fail"
         + ("." if beyond is None else f": up to {beyond:.1%} got past.")
     )
     return " ".join(words)

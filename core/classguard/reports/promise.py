@@ -77,7 +77,7 @@ class Advice:
             "forward pass an image."
         ] * level
         if attacks := list(ours.missed_under)[1:]:
-            name = max(attacks, key=lambda each: cheap.missed_under[each] - ours.missed_under[each])
+            name = max(attacks, key=lambda each: cheap.missed_under[each] + ours.missed_under[each])
             words.append(
                 f"Under {name} the threshold misses {cheap.missed_under[name]:.1%}, and the "
                 f"{RULES[ours.rule].lower()} {ours.missed_under[name]:.1%}."

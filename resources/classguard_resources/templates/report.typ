@@ -13,7 +13,7 @@
   let width = if part.headings == () { 2 } else { part.headings.len() }
   block(above: 1.5em, below: 0.6em, sticky: true, strong(part.caption))
   set text(size: if width > 9 { 7pt } else { 8pt })
-  table(
+  block(breakable: part.rows.len() > 14, table(
     columns: if part.headings == () { (auto, 1fr) } else { (auto,) * width },
     align: (x, _) => if x < part.labels { left } else { right },
     inset: (x: if width > 9 { 4pt } else { 7pt }, y: 3pt),
@@ -25,7 +25,7 @@
       row
     }).flatten(),
     table.hline(),
-  )
+  ))
 }
 
 #let case-of(part) = block(breakable: false, width: 100%, inset: (bottom: 7pt), stroke: (bottom: 0.3pt + gray), grid(

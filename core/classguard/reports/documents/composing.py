@@ -144,8 +144,16 @@ def _conclusion(run: Run) -> Iterator[Block]:
             "at random.",
             "warning",
         )
-    yield Text(f"At ε = {protection_label(rows[0])}: {trade_off(rows[0])}", "lead")
-    yield Text(estimates(rows[0], "; ") + ".")
+    advice, size = run.advice, protection_label(rows[0])
+    if isinstance(advice, Advice):
+        yield Text(advice.answer, "lead")
+        yield from map(Text, advice.meaning)
+        yield Grid("The choice, with 95% intervals", advice.headings, advice.rows)
+        yield Text(f"Over all of the run's images, at ε = {size}. {trade_off(rows[0])}")
+    else:
+        yield from [Text(f"The goal cannot be met. {advice}", "warning")] if advice else ()
+        yield Text(f"At ε = {size}: {trade_off(rows[0])}", "lead")
+    yield Text(estimates(rows[0], ". ") + ".")
     if len(rows) > 1:
         worst = max(rows[1:], key=lambda row: row.cell.fn)
         yield Text(f"Under the attack that got most past it, {worst.attack}: {trade_off(worst)}")
@@ -153,13 +161,7 @@ def _conclusion(run: Run) -> Iterator[Block]:
         Text(text, "warning") for text in filter(None, [run.figures.error, *cautions(rows)])
     )
     if run.figures.evasions:
-        yield Text(evasion.evasion_verdict(run.figures.evasions))
-    if isinstance(advice := run.advice, str):
-        yield Text(f"The goal cannot be met. {advice}", "warning")
-    elif advice is not None:
-        yield Text(advice.answer, "lead")
-        yield from map(Text, advice.meaning)
-        yield Grid("The choice, with 95% intervals", advice.headings, advice.rows)
+        yield Text(evasion.evasion_verdict(info, run.figures.evasions))
 
 
 def _standing(run: Run) -> Iterator[str]:
@@ -224,7 +226,7 @@ def _protection(run: Run) -> Iterator[Block]:
     yield _grid(f"{rule}: each attack at each protection size", _entries(run))
     yield Text(
         " ".join(
-            f"{each.title.removesuffix(' %')}: {each.meaning}" for each in columns(info, rule)
+            f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule)
         ),
         "aside",
     )
@@ -276,7 +278,7 @@ def _disclosure(gallery: Sequence[Case], contents: Contents) -> list[str]:
         "Tables, curves, class names and settings",
         *([f"Pictures of {pictured:,} of your images"] if pictured else []),
         *(
-            [f"The names of the model and the data, and of {len(gallery):,} images' files"]
+            ["The file names of the model, the data and any images that it lists"]
             if contents.names
             else []
         ),

@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter
 from classguard.colours import GREY, SERIES
 from classguard.reports.documents.model import Chart
 
-MARKERS = "os^Dvp"
+MARKERS = "os^Dvp*"
 STYLE = {"font.size": 9, "svg.hashsalt": "classguard", "text.parse_math": False}
 
 
