@@ -107,7 +107,7 @@ class Worker(QObject):
 
     def _work(self) -> None:
         if sys.platform == "linux":  # only there does it apply to this thread, and those it starts
-            os.nice(10)
+            os.nice(5)
         jobs: list[Job | None] = []
         while True:
             while not jobs or not self._submitted.empty():

@@ -71,7 +71,7 @@ class CertifiedPlot(Plot):
         self._session, self._scale = session, 1
         self.traces: dict[str, Trace] = {}
         self._drawn: object = None
-        self.setLimits(xMin=0, yMin=-3, yMax=103)
+        self.setLimits(xMin=0, yMin=-7, yMax=107)
         self.clicked.connect(self._go_to)
         Following(self, session, self._build, self._draw, self._mark)
 
@@ -93,7 +93,7 @@ class CertifiedPlot(Plot):
             for place, (title, (_, each)) in enumerate(self._series().items())
         }
         self.line = self.cursor_line()
-        self.setYRange(0, 100)
+        self.setYRange(0, 100, padding=0.06)
         self.enableAutoRange(x=True)
 
     def _draw(self) -> None:

@@ -23,7 +23,7 @@ class CurvePlot(Plot):
         super().__init__("Recall against rejection rate", meaning)
         self._session = session
         self.traces: dict[tuple[Shown, int], Trace] = {}
-        self.setLimits(xMin=-3, xMax=103, yMin=-3, yMax=103, minXRange=1, minYRange=4)
+        self.setLimits(xMin=-4, xMax=104, yMin=-7, yMax=107, minXRange=1, minYRange=4)
         self.clicked.connect(self._go_to)
         Following(self, session, self._build, self._draw, self._mark)
 

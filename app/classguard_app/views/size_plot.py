@@ -20,7 +20,7 @@ class SizePlot(Plot):
         self.traces: dict[tuple[Shown, int], tuple[Trace, Trace]] = {}
         self.setMouseEnabled(False, False)
         self.hideButtons()
-        self.setYRange(0, 100)
+        self.setYRange(0, 100, padding=0.06)
         self.clicked.connect(self._go_to)
         Following(self, session, self._build, self._draw, self._mark)
 

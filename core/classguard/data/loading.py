@@ -72,8 +72,9 @@ def new_images(images: object, white: float | None) -> ImageSet:
             Path(), paths, Labels(np.full(len(paths), UNLABELLED), None, False), white
         )
     array = as_array(images)
-    if array.dtype.kind in "iuf" and not white:
-        white = 1 if array.dtype.kind == "f" else 65535 if array.dtype == np.uint16 else 255
+    if array.dtype.kind in "iuf":
+        deep = white or (65535 if array.dtype == np.uint16 else 255)
+        white = 1 if array.dtype.kind == "f" else 255 if array.dtype == np.uint8 else deep
         if (array < -1e-4).any() or (array > white * (1 + 1e-4)).any():
             raise InputError(
                 f"The pixels range from {np.nanmin(array):.4g} to {np.nanmax(array):.4g}; give "
