@@ -104,6 +104,7 @@ class Session(QObject):
         self.shown, self._openings = shown, self._openings + 1
         for each in self.runs:
             each.loaded = each.loaded if each in (shown, self.live) else None
+        self.engine.give_way()
         self.reshaped.emit()
         self.opened.emit()
         self.listed.emit()

@@ -17,7 +17,7 @@ class Headline(QWidget):
         super().__init__()
         self._session = session
         self.subject, self.estimates = label(muted=True, wrap=False), label(muted=True, wrap=False)
-        self.sentence, self.caution = label(scale=1.45, bold=True), label(bold=True)
+        self.sentence, self.caution = label(scale=1.45, bold=True), label(bold=True, wrap=False)
         self.sentence.setToolTip(
             tip(
                 "A miss is an image of a protected class that the model puts elsewhere.",
@@ -67,6 +67,9 @@ class Headline(QWidget):
 
     def _build(self) -> None:
         shown = self._session.on_screen
+        self.caution.setVisible(
+            bool(cautions([row for each in shown.figures.attacks for row in each.rows]))
+        )
         self.attack.clear()
         self.attack.addItems(shown.attacks)
         self.rule.clear()
@@ -84,7 +87,8 @@ class Headline(QWidget):
         self.sentence.setText(trade_off(row))
         self.estimates.setText(estimates(row))
         self.caution.setText(" ".join([shown.figures.error or "", *cautions([row])]).strip())
-        self.caution.setVisible(bool(self.caution.text()))
+        if self.caution.text():  # its line stays, or the page would jump under the slider
+            self.caution.show()
         self.size_text.setText(f"ε = {protection_label(row)}")
         self.attack.setCurrentIndex(shown.attack)
         self.strip.present(shown.drawn.states)
