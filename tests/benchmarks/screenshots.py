@@ -56,6 +56,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     session.focus_on(group=Group.CAUGHT, order=Order.FARTHEST)
     take("window")
     window.pages.setCurrentWidget(window.decide)
+    window.decide.share.setValue(5)
     take("decide")
     window.pages.setCurrentWidget(results)
     session.compare(session.runs[0], True)
@@ -89,6 +90,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     load(**dict(smoothing))
     run()
     results.tables.setCurrentWidget(results.certified)
+    session.select(0.25)
     take("certificates")
     window.close()
 

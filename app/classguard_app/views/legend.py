@@ -19,5 +19,6 @@ class Legend(QLabel):
 
     def add(self, title: str, colour: str, symbol: str, style: Qt.PenStyle | None = None) -> None:
         key = SYMBOLS[symbol] + (LINES.get(style, "") if style else "")
-        entry = f'<span style="color: {colour}">{key}</span>&nbsp;{html.escape(title)}'
-        self.setText(f'{self.text()} <span style="white-space: pre">{entry}&nbsp;&nbsp;</span>')
+        words = html.escape(title).replace(" ", "&nbsp;")
+        entry = f'<span style="color: {colour}">{key}</span>&nbsp;{words}'
+        self.setText(f"{self.text()} {entry}&nbsp;&nbsp;")
