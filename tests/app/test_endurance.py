@@ -62,7 +62,12 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
     assert min(finished, stopped) > 5
     assert any("device lost" in text for text in errors)
     assert [text for text in errors if not re.search("device lost|out of memory", text)] == []
-    assert alive(Shown) - others[0] <= MOST_OPEN + 2
+    assert sum(not run.compared for run in session.runs) <= MOST_OPEN
+    for run in [each for each in session.runs if each is not session.shown]:
+        session.close(run)
+    for plot in range(4):  # a hidden view keeps what it drew last
+        user.click_tab(user.results.plots.tabBar(), plot)
+    assert alive(Shown) - others[0] <= 3
     assert alive(torch.nn.Sequential) - others[1] <= 8
     assert memory[1] - memory[0] < 50e6  # a model kept from each cycle would make 200 MB
 

@@ -144,5 +144,7 @@ def test_a_witness_that_the_users_model_denies_leaves_the_image_inconclusive():
 
 def test_the_search_never_sees_the_labels():
     model, x = toys.convolutional(), toys.images()
-    first, second = (classguard.protect(model, (x, [k] * len(x)), 0).distances() for k in (0, 3))
+    first, second = (
+        classguard.protect(model, (x, [k] * len(x)), 0, force=True).distances() for k in (0, 3)
+    )
     assert np.array_equal(first, second)

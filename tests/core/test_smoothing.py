@@ -312,7 +312,7 @@ def test_dncnn_lifts_a_standard_model_under_noise_as_published(reference):
             model,
             data,
             0.25,
-            limit=100,
+            limit=300,
             samples=1,
             certificate="predict",
             fixed=True,

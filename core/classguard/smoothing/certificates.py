@@ -15,7 +15,7 @@ Votes = NDArray[np.float64]
 
 LEAST_LOOK = 32  # samples between two looks, which then grow by a share of those so far
 GROWTH = 0.125
-HOPE = 0.03  # an image is given up once its next radius is this unlikely. That costs no α.
+HOPE = 0.06  # an image is given up once its next radius is this unlikely. That costs no α.
 
 
 @dataclass(frozen=True)
