@@ -22,10 +22,10 @@ def main() -> None:
         for arch in dict.fromkeys(name.partition(".")[0] for name in names):
             for side in (28, 32, 64) if arch == "small-cnn" else (32,):
                 try:
-                    module = skeleton(arch, side)
+                    module = skeleton(arch, (side, side))
                 except (NotImplementedError, RuntimeError):  # it computes with its own weights
                     with torch.device("cpu"):
-                        module = skeleton(arch, side)
+                        module = skeleton(arch, (side, side))
                 index.writerow([arch, *fingerprint(module.state_dict())])
 
 

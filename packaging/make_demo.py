@@ -1,49 +1,43 @@
-"""Make the demo's data and models from the four official Fashion-MNIST files."""
+"""Make whichever of the demo's files are missing, from the four official Fashion-MNIST files.
 
-import gzip
+Users' runs and guards name the demo's models by their weights, so a released one is never remade.
+"""
+
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-from classguard.models.card import ModelCard, save_with_card
-from classguard.models.small_cnn import small_cnn
-from classguard.training.loop import train
-from classguard.training.objectives import adversarial, standard
+import classguard
+from classguard.data.official import official_files
 from classguard_resources import DEMO
 
 CLASSES = (
     *("t-shirt/top", "trouser", "pullover", "dress", "coat"),
     *("sandal", "shirt", "sneaker", "bag", "ankle boot"),
 )
-CARD = ModelCard(arch="small-cnn", classes=CLASSES, channels=1, size=(28, 28))
-OBJECTIVES = {"standard": standard, "robust": adversarial(len(CLASSES), eps=32 / 255)}
-
-
-def read_split(folder: Path, split: str) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
-    def read(kind: str, header: int) -> NDArray[np.uint8]:
-        content = gzip.decompress((folder / f"{split}-{kind}-ubyte.gz").read_bytes())
-        return np.frombuffer(content, np.uint8, offset=header)
-
-    return read("images-idx3", 16).reshape(-1, *CARD.size), read("labels-idx1", 8)
+NEW = {"model": None, "arch": "small-cnn", "mean": 0, "std": 1, "class_names": CLASSES}
+MODELS: dict[str, dict[str, Any]] = {
+    "standard": NEW | {"recipe": "standard"},
+    "robust": NEW | {"recipe": "pgd", "eps": "32/255"},
+    "gaussian": NEW | {"recipe": "gaussian", "sigma": 0.25},
+    "bounds": NEW | {"recipe": "bounds", "eps": "16/255"},
+    "denoiser": {"model": "demo:standard", "recipe": "denoiser", "sigma": 0.25, "epochs": 2},
+}
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--epochs", default=15, show_default=True)
-def main(folder: Path, epochs: int) -> None:
-    pixels, classes = read_split(folder, "t10k")
-    np.savez_compressed(DEMO / "fashion-mnist.npz", images=pixels, labels=classes, classes=CLASSES)
-    pixels, classes = read_split(folder, "train")
-    images, labels = torch.tensor(pixels)[:, None] / 255, torch.tensor(classes).long()
-    for name, objective in OBJECTIVES.items():
-        torch.manual_seed(0)
-        module = small_cnn(len(CLASSES), CARD.channels, CARD.size)
-        for epoch, loss in enumerate(train(module, images, labels, objective, epochs), 1):
-            click.echo(f"{name}: epoch {epoch} of {epochs}, loss {loss:.4f}")
-        save_with_card(module, CARD, DEMO / f"{name}.safetensors")
+def main(folder: Path) -> None:
+    if not (data := DEMO / "fashion-mnist.npz").exists() and (test := official_files(folder)):
+        images = np.stack([test.pixels(index, 1)[..., 0] for index in range(len(test))])
+        np.savez_compressed(data, images=images, labels=test.all_labels(), classes=CLASSES)
+    for name, settings in MODELS.items():
+        if not (out := DEMO / f"{name}.safetensors").exists():
+            training = folder / "train-images-idx3-ubyte.gz"
+            trained = classguard.train(data=training, out=out, augment="none", **settings)
+            click.echo(f"{name}: {trained.history[-1]}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,5 @@
 """A user of the real window, with a mouse and a keyboard."""
 
-from pathlib import Path
-
 from PySide6.QtCore import QPointF, Qt
 
 import toys
@@ -10,7 +8,7 @@ from classguard_app.window import Window
 
 FACTORY = f"""
 import sys, time, torch
-sys.path.append({str(Path(toys.__file__).parent)!r})
+sys.path.append({str(toys.FOLDER)!r})
 import toys
 
 def build():

@@ -1,9 +1,12 @@
 """Small models and data whose right answers are known in closed form."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import nn
 
+FOLDER = Path(__file__).parent
 SHAPE = (3, 6, 8)
 NAMES = ["ant", "bee", "cat", "dog"]
 

@@ -41,7 +41,9 @@ class Commands:
             "Quit", "A run keeps what it has finished, and the queue waits.", "Ctrl+Q"
         )
         self.run = action("▶ Run", "Start a run, or queue it if one is going on.", "Ctrl+R")
-        self.stop = action("■ Stop", "Stop the run, and keep what it has finished.", "Ctrl+.")
+        self.stop = action(
+            "■ Stop", "Stop the run or the training, and keep what is done.", "Ctrl+."
+        )
         self.resume = action("Resume", "Finish the run on screen.", "Ctrl+Shift+R")
         self.go_on = action("Start the queue", "Go on with the runs that are waiting.")
         self.locate = action("Use the form’s model and data", "For a run whose files have moved.")

@@ -27,6 +27,15 @@ class Memory:
     def appearance(self, name: str) -> None:
         self._store.setValue("appearance", name)
 
+    @property
+    def training(self) -> str:
+        """The file of the last training."""
+        return "".join(self._read("training"))
+
+    @training.setter
+    def training(self, path: str) -> None:
+        self._write("training", [path])
+
     def recent(self) -> list[tuple[Path, str]]:
         """The runs that are still there, the newest first, each with its description."""
         return [(Path(path), text) for path, text in self._read("recent") if Path(path).is_file()]

@@ -1,7 +1,7 @@
 """Running jobs one after another."""
 
 import secrets
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +24,7 @@ from classguard_app.worker import Ended, Job
 class Waiting:
     settings: RunSettings
     form: dict[str, Any] | None = None  # the state of the form that asked for it
+    compared: bool = False
 
     def __str__(self) -> str:
         return f"{self.settings.job} {Path(self.settings.model).name}"
@@ -64,9 +65,20 @@ class Runner(QObject):
 
     def resume(self) -> None:
         if not self.busy and (shown := self._session.shown) is not None:
-            self._follow(
-                resume_run(shown.file.path, **shown.moved), shown.file.path, shown.form, True
-            )
+            like = Waiting(shown.info.settings, shown.form)
+            self._follow(resume_run(shown.file.path, **shown.moved), shown.file.path, like, True)
+
+    def lend(
+        self, steps: Generator[Any], hear: Callable[[Any], None], then: Callable[[], None]
+    ) -> None:
+        """Give an idle runner's turn to another long job. `then` is called however it ends."""
+
+        def end(ended: Ended) -> None:
+            if self._job is job:
+                self._finish(ended)
+            then()
+
+        self._begin(job := self._session.engine.submit(steps, hear, end, urgent=False))
 
     def stop(self) -> None:
         if self._job is not None:
@@ -78,11 +90,9 @@ class Runner(QObject):
     def _start(self, waiting: Waiting, show: bool) -> None:
         name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}.cgrun"
         path = user_folder("runs") / name
-        self._follow(run(waiting.settings, path), path, waiting.form, show)
+        self._follow(run(waiting.settings, path), path, waiting, show)
 
-    def _follow(
-        self, events: Generator[Event], path: Path, form: dict[str, Any] | None, show: bool
-    ) -> None:
+    def _follow(self, events: Generator[Event], path: Path, asked: Waiting, show: bool) -> None:
         session = self._session
 
         def steps() -> Generator[Any]:
@@ -98,7 +108,7 @@ class Runner(QObject):
                 case _ if self._job is not job:
                     pass
                 case Shown():
-                    session.live, event.form = event, form
+                    session.live, event.form, event.compared = event, asked.form, asked.compared
                     session.add(event, show)
                     session.said.emit("Running…")
                     self.noted.emit("\n".join([f"Started {path.name}", *event.info.notes]))
@@ -113,9 +123,12 @@ class Runner(QObject):
             elif self._job is job:
                 self._finish(ended)
 
-        self._job = job = session.engine.submit(steps(), hear, end, urgent=False)
+        self._begin(job := session.engine.submit(steps(), hear, end, urgent=False))
+
+    def _begin(self, job: Job) -> None:
+        self._job = job
         self.changed.emit()
-        session.said.emit("Loading…")
+        self._session.said.emit("Loading…")
 
     def _finish(self, end: Ended) -> None:
         session, stopped = self._session, self._job is not None and self._job.stopping.is_set()

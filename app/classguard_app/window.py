@@ -30,6 +30,7 @@ from classguard_app.memory import Memory
 from classguard_app.preview import Preview
 from classguard_app.runner import Runner, Waiting
 from classguard_app.session import Session
+from classguard_app.training import Training
 from classguard_app.views.about import show_about
 from classguard_app.views.banner import Banner
 from classguard_app.views.check_page import CheckPage
@@ -40,6 +41,7 @@ from classguard_app.views.run_list import RunList
 from classguard_app.views.setup_panel import SetupPanel
 from classguard_app.views.status_bar import StatusBar
 from classguard_app.views.text import label, named
+from classguard_app.views.train_page import TrainPage
 from classguard_app.views.welcome import Welcome
 
 OUTDATED = "⚠ These results are for other settings; press Run to update them."
@@ -62,6 +64,8 @@ class Window(QMainWindow):
         )
         self.run_list, self.log = RunList(self.session, self.runner), LogPanel()
         self.preview = Preview(self.panel, self.session, self.runner)
+        self.training = Training(self.session, self.runner, self.memory)
+        self.train = TrainPage(self.session, self.runner, self.training, self.panel, self.preview)
         self.outdated = label(OUTDATED, bold=True, wrap=False)
         self._check_is_new = False
         self._lay_out()
@@ -115,8 +119,11 @@ class Window(QMainWindow):
             (self.check, "Check"),
             (self.results, "Results"),
             (self.decide, "Decide"),
+            (self.train, "Train"),
         ):
-            self.pages.setTabEnabled(self.pages.addTab(page, title), page is self.welcome)
+            self.pages.setTabEnabled(
+                self.pages.addTab(page, title), page in (self.welcome, self.train)
+            )
         centre = QWidget()
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(4, 2, 8, 0)
@@ -200,6 +207,7 @@ class Window(QMainWindow):
         self.panel.edited.connect(self._update_commands)
         self.decide.advised.connect(self._update_commands)
         self.decide.wants_results.connect(partial(self._turn_to, self.results))
+        self.train.train.pressed.connect(self.banner.hide)
         self.welcome.chosen.connect(self.open)
 
     def _guarded(self, slot: Callable[[], object], *_checked: object) -> None:
@@ -292,7 +300,7 @@ class Window(QMainWindow):
         self.panel.present(overview)
         self.status.name_device(overview.check.info.device)
         self.pages.setTabEnabled(self.pages.indexOf(self.check), True)
-        if self._check_is_new and not self.runner.busy:
+        if self._check_is_new and not (self.runner.busy or self.train.isVisible()):
             self._turn_to(self.check)
         self._check_is_new = False
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from classguard.api import (
         Guard,
         Result,
+        RunSettings,
         bound,
         certify,
         check,
@@ -17,9 +18,10 @@ if TYPE_CHECKING:
         reject,
         report,
         resume,
+        resume_training,
+        run,
+        train,
     )
-    from classguard.runs.pipeline import run
-    from classguard.runs.settings import RunSettings
 
 __all__ = [
     "Guard",
@@ -34,7 +36,9 @@ __all__ = [
     "reject",
     "report",
     "resume",
+    "resume_training",
     "run",
+    "train",
 ]
 
 

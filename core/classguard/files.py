@@ -1,6 +1,7 @@
 """Finding, fingerprinting and writing the user's files."""
 
 import hashlib
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -65,6 +66,8 @@ def writing(path: Path) -> Iterator[Path]:
         try:
             scratch.touch()
             yield scratch
+            with scratch.open("rb+") as file:  # or a power cut could leave the new name empty
+                os.fsync(file.fileno())
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator
 from contextlib import AbstractContextManager
 from typing import TypeAlias, TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 Steps: TypeAlias = Generator[None, None, T]
@@ -29,3 +30,14 @@ def inside(context: Callable[[], AbstractContextManager[object]], steps: Steps[T
                 result: T = end.value
                 return result
         yield
+
+
+def pausing_with(signal: S, steps: Steps[T]) -> Generator[S, None, T]:
+    """The same steps, with `signal` at each pause."""
+    while True:
+        try:
+            next(steps)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+        yield signal

@@ -92,6 +92,13 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     results.tables.setCurrentWidget(results.certified)
     session.select(0.25)
     take("certificates")
+    panel.set_values(dict.fromkeys(("sigma", "limit", "force")))
+    load(model=models[0])
+    window.pages.setCurrentWidget(window.train)
+    window.train.form.fields["eps"].set_value("16/255")
+    window.train.train.click()
+    wait(lambda: not window.training.active)
+    take("train")
     window.close()
 
 

@@ -4,7 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QStyle
 
-from classguard.options import choices, flag
+from classguard.options import Options, choices, flag
 from classguard.runs.settings import RunSettings
 from classguard.sizes import NORM_SYMBOLS
 from classguard_app import dialogs
@@ -21,6 +21,16 @@ WORDS = {
     "crown": "CROWN",
     "unit": "[0, 1]",
     "signed": "[−1, 1]",
+    "gaussian": "Gaussian noise",
+    "bounds": "Convex bounds",
+    "denoiser": "Denoiser, for squared error",
+    "stability": "Denoiser, for stability",
+    "worst": "Worst case",
+    "cifar10": "The paper’s, for CIFAR-10",
+    "imagenet": "The paper’s, for ImageNet",
+    "sgd": "SGD",
+    "shift-flip": "Shift and mirror",
+    "crop-flip": "Crop and mirror",
     "true": "Yes",
     "false": "No",
 }
@@ -36,6 +46,7 @@ class Choice(QComboBox):
             self.addItem(blank, None)
         for word in words:
             self.addItem(WORDS.get(word, word.capitalize()), word)
+        self.set_value("")
         self.currentIndexChanged.connect(self.edited)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
@@ -78,15 +89,15 @@ class Entry(QLineEdit):
             self.edited.emit()
 
 
-def editor(name: str) -> Choice | Entry:
-    field = RunSettings.model_fields[name]
+def editor(name: str, of: type[Options] = RunSettings) -> Choice | Entry:
+    field = of.model_fields[name]
     default = None if field.is_required() else field.default
     words = ("true", "false") if field.annotation == bool | None else choices(field.annotation)
     widget = (
         Choice(
             words,
             "none" if name == "attack" else default,
-            "None" if name == "method" else "Automatic",
+            "None" if (name, of) == ("method", RunSettings) else "Automatic",
         )
         if words
         else Entry("automatic" if default is None else str(default))

@@ -35,19 +35,21 @@ class StatusBar(QStatusBar):
         session.said.connect(self.message.setText)
         self.flash.connect(self.message.setText)
         runner.progressed.connect(self._hear)
-        runner.changed.connect(self._refresh)
+        runner.changed.connect(self._start_over)
         timer = QTimer(self, interval=REFRESH_MS)
         timer.timeout.connect(self._refresh)
         timer.start()
         self._refresh()
 
     def _hear(self, progress: Progress) -> None:
-        self._progress = progress
+        self._progress = progress if self._runner.busy else None
+
+    def _start_over(self) -> None:
+        self._progress = None
+        self._refresh()
 
     def _refresh(self) -> None:
-        if (live := self._session.live) is None:
-            self._progress = None
-        elif live.loaded is not None:
+        if (live := self._session.live) is not None and live.loaded is not None:
             self._device = str(live.loaded.classifier.device)
         self.bar.setVisible(self._runner.busy)
         self.bar.setRange(0, self._progress.total if self._progress else 0)

@@ -1,6 +1,7 @@
 """Attacking a batch of images toward a goal."""
 
 from collections.abc import Sequence
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -10,12 +11,21 @@ from classguard.attacks.margins import any_of, only
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
 from classguard.attacks.settings import Attack
-from classguard.models.classifier import Classifier
+from classguard.models.gradients import Loss, Slope
 from classguard.steps import Steps
 
 
+class Attackable(Protocol):
+    classes: int
+
+    @property
+    def competing(self) -> Tensor: ...
+
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope: ...
+
+
 def attacked(
-    classifier: Classifier,
+    classifier: Attackable,
     images: Tensor,
     labels: Tensor,
     protected: Tensor,

@@ -46,8 +46,8 @@ class _Lines(NamedTuple):
 class Enclosure:
     """The ball is `eps` around `image`, cut to [0, 1].
 
-    `values` are the neurons' at the image, and `outer` is an enclosure of a larger ball, whose
-    stable neurons need no second look.
+    `values` are the neurons' at the image; without them, neurons get intervals alone. `outer` is an
+    enclosure of a larger ball, whose stable neurons need no second look.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Enclosure:
         for node in output.lineage:
             if (source := node.rectifies) is not None:
                 loose = self._norm == "l2" if source.is_linear else self._method != "interval"
-                if loose and self._eps:
+                if loose and self._values:
                     yield from self._tighten(source)
                 self._lines[node] = self._relax(self.ranges[source])
             self.ranges[node] = self._interval(node)
@@ -82,12 +82,14 @@ class Enclosure:
         for chunk in rivals.split(self._chunk(output)):
             rows = -self._units(output, chunk)
             rows[:, leader] += 1
-            lead = self._lower(output, rows, through=False)
-            if self._method != "interval":
-                lead = torch.fmax(lead, self._lower(output, rows))
-            parts.append(lead)
+            parts.append(self.least(output, rows))
             yield
         return torch.cat(parts)
+
+    def least(self, output: Node, rows: Tensor) -> Tensor:
+        """A lower bound on each row times `output`."""
+        bound = self._lower(output, rows, through=False)
+        return bound if self._method == "interval" else torch.fmax(bound, self._lower(output, rows))
 
     def _interval(self, node: Node) -> Range:
         if node.rectifies is not None:
@@ -108,7 +110,7 @@ class Enclosure:
 
     def _relax(self, given: Range) -> _Lines:
         low, high = given.low.clamp_max(0), given.high.clamp_min(0)
-        above = (high / (high - low)).masked_fill(high == low, 0)
+        above = high / (high - low).masked_fill(high == low, 1)
         below = (above > 0.5).float() if self._method == "crown" else above
         return _Lines(below, above - below, -low * above)
 
@@ -154,7 +156,7 @@ class Enclosure:
                 below, extra, intercept = self._lines[node]
                 against = rows.clamp_max(0)
                 total += against @ intercept
-                hand(node.rectifies, against.mul_(extra).addcmul_(rows, below))
+                hand(node.rectifies, torch.addcmul(against * extra, rows, below))
             else:
                 total += 0 if node.shift is None else rows @ node.shift
                 for source, step in node.terms:

@@ -85,6 +85,11 @@ def node_for(call: Call) -> Node | None:
     return _max_pooled(call) if name in MAX_POOLS else None
 
 
+def _counts(term: Tensor, least: float = 0) -> bool:
+    """One that is being trained counts even while it is 0."""
+    return term.requires_grad or not term.abs().max() <= least
+
+
 def _picked(call: Call) -> Node:
     device = call.result.device
     where = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64
@@ -108,12 +113,12 @@ def _picked(call: Call) -> Node:
         step = Pick(
             source.size,
             None if in_place else index.long().to(device),
-            None if (scale - 1).abs().max() < 1e-12 else scale.float().to(device),
+            scale.float().to(device) if _counts(scale - 1, 1e-12) else None,
         )
         terms.append((source, step))
-    if len(terms) == 1 and step.index is None and step.scale is None and not shift.any():
+    if len(terms) == 1 and step.index is None and step.scale is None and not _counts(shift):
         return source
-    return Node(len(shift), tuple(terms), shift.float().to(device) if shift.any() else None)
+    return Node(len(shift), tuple(terms), shift.float().to(device) if _counts(shift) else None)
 
 
 def _mixed(call: Call) -> Node:
@@ -131,7 +136,7 @@ def _mixed(call: Call) -> Node:
     magnitude = linear(absolute)
     step = Mix(linear(leaves), lambda x: magnitude(x).abs(), example)  # abs: a negative factor
     shift = call.run({place: example}, lambda _place, leaf: leaf).flatten()
-    return Node(len(shift), ((source, step),), shift if shift.any() else None)
+    return Node(len(shift), ((source, step),), shift if _counts(shift) else None)
 
 
 def _max_pooled(call: Call) -> Node:

@@ -24,10 +24,13 @@ def refusal(cause: str) -> InputError:
     return InputError(f"Convex bounds cannot cover {cause}; use smoothing ('classguard certify').")
 
 
-def trace(model: Logits, image: Tensor) -> Node:
-    """The node of the logits. A layer that is not covered is refused by name, never skipped."""
+def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
+    """The node of the logits. A layer that is not covered is refused by name, never skipped.
+
+    For `learning`, the nodes carry gradients back to the model's weights.
+    """
     recorder = _Recorder()
-    with torch.inference_mode(False), torch.no_grad(), ExitStack() as hooks:
+    with torch.inference_mode(False), torch.set_grad_enabled(learning), ExitStack() as hooks:
         for name, layer in model.module.named_modules():
             if not isinstance(layer, torch.jit.ScriptModule):
                 recorder.follow(name, layer, hooks)
@@ -41,6 +44,8 @@ def trace(model: Logits, image: Tensor) -> Node:
     for node in output.lineage:
         if node.refusal:
             raise refusal(node.refusal)
+    if learning:
+        output = recorder.rebuilt(output)
     if model.single:
         second = Pick(1, image.new_zeros(2, dtype=torch.long), image.new_tensor([0, 1]))
         return Node(2, ((output, second),))
@@ -59,6 +64,7 @@ class _Recorder(TorchDispatchMode):
         self._known: dict[int, tuple[Tensor, Node]] = {}  # holding a tensor keeps its id its own
         self._written: dict[int, Node] = {}  # by storage: what its other views now hold
         self._layers: list[str] = []
+        self._calls: dict[Node, Call] = {}
 
     def follow(self, name: str, layer: nn.Module, hooks: ExitStack) -> None:
         title = f"the layer '{name}' ({type(layer).__name__})" if name else "the model"
@@ -77,6 +83,16 @@ class _Recorder(TorchDispatchMode):
         if id(leaf) in self._known:
             return self._known[id(leaf)][1]
         return self._written.get(leaf.untyped_storage().data_ptr())
+
+    def rebuilt(self, output: Node) -> Node:
+        """Autograd sees nothing that is done during a dispatch, so each node is made again."""
+        new: dict[Node, Node] = {}
+        for old, call in self._calls.items():
+            sources = {at: new.get(source, source) for at, source in call.sources.items()}
+            new[old] = node_for(replace(call, sources=sources)) or old
+        if output not in new:
+            raise refusal("the training of this model, whose last layer is not plain")
+        return new[output]
 
     def __torch_dispatch__(
         self,
@@ -107,6 +123,8 @@ class _Recorder(TorchDispatchMode):
                 self.unsquashed[refused] = node_for(replace(call, sources={0: under})) or refused
         else:
             node = None if pure._schema.is_mutable else node_for(call)
+            if node is not None and node not in sources.values():
+                self._calls[node] = call
             if name in SQUASHERS:
                 self.unsquashed[refused] = sources[0]
         if mutates:

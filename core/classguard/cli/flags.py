@@ -13,6 +13,12 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 file_path = click.Path(path_type=Path, readable=False)
 run_argument = click.argument("run", type=file_path)
+settings_file = click.option(
+    "--settings",
+    type=file_path,
+    metavar="F.toml",
+    help="Take flags from this file; typed ones win.",
+)
 
 
 def flags(names: Iterable[str], of: type[Options] = RunSettings) -> Callable[[Command], Command]:
@@ -22,7 +28,7 @@ def flags(names: Iterable[str], of: type[Options] = RunSettings) -> Callable[[Co
         for name in reversed(list(names)):
             field = of.model_fields[name]
             text = field.description or ""
-            if not field.is_required() and field.default is not None:
+            if not field.is_required() and field.default not in (None, ""):
                 text += f" [default: {field.default}]"
             if field.annotation == bool | None:
                 option = click.option(f"{flag(name)}/{flag(f'no_{name}')}", default=None, help=text)

@@ -11,10 +11,12 @@ from typing import Any
 import click
 
 from classguard.cli.deciding import calibrate, guard, report
-from classguard.cli.flags import file_path, flags, flags_of, run_argument
+from classguard.cli.flags import file_path, flags, flags_of, run_argument, settings_file
+from classguard.cli.training import train
 from classguard.errors import InputError
 from classguard.protection.goals import Limits
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, Job, RunSettings
+from classguard.runs.train.settings import TrainSettings
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
 MISTAKE = 2
@@ -23,12 +25,6 @@ FIELDS = (*FIRST, *(name for name in RunSettings.model_fields if name not in FIR
 SMOOTHING = (*SmoothingSettings.model_fields, *DenoiserSettings.model_fields)
 
 out = click.option("--out", type=file_path, required=True, metavar="RUN", help="The run to write.")
-settings_file = click.option(
-    "--settings",
-    type=file_path,
-    metavar="F.toml",
-    help="Take flags from this file; typed ones win.",
-)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing run.")
 
 
@@ -49,8 +45,8 @@ def _add_job(job: Job, summary: str, own: Sequence[str] = (), without: Sequence[
     @overwrite
     def command(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
         limits = Limits.parse({name: values.pop(name) for name in Limits.model_fields})
-        _start(RunSettings.gather(values, settings, job), out, overwrite)
-        _enforce(out, limits)
+        if _start(RunSettings.gather(values, settings, job), out, overwrite):
+            _enforce(out, limits)
 
 
 _add_job(
@@ -104,12 +100,21 @@ def demo(standard: bool, out: Path | None, overwrite: bool, **values: Any) -> No
 @classguard.command()
 @run_argument
 @flags(CHANGEABLE)
+@flags(["micro_batch"], TrainSettings)
 def resume(run: Path, **changes: Any) -> None:
-    """Finish a stopped run. Give --model or --data if they have moved."""
+    """Finish a stopped run or training. Give --model or --data if they have moved."""
     from classguard.cli.watching import watch
+    from classguard.cli.watching_training import watch_training
     from classguard.runs.pipeline import resume_run
+    from classguard.runs.train.checkpoints import SUFFIX
+    from classguard.runs.train.pipeline import resume_training
+    from classguard.team import joined
 
-    watch(resume_run(run, **changes), run)
+    with joined() as team:
+        if run.suffix.lower() == SUFFIX:
+            watch_training(resume_training(run, team=team, **changes), run, team)
+        else:
+            watch(resume_run(run, team=team, **changes), run, team)
 
 
 @classguard.command()
@@ -139,11 +144,15 @@ def export(run: Path, **values: Any) -> None:
     open_run(run, **changes).export(**values)
 
 
-def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True) -> None:
+def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True) -> bool:
+    """Returns whether this process has the run file: under torchrun, only one does."""
     from classguard.cli.watching import watch
     from classguard.runs.pipeline import run
+    from classguard.team import joined
 
-    watch(run(settings, out, overwrite), out, kept)
+    with joined() as team:
+        watch(run(settings, out, overwrite, team=team), out, team, kept)
+    return team.leads
 
 
 def _enforce(run: Path, limits: Limits) -> None:
@@ -153,7 +162,7 @@ def _enforce(run: Path, limits: Limits) -> None:
         enforce(run, limits)
 
 
-for _command in (calibrate, guard, report):
+for _command in (train, calibrate, guard, report):
     classguard.add_command(_command)
 
 

@@ -17,6 +17,7 @@ from classguard.reports.table import contradiction
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
 from classguard.runs.runfile import RunFile
+from classguard.team import ALONE, Team
 
 FAILED, INTERRUPTED = 1, 130
 
@@ -25,32 +26,37 @@ Item = TypeVar("Item")
 errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 
-def shown_progress(events: Generator[Item]) -> Generator[Item]:
-    """The same events, with a bar on a terminal and a line for each tenth elsewhere."""
+def shown_progress(
+    events: Generator[Item], team: Team = ALONE, lines: bool = True
+) -> Generator[Item]:
+    """The same events, with a bar on a terminal, and elsewhere `lines`, one for each tenth.
+
+    Only a team's leader has anything to show.
+    """
     bar = progress.Progress(
         progress.BarColumn(),
         progress.TextColumn("{task.description}"),
         console=errors,
         transient=True,
-        disable=not errors.is_terminal,
+        disable=not (errors.is_terminal and team.leads),
     )
     task, tenths = bar.add_task("Loading", total=None), 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(events), bar:
-        for event in events:
+        for event in filter(lambda _: team.leads, events):
             if isinstance(event, Progress):
                 bar.update(task, completed=event.done, total=event.total, description=str(event))
-                if bar.disable and 10 * event.done // event.total > tenths:
+                if lines and bar.disable and 10 * event.done // event.total > tenths:
                     tenths = 10 * event.done // event.total
                     errors.print(str(event))
             yield event
 
 
-def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
+def watch(events: Generator[Event], path: Path, team: Team, kept: bool = True) -> None:
     """Run to the end, or until Ctrl-C or SIGTERM. A run that is `kept` can be resumed."""
     started = False
     try:
-        with closing(shown_progress(events)) as shown:
+        with closing(shown_progress(events, team)) as shown:
             for event in shown:
                 match event:
                     case Started(info):
@@ -62,10 +68,15 @@ def watch(events: Generator[Event], path: Path, kept: bool = True) -> None:
     except KeyboardInterrupt:
         if started:
             show(path)
-        again = f" Continue with: classguard resume {shlex.quote(str(path))}"
-        errors.print("Stopped." + (again if started and kept else ""))
-        raise click.exceptions.Exit(INTERRUPTED) from None
-    show(path)
+        raise stopped(path if started and kept else None) from None
+    if team.leads:
+        show(path)
+
+
+def stopped(resumable: Path | None) -> click.exceptions.Exit:
+    again = f" Continue with: classguard resume {shlex.quote(str(resumable))}"
+    errors.print("Stopped." + (again if resumable else ""))
+    return click.exceptions.Exit(INTERRUPTED)
 
 
 def enforce(path: Path, limits: Limits) -> None:

@@ -2,21 +2,26 @@
 
 import os
 import zlib
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
+from typing import TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from classguard.data.fitting import fitted
-from classguard.data.imageset import ImageSet
+from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import LabelMap
 from classguard.errors import summary
 from classguard.frames import Frame
+
+Request = TypeVar("Request")
 
 
 @dataclass(frozen=True)
@@ -53,11 +58,12 @@ class Reader:
             return np.arange(len(self.images))
         return np.flatnonzero(np.isin(self.outputs, [*self.labels.subset, UNLABELLED]))
 
-    def read(self, index: int) -> Sample:
+    def read(self, index: int, cut: Callable[[Pixels], Pixels] = lambda whole: whole) -> Sample:
+        """`cut` picks the part of the image that is fitted to the frame."""
         label, pixels, problem = UNLABELLED, None, ""
         try:
             label = self.images.label(index)
-            pixels = fitted(self.images.pixels(index, self.frame.channels), self.frame)
+            pixels = fitted(cut(self.images.pixels(index, self.frame.channels)), self.frame)
         except Exception as error:  # one bad image is held back; it must not end the run
             problem = summary(error)
         # A file name need not be valid Unicode, but what is stored and shown must be.
@@ -68,7 +74,21 @@ class Reader:
         return Sample(index, path, self.labels.output(label), pixels, problem, group)
 
     def batches(self, indices: Iterable[Sequence[int]]) -> Generator[list[Sample]]:
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1), "classguard-reader") as pool:
-            started = (pool.map(self.read, batch) for batch in indices)
-            for current, _ahead in pairwise(chain(started, [iter(())])):
-                yield list(current)
+        return read_ahead(self.read, indices)
+
+    def stacked(self, samples: Sequence[Sample], device: torch.device) -> tuple[Tensor, Tensor]:
+        """The images and the labels of those that could be read."""
+        usable = [each for each in samples if each.pixels is not None]
+        pixels = np.array([each.pixels for each in usable], np.float32)
+        shape = len(usable), self.frame.channels or 0, *(self.frame.size or ())
+        labels = torch.tensor([each.label for each in usable], dtype=torch.long)
+        return torch.from_numpy(pixels.reshape(shape)).to(device), labels.to(device)
+
+
+def read_ahead(
+    read: Callable[[Request], Sample], batches: Iterable[Iterable[Request]]
+) -> Generator[list[Sample]]:
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1), "classguard-reader") as pool:
+        started = (pool.map(read, batch) for batch in batches)
+        for current, _ahead in pairwise(chain(started, [iter(())])):
+            yield list(current)

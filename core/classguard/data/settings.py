@@ -44,6 +44,12 @@ class DataSettings(Options):
 
 class SampleSettings(Options):
     limit: int | None = Field(None, gt=0, description="Use a seeded sample of this many images.")
+    holdout: int | None = Field(
+        None,
+        ge=0,
+        description="Use only the images that a training with this --holdout sets aside; 0 uses "
+        "all. [default: those, if the model was trained on this data]",
+    )
     stratify: bool | None = Field(
         None, description="Draw half of --limit from the protected classes, and weight rates back."
     )

@@ -1,13 +1,14 @@
 """The architectures that a state dict can be loaded into: ours, torchvision's and timm's."""
 
 import math
+import re
 from dataclasses import replace
 from functools import cache, partial
 
 from torch import nn
 
 from classguard.errors import InputError, suggestion
-from classguard.frames import Frame
+from classguard.frames import Frame, Size
 from classguard.models import zoos
 from classguard.models.cifar_resnet import CifarResNet
 from classguard.models.fingerprints import aligned, known_architectures
@@ -30,13 +31,37 @@ def full_name(arch: str) -> str:
     raise InputError(f"There is no architecture '{arch}'; {suggestion(arch, known)}")
 
 
-def skeleton(arch: str, side: int = 32, shortcut: Shortcut = "centred") -> nn.Module:
-    """The architecture as published, with no trained weights."""
+def is_known(arch: str) -> bool:
+    """A timm name may end in the tag of its weights."""
+    return re.sub(r"\.[\w-]+$", "", arch) in known_architectures()
+
+
+def title(arch: str) -> str:
     if arch in RESNET_DEPTHS:
-        return CifarResNet(RESNET_DEPTHS[arch], shortcut=shortcut)
+        return f"ResNet-{RESNET_DEPTHS[arch]}"
+    return "Small CNN" if arch == "small-cnn" else arch.partition(":")[2]
+
+
+def new_frame(arch: str, channels: int, size: Size | None) -> Frame:
+    """The input of a model that is yet to be trained. Without a `size`, images are cropped."""
+    if ":" not in arch:
+        return Frame(channels, size or (32, 32), None if size else "crop")
+    published = zoos.as_published(arch, nn.Identity).frame
+    return published if size is None else Frame(3, size)
+
+
+def untrained(arch: str, classes: int, frame: Frame, shortcut: Shortcut) -> nn.Module:
+    channels = frame.channels or 3
+    if arch in RESNET_DEPTHS:
+        return CifarResNet(RESNET_DEPTHS[arch], classes, channels, shortcut)
     if arch == "small-cnn":
-        return small_cnn(10, 3, (side, side))
-    return zoos.skeleton(arch)
+        return small_cnn(classes, channels, frame.size or (32, 32))
+    return zoos.skeleton(arch, classes)
+
+
+def skeleton(arch: str, size: Size = (32, 32), shortcut: Shortcut = "centred") -> nn.Module:
+    """The architecture as published, with no trained weights."""
+    return untrained(arch, 1000 if ":" in arch else 10, Frame(3, size), shortcut)
 
 
 def networks(arch: str, weights: Weights) -> list[Network]:
@@ -51,8 +76,8 @@ def networks(arch: str, weights: Weights) -> list[Network]:
             max(value.shape[-1] for value in weights.values() if value.ndim) // 32
         )
     usual = Network(
-        "Small CNN" if arch == "small-cnn" else f"ResNet-{RESNET_DEPTHS.get(arch)}",
-        cache(partial(_filled, arch, weights, side)),
+        title(arch),
+        cache(partial(filled, arch, weights, (side, side))),
         USUAL_NORMALISATIONS["ImageNet"],
         Frame(channels, (side, side)),
         guessed=("normalisation",),
@@ -62,7 +87,7 @@ def networks(arch: str, weights: Weights) -> list[Network]:
         return [
             replace(
                 usual,
-                body=cache(partial(_filled, arch, weights, side, shortcut)),
+                body=cache(partial(filled, arch, weights, (side, side), shortcut)),
                 settled={"arch": arch, "shortcut": shortcut},
             )
             for shortcut in SHORTCUTS
@@ -76,8 +101,8 @@ def networks(arch: str, weights: Weights) -> list[Network]:
     ]
 
 
-def _filled(arch: str, weights: Weights, side: int, shortcut: Shortcut = "centred") -> nn.Module:
-    module = skeleton(arch, side, shortcut)
+def filled(arch: str, weights: Weights, size: Size, shortcut: Shortcut = "centred") -> nn.Module:
+    module = skeleton(arch, size, shortcut)
     weights = aligned(weights, module.state_dict())
     layers = [
         (n, each) for n, each in module.named_modules() if isinstance(each, nn.Linear | nn.Conv2d)

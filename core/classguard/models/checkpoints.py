@@ -1,6 +1,7 @@
 """The networks that a saved state dict, or a pickled module, may be."""
 
 import pickle
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,17 +11,18 @@ from torch import nn
 
 from classguard.errors import InputError, UnreadableError
 from classguard.files import reading
-from classguard.frames import Frame
 from classguard.models import architectures
-from classguard.models.card import METADATA_KEY, ModelCard
+from classguard.models.card import DENOISER, METADATA_KEY, STATE_PREFIX, ModelCard, read_card
 from classguard.models.consent import require_consent
 from classguard.models.fingerprints import aligned, near_misses, recognise
 from classguard.models.formats import model_format
 from classguard.models.network import Network
 from classguard.models.pickles import Inert, read_inert
 from classguard.models.settings import ModelSettings
-from classguard.models.small_cnn import small_cnn
 from classguard.models.weights import NESTING_KEYS, Weights, essential, find_weights, load_weights
+
+Base = Callable[[str], nn.Module]
+"""From a model source to a module, for weights that name one in place of an architecture."""
 
 
 def read_checkpoint(path: Path, trust: bool | None) -> tuple[Weights | nn.Module, ModelCard | None]:
@@ -29,8 +31,9 @@ def read_checkpoint(path: Path, trust: bool | None) -> tuple[Weights | nn.Module
     if kind == "safetensors":
         with reading(path, "safetensors"), safe_open(path, "pt") as file:
             card = (file.metadata() or {}).get(METADATA_KEY)
-            weights = {key: file.get_tensor(key) for key in file.offset_keys()}
-            return weights, ModelCard.model_validate_json(card) if card else None
+            keys = (key for key in file.offset_keys() if not key.startswith(STATE_PREFIX))
+            weights = {key: file.get_tensor(key) for key in keys}
+            return weights, read_card(card, path.name) if card else None
     if kind != "pickle":
         raise UnreadableError(f"'{path.name}' is an exported model; give it as --model.")
     with reading(path, "a checkpoint"):
@@ -47,13 +50,13 @@ def read_checkpoint(path: Path, trust: bool | None) -> tuple[Weights | nn.Module
     return (model if isinstance(model, nn.Module) else find_weights(content)), None
 
 
-def checkpoint_networks(path: Path, settings: ModelSettings) -> list[Network]:
+def checkpoint_networks(path: Path, settings: ModelSettings, base: Base) -> list[Network]:
     content, card = read_checkpoint(path, settings.trust)
     if isinstance(content, nn.Module):
         module = content.module if isinstance(content, nn.DataParallel) else content
         return [Network(path.name, lambda: module, guessed=("normalisation",))]
     if card is not None:
-        return [_described(path, content, card)]
+        return [described(path.name, content, card, base)]
     named = [architectures.full_name(settings.arch)] if settings.arch else []
     archs = dict.fromkeys([*named, *recognise(content)]) or [_nearest(path, content)]
     return [network for arch in archs for network in architectures.networks(arch, content)]
@@ -64,13 +67,25 @@ def _model_in(content: object) -> object:
     return next(nested, content)
 
 
-def _described(path: Path, weights: Weights, card: ModelCard) -> Network:
-    if card.arch != "small-cnn":
-        raise InputError(f"'{path.name}' holds an unknown '{card.arch}'; upgrade classguard.")
-    body = load_weights(small_cnn(len(card.classes), card.channels, card.size), weights, card.arch)
-    frame = Frame(card.channels, card.size)
+def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Network:
+    if card.arch == DENOISER:
+        raise InputError(f"'{name}' is a denoiser; give it as --denoiser, beside its model.")
+    if card.base:
+        kind, body = Path(card.base).name, load_weights(base(card.base), weights, card.base)
+    elif architectures.is_known(card.arch):
+        kind = architectures.title(card.arch)
+        body = architectures.filled(card.arch, weights, card.size, card.shortcut or "centred")
+    else:
+        raise InputError(f"'{name}' holds an unknown '{card.arch}'; upgrade classguard.")
+    title, normalisation = f"{kind} ({Path(name).stem})", (card.mean, card.std)
     return Network(
-        f"Small CNN ({path.stem})", lambda: body, (card.mean, card.std), frame, card.classes
+        title,
+        lambda: body,
+        normalisation,
+        card.frame,
+        card.classes or None,
+        card.aliases,
+        card=card,
     )
 
 

@@ -1,5 +1,6 @@
 """Choosing a device, its arithmetic, and a batch that fits its memory."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -15,10 +16,16 @@ LARGEST_BATCH = {"cpu": 128, "mps": 512, "cuda": 1024}
 
 
 def pick_device(name: str) -> torch.device:
-    """`auto` is CUDA where there is one, else Apple MPS, else the CPU."""
+    """`auto` is CUDA where there is one, else Apple MPS, else the CPU.
+
+    Under torchrun, `cuda` is this process's own GPU.
+    """
     if name == "auto":
         has_mps = torch.backends.mps.is_available()
         name = "cuda" if torch.cuda.is_available() else "mps" if has_mps else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ and (count := torch.cuda.device_count()):
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % count}"
+        torch.cuda.set_device(name)
     if name.partition(":")[0] not in LARGEST_BATCH:
         raise InputError(f"There is no device '{name}'; choose auto, cpu, cuda, cuda:N or mps.")
     with blaming(f"The device '{name}' cannot be used", "try --device cpu"):
@@ -45,23 +52,33 @@ def full_precision(device: torch.device) -> Iterator[None]:
 
 
 def fitting_batch(run_gradient: Callable[[Tensor], object], probe: Tensor) -> int:
-    """A batch size for the probe's device, from the activations that one gradient keeps."""
+    """A batch size for the probe's device."""
+    per_image, kind = bytes_per_image(run_gradient, probe), probe.device.type
+    budget = free_memory(probe.device) // 4
+    if kind == "cpu":
+        budget = min(budget, max(CPU_BATCH_BYTES, 4 * per_image))
+    return max(1, min(LARGEST_BATCH[kind], budget // per_image))
+
+
+def bytes_per_image(run_gradient: Callable[[Tensor], object], probe: Tensor) -> int:
+    """From the activations that one gradient keeps."""
     kept: dict[int, int] = {}
 
     def count(tensor: Tensor) -> Tensor:
-        if tensor.requires_grad:
+        weight = (tensor if tensor._base is None else tensor._base).is_leaf
+        if tensor.requires_grad and not weight:
             kept[tensor.data_ptr()] = tensor.nbytes
         return tensor.detach()
 
     with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
         run_gradient(probe)
-    per_image = (sum(kept.values()) + 12 * probe.nbytes) // len(probe)  # 12: the search's state
-    kind = probe.device.type
-    free = psutil.virtual_memory().available
-    budget = (torch.cuda.mem_get_info(probe.device)[0] if kind == "cuda" else free) // 4
-    if kind == "cpu":
-        budget = min(budget, max(CPU_BATCH_BYTES, 4 * per_image))
-    return max(1, min(LARGEST_BATCH[kind], budget // per_image))
+    return (sum(kept.values()) + 12 * probe.nbytes) // len(probe)  # 12: the search's state
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    return psutil.virtual_memory().available
 
 
 def memory_in_use(device: str) -> dict[str, int]:

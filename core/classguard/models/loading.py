@@ -2,11 +2,13 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 
 import torch
 from torch import nn
 
-from classguard.errors import InputError, blaming, suggestion
+from classguard.errors import InputError, UnreadableError, blaming, suggestion
 from classguard.files import existing
 from classguard.models import factories
 from classguard.models.checkpoints import checkpoint_networks, read_checkpoint
@@ -20,7 +22,7 @@ from classguard.models.zoos import timm_network, torchvision_network
 from classguard_resources import DEMO
 
 ZOOS = {"torchvision": torchvision_network, "timm": timm_network, "hf": hub_network}
-DEMO_MODELS = ("robust", "standard")
+DEMO_MODELS = ("robust", "standard", "gaussian", "bounds")
 
 
 @torch.no_grad()  # or TorchScript's copies of the weights would hang on the originals
@@ -36,6 +38,7 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     """
     source, weights = settings.model, None
     scheme, _, name = source.partition(":")
+    base = partial(_base, settings)
     if module is not None:
         own = copied(module)
         networks = [Network(type(module).__name__, lambda: own)]
@@ -57,14 +60,34 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     elif scheme == "demo" and name:
         if name not in DEMO_MODELS:
             raise InputError(f"There is no demo model '{name}'; {suggestion(name, DEMO_MODELS)}")
-        networks = checkpoint_networks(DEMO / f"{name}.safetensors", settings)
+        networks = checkpoint_networks(DEMO / f"{name}.safetensors", settings, base)
     else:
         source = str(path := existing(source, "model"))
         if path.is_dir():
             networks = [folder_network(path)]
         elif (kind := model_format(path)) in ("safetensors", "pickle"):
-            networks = checkpoint_networks(path, settings)
+            networks = checkpoint_networks(path, settings, base)
         else:
             networks = [exported_network(path, kind, settings.trust)]
     where = {"model": source, "weights": weights and str(weights)}
     return [replace(network, settled={**network.settled, **where}) for network in networks]
+
+
+def _base(settings: ModelSettings, source: str) -> nn.Module:
+    """What trained weights go into. A file named it, so its code runs only with consent."""
+    trained = Path(settings.model).expanduser()
+    if source.startswith("python:"):
+        raise InputError(
+            f"'{trained.name}' was trained from a Python object; build that in file.py:function, "
+            "and give this file as --weights."
+        )
+    file = Path(source.rpartition(":")[0] if is_factory(source) else source)
+    if file.is_absolute() and not file.exists():  # the two may have moved together
+        source = str(trained.with_name(Path(source).name))
+        if not trained.with_name(file.name).exists():
+            raise UnreadableError(f"'{trained.name}' needs '{file}'; put that back, or beside it.")
+    if Path(source).is_file() and model_format(Path(source)) == "safetensors":
+        raise InputError(f"'{trained.name}' names weights as its base; it may be damaged.")
+    return load_networks(ModelSettings.parse({"model": source, "trust": bool(settings.trust)}))[
+        0
+    ].body()

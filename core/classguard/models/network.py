@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from classguard.errors import InputError
 from classguard.frames import Frame
+from classguard.models.card import ModelCard
 from classguard.models.settings import DESCRIPTION
 
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
@@ -28,6 +29,7 @@ class Network:
     class_names: tuple[str, ...] | None = None
     aliases: tuple[tuple[str, ...], ...] = ()  # per class: WordNet ID and synonyms
     guessed: tuple[str, ...] = ()  # which of "normalisation" and "size" the source does not state
+    card: ModelCard | None = None
     settled: Mapping[str, Any] = field(default_factory=dict)  # settings that pick this reading
 
     @property
@@ -37,9 +39,12 @@ class Network:
 
     def module(self) -> nn.Module:
         """The network as a function of images in [0, 1]."""
+        return self.around(self.body())
+
+    def around(self, body: nn.Module) -> nn.Module:
         if self.normalisation == UNNORMALISED:
-            return self.body()
-        return nn.Sequential(Normalise(*self.normalisation), self.body())
+            return body
+        return nn.Sequential(Normalise(*self.normalisation), body)
 
     def check_channels(self, channels: int) -> None:
         if any(len(values) not in (1, channels) for values in self.normalisation):

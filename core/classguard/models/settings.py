@@ -31,7 +31,7 @@ DESCRIPTION = ("arch", "shortcut", "mean", "std", "size", "fit", "class_names")
 class ModelSettings(Options):
     model: Source = Field(
         description="A checkpoint, an exported model, a Hugging Face folder, torchvision:NAME, "
-        "timm:NAME, hf:NAME, file.py:function, demo:robust or demo:standard."
+        "timm:NAME, hf:NAME, file.py:function, or demo:NAME (standard, robust, gaussian or bounds)."
     )
     weights: Source | None = Field(
         None, description="A checkpoint to load into the model that file.py:function builds."

@@ -15,6 +15,8 @@ log = logging.getLogger(__name__)
 
 
 class ChannelsLast(nn.Module):
+    """It shares `module`, whose weights change their layout but not their values."""
+
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
         self.module = module.to(memory_format=torch.channels_last)
@@ -23,14 +25,17 @@ class ChannelsLast(nn.Module):
         return self.module(images.contiguous(memory_format=torch.channels_last))
 
 
-REWRITES: dict[str, Callable[[nn.Module], nn.Module]] = {
-    "folding batch norm": fuse,
-    "channels-last": lambda module: ChannelsLast(copy.deepcopy(module)),
-}
-
-
 def faster_twin(model: Logits, probe: Tensor) -> Logits:
-    """Apply each rewrite that leaves the logits and the gradient on `probe` as they were."""
+    folded = if_alike(model, fuse, probe, "folding batch norm")
+    return if_alike(
+        folded, lambda module: ChannelsLast(copy.deepcopy(module)), probe, "channels-last"
+    )
+
+
+def if_alike(
+    model: Logits, rewrite: Callable[[nn.Module], nn.Module], probe: Tensor, name: str
+) -> Logits:
+    """A convolutional model rewritten, if its logits and gradient on `probe` stay as they were."""
 
     def behaviour(module: Logits) -> list[Tensor]:
         slope = differentiate(module, probe, lambda logits: logits[:, 0] - logits[:, 1])
@@ -38,15 +43,14 @@ def faster_twin(model: Logits, probe: Tensor) -> Logits:
 
     if not any(isinstance(layer, nn.Conv2d) for layer in model.modules()):
         return model
-    twin, expected = model, behaviour(model)
-    for name, rewrite in REWRITES.items():
-        try:
-            trial = Logits(rewrite(twin.module), probe, model.fixed_batch)
-            # The gradient's bound is loose because rounding can flip a ReLU.
-            for got, wanted, bound in zip(behaviour(trial), expected, (1e-4, 5e-2), strict=True):
-                if not (got - wanted).norm() <= bound * wanted.norm():
-                    raise ValueError("the model behaves differently")
-            twin = trial
-        except Exception as error:  # tracing arbitrary code can raise anything
-            log.info("Going without %s: %s", name, error)
-    return twin
+    try:
+        expected = behaviour(model)
+        trial = Logits(rewrite(model.module), probe, model.fixed_batch)
+        # The gradient's bound is loose because rounding can flip a ReLU.
+        for got, wanted, bound in zip(behaviour(trial), expected, (1e-4, 5e-2), strict=True):
+            if not (got - wanted).norm() <= bound * wanted.norm():
+                raise ValueError("the model behaves differently")
+    except Exception as error:  # tracing arbitrary code can raise anything
+        log.info("Going without %s: %s", name, error)
+        return model
+    return trial

@@ -49,15 +49,15 @@ def timm_network(name: str) -> Network:
     return _from_timm(name.rpartition("/")[2], lambda: body, config)
 
 
-def skeleton(arch: str) -> nn.Module:
+def skeleton(arch: str, classes: int) -> nn.Module:
     library, _, name = arch.partition(":")
     if library == "timm":
         import timm
 
-        return timm.create_model(name, num_classes=1000)
+        return timm.create_model(name, num_classes=classes)
     from torchvision import models
 
-    return models.get_model(name, **TORCHVISION_OPTIONS.get(name, {}))
+    return models.get_model(name, num_classes=classes, **TORCHVISION_OPTIONS.get(name, {}))
 
 
 def as_published(arch: str, body: Callable[[], nn.Module]) -> Network:

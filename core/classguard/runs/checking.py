@@ -12,9 +12,9 @@ from rich.filesize import decimal
 from classguard.attacks.margins import target_classes
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
-from classguard.errors import InputError, listing
+from classguard.errors import listing
 from classguard.models.classifier import Classifier
-from classguard.runs.findings import Finding, setup_findings
+from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import Forecast, forecast
 from classguard.runs.info import RunInfo
 from classguard.runs.planning import describe_run
@@ -48,8 +48,7 @@ class Check:
         return not any(finding.level == "stop" for finding in self.findings)
 
     def enforce(self) -> None:
-        if not self.passed and not self.info.settings.force:
-            raise InputError(next(each.text for each in self.findings if each.level == "stop"))
+        enforce(self.findings, self.info.settings.force)
 
     def __repr__(self) -> str:
         return "\n".join(map(str, self.findings))
@@ -86,6 +85,7 @@ def check_run(
     findings = (
         *(setup_findings(setup) if known is None else known),
         *_protected(info, rows, predictions.tolist()),
+        *_unseen(setup.held_out, info.settings.holdout),
         *proofs(),
         *_gradients(info, classifier, expected),
         *_outlook(info, expected, folder),
@@ -153,6 +153,15 @@ def _protected(
         count = sum(row.count or 0 for row in own)
         whole = f" of its {count:,} images" if count else ""
         yield Finding("note", f"On {names}, it gets {right} right of {sampled} sampled{whole}.")
+
+
+def _unseen(held_out: int | None, holdout: int | None) -> Iterator[Finding]:
+    if held_out is not None and not 0 < (holdout or 0) <= held_out:
+        text = "These images were used in training, so the figures flatter the model."
+        yield Finding("warning", text)
+    elif holdout:
+        text = "Only the images that training holds out are used; --holdout 0 takes all."
+        yield Finding("note", text)
 
 
 def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Iterator[Finding]:

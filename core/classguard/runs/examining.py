@@ -113,8 +113,9 @@ class Examiner:
         for count, samples in enumerate(blocks):
             waiting.append((yield from self._begin(samples)))
             yield from step()
-            # The first block is finished alone, so that there is soon something to show.
-            while self._full(waiting) or (waiting and not count):
+            # The first block is searched alone, so that there is soon something to show. Its votes
+            # would leave batches half empty, and come first anyway.
+            while self._full(waiting) or (waiting and not count and not self._settings.sigma):
                 yield from step()
         while waiting:
             yield from step()

@@ -1,6 +1,6 @@
 """What a sample of the data says about a model and its set-up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,6 +37,12 @@ class Finding:
 def setup_findings(setup: Setup) -> list[Finding]:
     """Those that hold whatever is protected."""
     return [*_understanding(setup), *_labels(setup), *_rival(setup), *_scrambled(setup)]
+
+
+def enforce(findings: Iterable[Finding], force: bool | None) -> None:
+    for finding in findings:
+        if finding.level == "stop" and not force:
+            raise InputError(finding.text)
 
 
 def is_erratic(setup: Setup) -> bool:

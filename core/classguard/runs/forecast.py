@@ -30,8 +30,11 @@ class Forecast:
     without_gradient: float  # the share of the images
 
     def __str__(self) -> str:
-        wait = timedelta(seconds=max(1, round(float(f"{min(self.seconds, 1e11):.2g}"))))
-        return f"about {wait} and {decimal(self.size)}"
+        return f"about {rough_time(self.seconds)} and {decimal(self.size)}"
+
+
+def rough_time(seconds: float) -> timedelta:
+    return timedelta(seconds=max(1, round(float(f"{min(seconds, 1e11):.2g}"))))
 
 
 def forecast(

@@ -50,7 +50,8 @@ class RunInfo(BaseModel, frozen=True):
     def model_title(self) -> str:
         """Its file's name, which tells two models of one architecture apart."""
         source = Path(self.settings.model)
-        return source.name if source.is_absolute() else self.model_name
+        title = source.name if source.is_absolute() else self.model_name
+        return f"{title} + {self.denoiser_name}" if self.denoiser_name else title
 
     @property
     def gain(self) -> str:

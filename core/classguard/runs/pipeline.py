@@ -1,8 +1,10 @@
 """A run: settings in, events out."""
 
+import math
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from classguard.runs.checking import check_run
+from classguard.runs.entries import entries
 from classguard.runs.events import Event, Finished, Progress, Recorded, Started
 from classguard.runs.examining import Examiner
 from classguard.runs.info import RunInfo
@@ -20,8 +23,10 @@ from classguard.runs.safekeeping import check_destination, sole_writer
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup, set_up
 from classguard.runs.writer import RunWriter, create
+from classguard.team import ALONE, Team
 
 FIRST_BLOCK = 8  # images
+ROUND = 2.0  # seconds that the members of a team work between reports to the leader
 
 
 def run(
@@ -31,8 +36,12 @@ def run(
     model: nn.Module | None = None,
     data: object = None,
     denoiser: nn.Module | None = None,
+    team: Team = ALONE,
 ) -> Generator[Event]:
     """Make a new run at `out`. Closing the generator stops it; what was recorded stays."""
+    if not team.leads:
+        yield from _assist(team, model, data, denoiser=denoiser, trust=settings.trust)
+        return
     path = Path(out).expanduser().absolute()
     check_destination(path, overwrite)
     setup = set_up(settings, model, data, denoiser)
@@ -44,44 +53,84 @@ def run(
         check_destination(path, overwrite)
         create(path, info)
         yield Started(info, info.blank_records(0), setup)
-        yield from _work(path, info, setup, np.empty(0, np.int64))
+        yield from _lead(path, info, setup, np.empty(0, np.int64), team)
 
 
 def resume_run(
-    path: str | Path, module: nn.Module | None = None, dataset: object = None, **changes: object
+    path: str | Path,
+    module: nn.Module | None = None,
+    dataset: object = None,
+    team: Team = ALONE,
+    **changes: object,
 ) -> Generator[Event]:
     """Finish a stopped run. `changes` may name another device, or where its files are now."""
+    if not team.leads:
+        yield from _assist(team, module, dataset, **changes)
+        return
     with RunFile(path) as file, sole_writer(file.path):
         records, info = file.records(), file.info
         if len(records) == info.total:
+            team.agree(lambda: (info, ()))
             yield from (Started(info, records), Finished(0.0))
             return
         setup = set_up_again(info, module, dataset, **changes)
         for _ in check_images(setup, file.checksums()):
             yield Progress(len(records), info.total, None)
         yield Started(info, records, setup)
-        yield from _work(file.path, info, setup, records.index)
+        yield from _lead(file.path, info, setup, records.index, team)
 
 
-def _work(path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64]) -> Generator[Event]:
+def _lead(
+    path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64], team: Team
+) -> Generator[Event]:
     order = image_order(info, setup.reader)
-    examiner = Examiner(setup, info)
-    blocks = _blocks(
-        order[~np.isin(order, finished)][: info.total - len(finished)], examiner.block_size
-    )
-    began, done, rate = time.perf_counter(), len(finished), None
-    with closing(RunWriter(path, info)) as writer, closing(setup.reader.batches(blocks)) as batches:
-        for block in examiner.examine(batches):
-            if block is not None:
-                writer.commit(block)
-                done += len(block.records)
-                if (new := done - len(finished)) >= examiner.warm_up:
-                    rate = new / (time.perf_counter() - began)
-                yield Recorded(block.records)
-            yield Progress(done, info.total, rate)
+    left = order[~np.isin(order, finished)][: info.total - len(finished)]
+    team.agree(lambda: (info, left))
+    began = time.perf_counter()
+    with closing(RunWriter(path, info)) as writer:
+        yield from _work(info, setup, left, team, writer)
     with RunFile(path) as file:
         file.pack()
     yield Finished(time.perf_counter() - began)
+
+
+def _assist(
+    team: Team, module: nn.Module | None, dataset: object, **changes: object
+) -> Generator[Event]:
+    """The others need neither the run file nor a check: the leader says what is to be done."""
+    info, left = team.hear()
+    if len(left):
+        yield from _work(info, set_up_again(info, module, dataset, **changes), left, team, None)
+
+
+def _work(
+    info: RunInfo, setup: Setup, left: NDArray[np.int64], team: Team, writer: RunWriter | None
+) -> Generator[Event]:
+    """Each member examines its share of the images, and the leader records them all."""
+    examiner = Examiner(setup, info)
+    blocks = _blocks(left[team.share], examiner.block_size)
+    before = done = info.total - len(left)
+    began, cutoff, rate = time.perf_counter(), math.inf, None
+    with closing(setup.reader.batches(blocks)) as batches:
+        steps = examiner.examine(batches)
+        while done < info.total:
+            found, until = [], time.perf_counter() + ROUND * (team.size > 1)
+            for block in steps:
+                found += [] if block is None else [entries(info, block, cutoff)]
+                if time.perf_counter() >= until:
+                    break
+                yield Progress(done, info.total, rate)
+            for each in chain.from_iterable(team.gather(found)):
+                assert writer is not None
+                writer.commit(each)
+                yield Recorded(each.records)
+            earlier = done
+            done, cutoff = (
+                team.agree(lambda: (writer.written, writer.cutoff)) if writer else team.hear()
+            )
+            if done > earlier and done - before >= examiner.warm_up:
+                rate = (done - before) / (time.perf_counter() - began)
+            yield Progress(done, info.total, rate)
 
 
 def _blocks(indices: NDArray[np.int64], largest: int) -> Iterator[list[int]]:

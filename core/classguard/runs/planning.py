@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.data.batches import Reader
+from classguard.data.holdout import held_out
 from classguard.errors import InputError, listing
 from classguard.runs.findings import is_erratic
 from classguard.runs.info import RunInfo
@@ -20,15 +21,19 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     for sizes, norm in typed:
         for size in sorted(set(sizes or ()) - set(settings.radius or ())):
             refuse_beyond(diameter(norm, math.prod(setup.shape)), size, norm)
+    holdout = (setup.held_out or None) if settings.holdout is None else settings.holdout
+    if not len(indices := _indices(reader, holdout)):
+        raise InputError("No held-out image is of a class in the subset; raise --holdout.")
     strata = None
     if settings.stratify and protected:
-        inside = int(np.isin(reader.outputs[reader.indices], protected).sum())
-        strata = inside, len(reader.indices) - inside
+        inside = int(np.isin(reader.outputs[indices], protected).sum())
+        strata = inside, len(indices) - inside
     return RunInfo(
         # Defaults are written in, so that a later change to one cannot change this run.
         settings=settings.but(
             **dict(setup.settings),
             protect=settings.protect or protected,
+            holdout=holdout,
             eps=settings.sizes,
             certificate=settings.form if settings.sigma else None,
             attack_eps=sorted({attack.eps for attack in settings.attacks[1:]}) or None,
@@ -49,7 +54,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         erratic=is_erratic(setup),
         shape=setup.shape,
         frame=reader.frame,
-        total=min(len(reader.indices), settings.limit or len(reader.indices)),
+        total=min(len(indices), settings.limit or len(indices)),
         device=str(setup.classifier.device),
     )
 
@@ -57,13 +62,18 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
 def image_order(info: RunInfo, reader: Reader) -> NDArray[np.int64]:
     """Seeded and shuffled, so that any first part of it is a fair sample."""
     random = np.random.default_rng(info.settings.seed)
-    order = random.permutation(reader.indices)
+    order = random.permutation(_indices(reader, info.settings.holdout))
     if info.strata is None:
         return order[: info.total]
     inside = np.isin(reader.outputs[order], info.protected or ())
     count = min(info.strata[0], max(info.total // 2, info.total - info.strata[1]))
     chosen = order[inside][:count], order[~inside][: info.total - count]
     return random.permutation(np.concatenate(chosen))
+
+
+def _indices(reader: Reader, holdout: int | None) -> NDArray[np.int64]:
+    indices = reader.indices
+    return indices[held_out(reader.images, holdout)[indices]] if holdout else indices
 
 
 def _protected(settings: RunSettings, setup: Setup) -> tuple[int, ...] | None:

@@ -1,6 +1,6 @@
 """Loading a stored run's model and data again, and making sure that they are the same."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from torch import nn
 
@@ -9,7 +9,7 @@ from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
 from classguard.options import flag
 from classguard.runs.info import RunInfo
-from classguard.runs.settings import CHANGEABLE, implied_trust
+from classguard.runs.settings import CHANGEABLE, SetupSettings, implied_trust
 from classguard.runs.setup import Setup, set_up
 from classguard.steps import Steps
 
@@ -27,10 +27,7 @@ def set_up_model(
     info: RunInfo, module: nn.Module | None = None, dataset: object = None, **changes: object
 ) -> Setup:
     """The run's own model, on any data."""
-    changes = {name: value for name, value in changes.items() if value is not None}
-    if fixed := changes.keys() - CHANGEABLE:
-        raise InputError(f"A run's {listing(map(flag, fixed))} cannot change; start a new run.")
-    changes.setdefault("trust", implied_trust(dict(info.settings), changes))
+    changes = changes_within(CHANGEABLE, info.settings, changes)
     if not isinstance(denoiser := changes.get("denoiser"), nn.Module):
         denoiser = None
     changes |= {"denoiser": "python:"} if denoiser is not None else {}
@@ -47,6 +44,16 @@ def set_up_model(
             "a new run."
         )
     return setup
+
+
+def changes_within(
+    allowed: Collection[str], stored: SetupSettings, changes: Mapping[str, object]
+) -> dict[str, object]:
+    """Those that are given, with the trust that they imply."""
+    given = {name: value for name, value in changes.items() if value is not None}
+    if fixed := given.keys() - allowed:
+        raise InputError(f"A run's {listing(map(flag, fixed))} cannot change; start a new run.")
+    return {"trust": implied_trust(dict(stored), given), **given}
 
 
 def check_images(setup: Setup, checksums: Mapping[int, int]) -> Steps[None]:

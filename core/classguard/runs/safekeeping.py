@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 from classguard.errors import InputError, blaming, summary
 from classguard.files import writing
 from classguard.runs.schema import is_run_file
+from classguard.team import Team
 
 
 def check_destination(path: Path, overwrite: bool) -> None:
@@ -38,6 +39,10 @@ def sole_writer(path: Path) -> Iterator[None]:
         with suppress(OSError):  # while it is still held, so that nobody else's lock is removed
             Path(lock.lock_file).unlink()
         lock.release()
+
+
+def leader_writing(path: Path, team: Team) -> AbstractContextManager[None]:
+    return sole_writer(path) if team.leads else nullcontext()
 
 
 @contextmanager

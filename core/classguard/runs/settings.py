@@ -43,6 +43,12 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
         None, gt=0, description="Images per model step. [default: what suits the device]"
     )
 
+    @staticmethod
+    def of(settings: "SetupSettings") -> "SetupSettings":
+        """Without the fields of a subclass."""
+        names = SetupSettings.model_fields
+        return SetupSettings.parse({name: getattr(settings, name) for name in names})
+
 
 class RunSettings(
     SampleSettings,
@@ -87,10 +93,8 @@ class RunSettings(
                 raise InputError(f"{flag(given[0])} is for smoothing; add --sigma.")
         elif not self.sigma or min(self.sigma) < SMALLEST_SIZE or len(self.sigma) > MOST_SIGMAS:
             raise InputError(f"--sigma takes 1 to {MOST_SIGMAS} positive numbers, such as 0.25.")
-        elif (largest := max(self.sigma)) > LARGEST_SIGMA:
-            raise InputError(
-                f"σ = {largest:g} drowns pixels that lie in [0, 1]; did you mean {largest:g}/255?"
-            )
+        else:
+            check_sigma(max(self.sigma))
         if self.radius and self.norm != "l2":
             raise InputError("--radius is in ℓ2; with --norm linf, give the sizes as --eps.")
         if self.rule == "strict" and not (self.method or self.smooths_radii):
@@ -130,12 +134,7 @@ class RunSettings(
 
         Without a `job`, the settings say which it is.
         """
-        stored = {}
-        if file is not None:
-            names = cls.model_fields.keys() - {"trust"}
-            stored = read_settings(existing(file, "settings file"), sorted(names))
-        given = {name: value for name, value in values.items() if value is not None}
-        merged = {"trust": implied_trust(stored, given), "protect": (), **stored, **given}
+        merged = {"protect": (), **with_stored(values, file, cls)}
         if job == "certify" and merged.get("sigma") is None:
             raise InputError("--sigma is missing; give the noise's size, such as 0.25.")
         if job == "bound":
@@ -208,6 +207,25 @@ class RunSettings(
             else:
                 words += [flag(name), as_text(name, value)]
         return shlex.join([*words, "--out", "run.cgrun"])
+
+
+def check_sigma(sigma: float) -> None:
+    if sigma > LARGEST_SIGMA:
+        raise InputError(
+            f"σ = {sigma:g} drowns pixels that lie in [0, 1]; did you mean {sigma:g}/255?"
+        )
+
+
+def with_stored(
+    values: Mapping[str, Any], file: str | Path | None, kind: type[Options]
+) -> dict[str, Any]:
+    """Those `values` that are given, over the settings in `file`."""
+    stored = {}
+    if file is not None:
+        names = kind.model_fields.keys() - {"trust"}
+        stored = read_settings(existing(file, "settings file"), sorted(names))
+    given = {name: value for name, value in values.items() if value is not None}
+    return {"trust": implied_trust(stored, given), **stored, **given}
 
 
 def implied_trust(stored: Mapping[str, Any], given: Mapping[str, Any]) -> bool | None:

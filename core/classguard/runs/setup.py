@@ -43,8 +43,8 @@ class Setup:
     ranking: Sequence[Scored]  # if there was more than one reading to choose from
     rivals: Sequence[Network]  # readings that the source or the settings rule out
     original: Pixels  # one image, before it is fitted to the frame
-    recalled_from: Path | None
     denoiser: Denoiser | None
+    recalled_from: Path | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -53,6 +53,13 @@ class Setup:
     @cached_property
     def data_digest(self) -> str:
         return self.reader.images.digest()
+
+    @property
+    def held_out(self) -> int | None:
+        """How many images training set aside, if the model or its denoiser learnt from these."""
+        cards = filter(None, (self.network.card, self.denoiser.card if self.denoiser else None))
+        counts = (card.held_out.get(self.data_digest) for card in cards)
+        return min((count for count in counts if count is not None), default=None)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -106,14 +113,24 @@ def set_up(
 
     `labels` are those of a stored run, whose settings are complete as they stand.
     """
-    settings = SetupSettings.parse(
-        {name: getattr(settings, name) for name in SetupSettings.model_fields}
-    )
+    settings = SetupSettings.of(settings)
     settings, recalled_from = (settings, None) if labels or model else recalled(settings)
-    device = pick_device(settings.device)
+    pick_device(settings.device)  # refused before a long download
     networks = load_networks(settings, model)
-    images = load_images(settings, data)
-    sample = _readable_sample(images, networks[0].frame.channels)
+    setup = bring_together(settings, networks, load_images(settings, data), denoiser, labels)
+    return replace(setup, recalled_from=recalled_from)
+
+
+def bring_together(
+    settings: SetupSettings,
+    networks: Sequence[Network],
+    images: ImageSet,
+    denoiser: nn.Module | None = None,
+    labels: LabelMap | None = None,
+) -> Setup:
+    """Choose the reading of the model that suits these images."""
+    device = pick_device(settings.device)
+    sample = readable_sample(images, networks[0].frame.channels)
     sizes = {(pixels.shape[0], pixels.shape[1]) for pixels in sample}
     channels, native = (
         max(pixels.shape[2] for pixels in sample),
@@ -148,7 +165,6 @@ def set_up(
         ranking,
         rivals,
         sample[0],
-        recalled_from,
         front,
     )
 
@@ -164,9 +180,15 @@ def open_alone(values: Mapping[str, Any]) -> None:
         load_images(settings)
 
 
+def named_classes(settings: SetupSettings) -> Classes | None:
+    if (names := settings.class_names) is None:
+        return None
+    return read_classes(names) if isinstance(names, str) else Classes(names)
+
+
 def _classes(settings: SetupSettings, network: Network, outputs: int) -> Classes | None:
-    if (names := settings.class_names) is not None:
-        return read_classes(names) if isinstance(names, str) else Classes(names)
+    if (named := named_classes(settings)) is not None:
+        return named
     if network.class_names and len(network.class_names) == outputs:  # else it was fine-tuned
         return Classes(network.class_names, network.aliases)
     return None
@@ -195,7 +217,7 @@ def _first_contact(
     raise failures[0]
 
 
-def _readable_sample(images: ImageSet, channels: int | None) -> list[Pixels]:
+def readable_sample(images: ImageSet, channels: int | None) -> list[Pixels]:
     sample, problem = [], ""
     for index in np.random.default_rng(0).permutation(len(images))[: 16 * PROBE].tolist():
         try:

@@ -47,8 +47,8 @@ class Trial:
     def __init__(self, reader: Reader, device: torch.device) -> None:
         self._reader, self._device = reader, device
         height, width = reader.frame.size or (0, 0)
-        small = height * width <= SMALL_IMAGE
-        self.first, self.count = (16, 128) if small else (6, 32)
+        self.small = height * width <= SMALL_IMAGE
+        self.first, self.count = (16, 128) if self.small else (6, 32)
         self.order = np.random.default_rng(0).permutation(reader.indices)
         if reader.images.labels.values is not None:  # the labelled images first
             unlabelled = reader.outputs[self.order] == UNLABELLED
@@ -66,11 +66,9 @@ class Trial:
         return self._samples[frame]
 
     def read(self, indices: Sequence[int], frame: Frame) -> tuple[Tensor, Tensor]:
-        (batch,) = replace(self._reader, frame=frame).batches([indices])
-        usable = [each for each in batch if each.pixels is not None]
-        images = torch.from_numpy(np.array([each.pixels for each in usable], np.float32))
-        labels = torch.tensor([each.label for each in usable], dtype=torch.long)
-        return images.to(self._device), labels.to(self._device)
+        reader = replace(self._reader, frame=frame)
+        (batch,) = reader.batches([indices])
+        return reader.stacked(batch, self._device)
 
     def classifier(self, network: Network, batch_size: int | None = None) -> Classifier:
         images, _ = self.sample(self.frame(network))

@@ -2,18 +2,17 @@
 
 import math
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+from typing import cast
 
-import numpy as np
-
-from classguard.protection.records import NO_CLASS
-from classguard.runs.evidence import Row, evidence_rows, method_rows
-from classguard.runs.examining import Examined
+from classguard.runs.entries import Entries
+from classguard.runs.evidence import Row, method_rows
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import thumbnail
 from classguard.runs.safekeeping import replacing_run, saving
-from classguard.runs.schema import SCHEMA, SEARCH, connect
+from classguard.runs.schema import SCHEMA, connect
+
+PICTURE_BYTES = 4  # the column
 
 
 def create(path: Path, info: RunInfo) -> None:
@@ -33,70 +32,28 @@ class RunWriter:
     """Use it inside `sole_writer`."""
 
     def __init__(self, path: Path, info: RunInfo) -> None:
-        self._path, self._info = path, info
+        self._path, self._budget = path, info.settings.storage * 1e6
         self._database = connect(path)
-        (self._written,) = self._database.execute("SELECT count(*) FROM images").fetchone()
+        (self.written,) = self._database.execute("SELECT count(*) FROM images").fetchone()
         (self._bytes,) = self._database.execute("SELECT total(bytes) FROM pictures").fetchone()
-        self._cutoff = math.inf  # pictures of this rank or above would be dropped again at once
+        self.cutoff = math.inf  # pictures of this rank or above would be dropped again at once
 
     def close(self) -> None:
         self._database.close()
 
-    def commit(self, block: Examined) -> None:
-        tables = {
-            "images": self._images(block),
-            "thumbnails": (
-                (sample.index, thumbnail(sample.pixels))
-                for sample in block.samples
-                if sample.pixels is not None
-            ),
-            "inputs": self._inputs(block),
-            "evidence": evidence_rows(self._info, block.records),
-        }
+    def commit(self, block: Entries) -> None:
+        images = [(row[0], at, *row[1:]) for at, row in enumerate(block.images, self.written)]
         with saving(self._path), self._database:
-            for table, rows in tables.items():
+            _insert(self._database, "images", images)
+            for table, rows in block.tables.items():
                 _insert(self._database, table, rows)
-            self._keep_pictures(block)
-        self._written += len(block.samples)
+            self._bytes += sum(cast(int, row[PICTURE_BYTES]) for row in block.tables["pictures"])
+            self._keep_to_budget()
+        self.written += len(images)
 
-    def _images(self, block: Examined) -> Iterator[Row]:
-        for position, each in enumerate(block.samples, self._written):
-            yield (
-                each.index,
-                position,
-                each.path,
-                _class(each.label),
-                each.group or None,
-                each.checksum,
-                each.problem,
-            )
-
-    def _inputs(self, block: Examined) -> Iterator[Row]:
-        records = block.records
-        for row, attack in np.ndindex(records.prediction.shape):
-            at = row, attack
-            yield (
-                block.samples[row].index,
-                attack,
-                _class(records.prediction.item(at)),
-                records.probability[at],
-                records.moved[at],
-            )
-
-    def _keep_pictures(self, block: Examined) -> None:
-        """Stay within the budget, keeping the truly protected images first and then the nearest."""
-        records, rule = block.records, self._info.search_rule
-        nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.sizes[-1], 1), 1)
-        ranks = nearness + 2 * ~rule.positive(records)
-        for (row, attack), pictures in block.pictures.items():
-            if ranks[row, attack] < self._cutoff:
-                blobs = pictures.encoded()
-                size = sum(len(blob) for blob in blobs if blob)
-                key = SEARCH, block.samples[row].index, attack
-                _insert(self._database, "pictures", [(*key, ranks[row, attack], size, *blobs)])
-                self._bytes += size
-        while self._bytes > self._info.settings.storage * 1e6:
-            rowid, self._cutoff, size = self._database.execute(
+    def _keep_to_budget(self) -> None:
+        while self._bytes > self._budget:
+            rowid, self.cutoff, size = self._database.execute(
                 "SELECT rowid, rank, bytes FROM pictures ORDER BY rank DESC LIMIT 1"
             ).fetchone()
             self._database.execute("DELETE FROM pictures WHERE rowid = ?", (rowid,))
@@ -108,7 +65,3 @@ def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Row]) -> No
         database.executemany(
             f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values
         )
-
-
-def _class(output: int) -> int | None:
-    return None if output == NO_CLASS else int(output)

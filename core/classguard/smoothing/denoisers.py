@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from classguard.errors import InputError
 from classguard.files import existing
 from classguard.models import factories
+from classguard.models.card import ModelCard
 from classguard.models.checkpoints import read_checkpoint
 from classguard.models.loading import copied
 from classguard.models.settings import is_factory
@@ -17,6 +18,9 @@ from classguard.models.weights import weights_digest
 from classguard.smoothing.diffusion import OneShot, load_diffusion
 from classguard.smoothing.dncnn import dncnn_from
 from classguard.smoothing.settings import DenoiserSettings
+from classguard_resources import DEMO
+
+DEMO_FILES = {"demo:denoiser": DEMO / "denoiser.safetensors"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Denoiser:
     source: str  # opens it again, from any working directory
     module: nn.Module
     at: Callable[[float], nn.Module]  # from σ to a module between images in [0, 1]
+    card: ModelCard | None = None
 
     @cached_property
     def digest(self) -> str:
@@ -47,6 +52,7 @@ def load_denoiser(
 ) -> Denoiser | None:
     if (source := settings.denoiser) is None:
         return None
+    card = None
     if module is not None:
         name, module = type(module).__name__, copied(module)
     elif source.startswith("python:"):
@@ -57,14 +63,14 @@ def load_denoiser(
         name, source = f"{path.name}:{function}", f"{path}:{function}"
     elif source.lower().startswith("hf:"):
         return _diffusion(source[3:], source)
-    elif (path := existing(source, "denoiser")).is_dir():
+    elif (path := existing(DEMO_FILES.get(source, source), "denoiser")).is_dir():
         return _diffusion(str(path), str(path))
     else:
-        content, _ = read_checkpoint(path, trust)
+        content, card = read_checkpoint(path, trust)
         module = content if isinstance(content, nn.Module) else dncnn_from(content, path.name)
-        name, source = path.name, str(path)
+        name, source = path.name, source if source in DEMO_FILES else str(path)
     front = Signed(module) if settings.denoiser_range == "signed" else module
-    return Denoiser(name, source, module, lambda _sigma: front)
+    return Denoiser(name, source, module, lambda _sigma: front, card)
 
 
 def _diffusion(place: str, source: str) -> Denoiser:

@@ -17,6 +17,17 @@ class DnCNN(nn.Sequential):
         return images - noise
 
 
+def new_dncnn(channels: int, depth: int, width: int) -> nn.Module:
+    """Its last layer is zero, so it starts by changing nothing."""
+    layers: list[nn.Module] = [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
+    for _ in range(depth - 2):
+        kernel = nn.Conv2d(width, width, 3, padding=1, bias=False)
+        layers += [kernel, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+    last = nn.Conv2d(width, channels, 3, padding=1, bias=False)
+    nn.init.zeros_(last.weight)
+    return DnCNN(*layers, last).to(memory_format=torch.channels_last)
+
+
 def dncnn_from(weights: Weights, name: str) -> nn.Module:
     """From the state dict of a Sequential. Each place that has no weights is a ReLU."""
     *_, bare = spellings(weights)

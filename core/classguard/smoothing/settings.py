@@ -16,8 +16,8 @@ LARGEST_SIGMA = 5
 class DenoiserSettings(Options):
     denoiser: Source | None = Field(
         None,
-        description="Denoise each noisy copy first: DnCNN weights, file.py:function, or a "
-        "diffusion model as hf:NAME or a folder.",
+        description="Denoise each noisy copy first: DnCNN weights, file.py:function, a "
+        "diffusion model as hf:NAME or a folder, or demo:denoiser.",
     )
     denoiser_range: Annotated[Literal["unit", "signed"], AnyCase] = Field(
         "unit", description="Whether the denoiser works on pixels in [0, 1] or in [−1, 1]."

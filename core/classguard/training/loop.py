@@ -1,40 +1,116 @@
-"""The training loop."""
+"""One step of training, and one look at the held-out images."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from classguard.errors import InputError
+from classguard.models.devices import full_precision
+from classguard.models.weights import Weights
+from classguard.steps import Steps, inside
+from classguard.team import Team
+from classguard.training.feed import Batch
 from classguard.training.objectives import Objective
+from classguard.training.trainee import Trainee
+
+MOMENTUM, WEIGHT_DECAY = 0.9, 1e-4
 
 
-def train(
-    module: nn.Module,
-    images: Tensor,
-    labels: Tensor,
-    objective: Objective,
-    epochs: int,
-    batch_size: int = 128,
-    rate: float = 0.1,
-) -> Iterator[float]:
-    """Train `module` in place by SGD on a one-cycle schedule, yielding each epoch's mean loss.
+class Trainer:
+    """Every member of the team holds the same weights after every step."""
 
-    Randomness comes from torch's global generator. The module is left in eval mode.
-    """
-    optimiser = torch.optim.SGD(module.parameters(), rate, momentum=0.9, weight_decay=1e-4)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, rate, epochs * math.ceil(len(images) / batch_size), cycle_momentum=False
-    )
-    for _ in range(epochs):
-        module.train()
-        total = 0.0
-        for batch in torch.randperm(len(images)).split(batch_size):
-            loss = objective(module, images[batch], labels[batch])
-            optimiser.zero_grad()
+    def __init__(
+        self, trainee: Trainee, objective: Objective, optimiser: str, micro_batch: int, team: Team
+    ) -> None:
+        self.trainee, self.objective, self._team = trainee, objective, team
+        self.micro_batch = micro_batch  # it halves whenever the device runs out of memory
+        self._optimiser = (
+            torch.optim.Adam(trainee.weights)
+            if optimiser == "adam"
+            else torch.optim.SGD(trainee.weights, 0, MOMENTUM, weight_decay=WEIGHT_DECAY)
+        )
+        buffers = trainee.learner.named_buffers()
+        self._statistics = [each for name, each in buffers if name.endswith(("_mean", "_var"))]
+
+    def gradient(self, batch: Batch, progress: float) -> Steps[Tensor]:
+        """The summed loss of this process's images. Its gradient is left with the weights."""
+        while True:
+            try:
+                return (yield from self._gradient(batch, progress))
+            except torch.OutOfMemoryError as error:
+                if (tried := min(self.micro_batch, len(batch))) == 1:
+                    message = f"One image does not fit on {self.trainee.device}; try another."
+                    raise InputError(message) from error
+                self.micro_batch = tried // 2
+
+    def step(self, batch: Batch, progress: float, rate: float, clip: float) -> Steps[float]:
+        """Update the weights, and return the mean loss before. NaN leaves them as they were."""
+        total = yield from self.gradient(batch, progress)
+        weights, tally = self.trainee.weights, torch.stack([total, total.new_tensor(len(batch))])
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in weights]
+        self._team.add_up([tally, *gradients, *self._statistics])
+        for statistic in self._statistics if self._team.size > 1 else ():
+            statistic /= self._team.size
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient.div_(tally[1].clamp_min(1))
+        length = torch.nn.utils.get_total_norm(gradients)
+        loss = float(tally[0] / tally[1].clamp_min(1) + 0 * length)
+        if math.isfinite(loss):
+            if clip < math.inf:
+                torch.nn.utils.clip_grads_with_norm_(weights, clip, length)
+            self._optimiser.param_groups[0]["lr"] = rate
+            self._optimiser.step()
+        return loss
+
+    def accuracies(self, held: Batch) -> Steps[tuple[float, float]]:
+        """Clean, and under the objective's threat, in float32. `held` is this process's share."""
+        trainee, mixed = self.trainee, self.trainee.mixed
+        counts = held.images.new_tensor([0, 0, len(held)])
+
+        def count() -> Steps[None]:
+            for piece in held.pieces(self.micro_batch):
+                counts[0] += (self.objective.predictions(piece.images) == piece.labels).sum()
+                counts[1] += (yield from self.objective.withstands(piece)).sum()
+                yield
+
+        trainee.mixed = False
+        yield from inside(lambda: full_precision(trainee.device), count())
+        trainee.mixed = mixed
+        self._team.add_up([counts])
+        clean, robust, total = counts.tolist()
+        return clean / total, robust / total
+
+    def state(self) -> tuple[Weights, Weights]:
+        """Copies of the weights, and of what the optimiser remembers."""
+        memory = self._optimiser.state_dict()["state"]
+        named = {f"{at}/{name}": each for at in memory for name, each in memory[at].items()}
+        return _copies(self.trainee.learner.state_dict()), _copies(named)
+
+    def restore(self, weights: Weights, memory: Weights) -> None:
+        self.trainee.learner.load_state_dict(weights)
+        state: dict[int, Weights] = {}
+        for key, value in memory.items():
+            at, name = key.split("/")
+            state.setdefault(int(at), {})[name] = value
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+
+    def _gradient(self, batch: Batch, progress: float) -> Steps[Tensor]:
+        self._optimiser.zero_grad()
+        total = batch.images.new_zeros(())
+        for piece in batch.pieces(self.micro_batch):
+            inputs = yield from self.objective.inputs(piece)
+            with self.trainee.learning(int(piece.seeds[0])):
+                loss = self.objective.losses(inputs, piece, progress).sum()
             loss.backward()
-            optimiser.step()
-            schedule.step()
-            total += loss.item() * len(batch)
-        module.eval()
-        yield total / len(images)
+            total += loss.detach()
+            yield
+        return total
+
+
+def _copies(tensors: Mapping[str, Tensor]) -> Weights:
+    return {
+        name: tensor.to("cpu", copy=True, memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }

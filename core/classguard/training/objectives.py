@@ -1,38 +1,160 @@
-"""What training minimises. Each objective gives the mean loss of one batch."""
+"""What training minimises, and the kind of robustness by which each recipe is judged."""
 
-from collections.abc import Callable
-from functools import partial
+from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from classguard.attacks.margins import any_of, only
-from classguard.attacks.norms import NORMS, per_image
-from classguard.attacks.pgd import pgd
-from classguard.models.gradients import differentiate
-from classguard.steps import finish
+from classguard.attacks.attacker import attacked
+from classguard.attacks.settings import Attack
+from classguard.bounds.settings import METHOD_NAMES, Method
+from classguard.bounds.worst_case import least_leads
+from classguard.models.devices import bytes_per_image
+from classguard.sizes import format_size
+from classguard.smoothing.sampling import Noise
+from classguard.steps import Steps
+from classguard.training.feed import Batch
+from classguard.training.trainee import Trainee
 
-Objective = Callable[[nn.Module, Tensor, Tensor], Tensor]
+JUDGE_STEPS = 20
+RAMP = 0.05, 0.6  # the shares of the training at which the bounds' ε leaves 0, and is whole
 
 
-def standard(module: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-    return functional.cross_entropy(module(images), labels)
+class Objective(ABC):
+    threat: str  # completes "accuracy …"
+    passes = 1.5  # the cost of one image, in gradients
+    judging_passes = 1.0
+    steady = True  # whether the loss has no cause to grow
+
+    def __init__(self, trainee: Trainee) -> None:
+        self._trainee = trainee
+
+    def inputs(self, batch: Batch) -> Steps[Tensor]:
+        """What the model learns from."""
+        yield from ()
+        return batch.images
+
+    def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
+        """One for each image. `progress` is the share of the training that is done."""
+        return functional.cross_entropy(self._trainee(inputs), batch.labels, reduction="none")
+
+    def predictions(self, images: Tensor) -> Tensor:
+        with torch.no_grad():
+            return self._trainee(images).argmax(1)
+
+    def footprint(self, batch: Batch) -> int:
+        """The bytes that one image's loss keeps for its gradient."""
+        return bytes_per_image(lambda images: self.losses(images, batch, 1), batch.images)
+
+    @abstractmethod
+    def withstands(self, batch: Batch) -> Steps[Tensor]:
+        """Which images keep their labels under the threat."""
 
 
-def adversarial(classes: int, eps: float, steps: int = 10) -> Objective:
-    """Cross-entropy on ℓ∞ PGD images only, each pushed toward a random wrong class.
+class Standard(Objective):
+    """It is judged by untargeted PGD at the size of `attack`."""
 
-    Each image gets its own size, uniform in (0, ε), so that small attacks are learnt as well.
-    """
+    judging_passes = JUDGE_STEPS + 1
 
-    def objective(module: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
-        scales, draws = torch.rand(2, len(images), device=images.device)
-        sizes, targets = eps * scales, any_of(~only(labels, classes), draws)
-        start = images + per_image(sizes, images) * (2 * torch.rand_like(images) - 1)
-        module.eval()  # the attack's passes must not move the batch-norm statistics
-        slope = partial(differentiate, module)
-        attacked, _ = finish(pgd(slope, images, targets, NORMS["linf"], sizes, steps, start))
-        return standard(module.train(), attacked, labels)
+    def __init__(self, trainee: Trainee, attack: Attack) -> None:
+        super().__init__(trainee)
+        self._judge = Attack(name="pgd", norm=attack.norm, eps=attack.eps, steps=JUDGE_STEPS)
+        self.threat = f"under {self._judge}"
 
-    return objective
+    def withstands(self, batch: Batch) -> Steps[Tensor]:
+        images = yield from self._attacked(batch, [self._judge] * len(batch), _randoms(batch))
+        return self.predictions(images) == batch.labels
+
+    def _attacked(
+        self, batch: Batch, attacks: list[Attack], randoms: list[np.random.Generator]
+    ) -> Steps[Tensor]:
+        nothing = torch.zeros_like(self._trainee.competing)
+        return attacked(self._trainee, batch.images, batch.labels, nothing, attacks, randoms)
+
+
+class Adversarial(Standard):
+    """Attacked images only (Madry et al. 2018). With a random target goes a random size."""
+
+    def __init__(self, trainee: Trainee, attack: Attack) -> None:
+        super().__init__(trainee, attack)
+        self._attack, self.passes = attack, self.passes + attack.steps
+
+    def inputs(self, batch: Batch) -> Steps[Tensor]:
+        attack, randoms = self._attack, _randoms(batch)
+        attacks = [attack] * len(batch)
+        if attack.goal == "random":
+            sizes = (attack.eps * random.random() for random in randoms)
+            attacks = [attack.model_copy(update={"eps": size}) for size in sizes]
+        return self._attacked(batch, attacks, randoms)
+
+
+class Gaussian(Objective):
+    """The noise of smoothing (Cohen et al. 2019)."""
+
+    def __init__(self, trainee: Trainee, sigma: float) -> None:
+        super().__init__(trainee)
+        self._sigma, self.threat = sigma, f"under noise of σ = {format_size(sigma)}"
+
+    def inputs(self, batch: Batch) -> Steps[Tensor]:
+        yield from ()
+        pairs = zip(batch.images, batch.seeds.tolist(), strict=True)
+        return torch.cat([Noise(image, self._sigma, seed).draw(1) for image, seed in pairs])
+
+    def withstands(self, batch: Batch) -> Steps[Tensor]:
+        return self.predictions((yield from self.inputs(batch))) == batch.labels
+
+
+class Denoising(Gaussian):
+    """The squared error of the pixels, as a share of the noise's own (Salman et al. 2020)."""
+
+    def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
+        error = self._trainee.denoised(inputs) - batch.images
+        return error.square().mean((1, 2, 3)) / self._sigma**2
+
+    def predictions(self, images: Tensor) -> Tensor:
+        with torch.no_grad():
+            return super().predictions(self._trainee.denoised(images))
+
+
+class Stability(Denoising):
+    """The frozen model should say of the denoised image what it says of the clean one."""
+
+    def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
+        logits = self._trainee(self._trainee.denoised(inputs))
+        own = Objective.predictions(self, batch.images)
+        return functional.cross_entropy(logits, own, reduction="none")
+
+
+class Bounded(Objective):
+    """The worst logits that the bound allows (Wong and Kolter 2018; Gowal et al. 2018)."""
+
+    passes, judging_passes, steady = 5.0, 4.0, False
+
+    def __init__(self, trainee: Trainee, eps: float, method: Method) -> None:
+        super().__init__(trainee)
+        self._eps, self._method = eps, method
+        self.threat = f"verified by {METHOD_NAMES[method]} at {format_size(eps)}"
+
+    def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
+        share = min(1, max(0, (progress - RAMP[0]) / (RAMP[1] - RAMP[0])))
+        self._trainee.learner.eval()  # a bound is on the network as it will be used
+        return (-self._leads(batch, share**2 * self._eps)).logsumexp(1)
+
+    def withstands(self, batch: Batch) -> Steps[Tensor]:
+        yield from ()
+        with torch.no_grad():
+            return (self._leads(batch, self._eps) > 0).sum(1) == self._trainee.classes - 1
+
+    def footprint(self, batch: Batch) -> int:
+        copies = 6 + (0 if self._method == "interval" else 3 * self._trainee.classes)
+        return copies * bytes_per_image(self._trainee, batch.images)
+
+    def _leads(self, batch: Batch, eps: float) -> Tensor:
+        leads = least_leads(self._trainee.model, batch.images, batch.labels, eps, self._method)
+        return leads.masked_fill(~self._trainee.competing, torch.inf)
+
+
+def _randoms(batch: Batch) -> list[np.random.Generator]:
+    return [np.random.default_rng(seed) for seed in batch.seeds.tolist()]

@@ -1,12 +1,7 @@
-"""The Python interface."""
+"""A run, as Python sees it."""
 
 import io
-import logging
-import tempfile
 import weakref
-from collections import deque
-from collections.abc import Iterable
-from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,41 +9,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from rich.console import Console
-from torch import nn
 
+from classguard.api.sources import Model, log, sources_of
 from classguard.errors import InputError
 from classguard.guard.file import describe_guard, write_guard
-from classguard.guard.guard import Guard as Guard
 from classguard.protection.goals import Goal, Limits
 from classguard.protection.rules import SearchRule
 from classguard.reports.certified import series
-from classguard.reports.documents.composing import compose
-from classguard.reports.documents.formats import write_figures, write_report
-from classguard.reports.documents.model import Report
-from classguard.reports.documents.options import Contents
 from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.export import Destination, export
 from classguard.reports.limits import judge
 from classguard.reports.promise import Advice, advise
-from classguard.reports.table import Row, contradiction, rows_at, table
+from classguard.reports.table import Row, rows_at, table
 from classguard.reports.terminal import rendered
-from classguard.runs.checking import Check, check_run
-from classguard.runs.events import Started
 from classguard.runs.pictures import Pictures
-from classguard.runs.pipeline import resume_run, run
 from classguard.runs.recovery import recover
 from classguard.runs.reopening import set_up_again
 from classguard.runs.runfile import RunFile
-from classguard.runs.settings import Job, RunSettings
-from classguard.runs.setup import Setup, set_up
+from classguard.runs.setup import Setup
 from classguard.sizes import parse_size
-from classguard.steps import finish
 
-log = logging.getLogger("classguard")
-
-Model = nn.Module | str | Path
 Size = float | str
-Protected = int | str | Iterable[int | str] | None
 
 
 class Result:
@@ -62,7 +43,7 @@ class Result:
     def __init__(
         self, path: str | Path, model: Model | None = None, data: object = None, **changes: Any
     ) -> None:
-        self._file, self._sources = RunFile(path), _sources(model, data) | changes
+        self._file, self._sources = RunFile(path), sources_of(model, data) | changes
         weakref.finalize(self, self._file.close)
         self.path, self.info = self._file.path, self._file.info
         records = self._file.records()
@@ -181,114 +162,3 @@ class Result:
         text = io.StringIO()
         Console(file=text, width=120, force_jupyter=False).print(rendered(self._file))
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
-
-
-def protect(model: Model, data: object, protect: Protected = None, **settings: Any) -> Result:
-    """Find, for each image, the nearest witness in the protected classes.
-
-    `model` maps images in [0, 1] to logits. `data` is `(images, labels)` or a Dataset. Either may
-    instead be a path or a name. The other keywords are the command line's flags; without `out`,
-    the run lasts as long as its result.
-    """
-    return _make(model, data, "protect", protect=protect, **settings)
-
-
-def reject(model: Model, data: object, **settings: Any) -> Result:
-    """As `protect`, but any change of class is a witness."""
-    return _make(model, data, "reject", **settings)
-
-
-def certify(model: Model, data: object, sigma: object = None, **settings: Any) -> Result:
-    """Certify the classifier that votes under Gaussian noise. `denoiser` may be a module."""
-    return _make(model, data, "certify", sigma=sigma, **settings)
-
-
-def bound(model: Model, data: object, eps: object = None, **settings: Any) -> Result:
-    """Bracket each image's distance between a convex bound and a witness."""
-    return _make(model, data, "bound", eps=eps, **settings)
-
-
-def resume(
-    path: str | Path, model: Model | None = None, data: object = None, **changes: Any
-) -> Result:
-    """Finish a stopped run. Give the model or the data if it was an object, or has moved."""
-    deque(resume_run(path, **_sources(model, data), **changes), maxlen=0)
-    return Result(path, model, data, **changes)
-
-
-def open_run(
-    path: str | Path, model: Model | None = None, data: object = None, **changes: Any
-) -> Result:
-    """Read a run file. The model and the data are needed only for witnesses that it lacks."""
-    return Result(path, model, data, **changes)
-
-
-def report(
-    *runs: Result | str | Path, out: Destination = None, figures: Destination = None, **options: Any
-) -> Report:
-    """Write a report on one run or several. The options are those of `classguard report`."""
-    contents = Contents.parse(
-        {name: options.pop(name) for name in Contents.model_fields if name in options}
-    )
-    goal = Goal.parse(options) if any(value is not None for value in options.values()) else None
-    with ExitStack() as files:
-        opened = [
-            files.enter_context(RunFile(each.path if isinstance(each, Result) else each))
-            for each in runs
-        ]
-        made = finish(compose(opened, contents.suiting(out), goal))
-    if out is not None:
-        write_report(made, out)
-    if figures is not None:
-        write_figures(made, figures)
-    return made
-
-
-def check(model: Model, data: object, protect: Protected = None, **settings: Any) -> Check:
-    """The check that comes before each run, on its own. Print it, or read its `findings`."""
-    parsed, objects = _settings(model, data, None, protect=protect, **settings)
-    return check_run(parsed, set_up(parsed, *objects))
-
-
-def _settings(
-    model: Model, data: object, job: Job | None, settings: Destination = None, **values: Any
-) -> tuple[RunSettings, tuple[nn.Module | None, object, nn.Module | None]]:
-    sources = _sources(model, data)
-    module, dataset = sources.pop("module", None), sources.pop("dataset", None)
-    values = {"model": "python:", "data": "python:", **sources, **values}
-    if isinstance(denoiser := values.get("denoiser"), nn.Module):
-        values["denoiser"] = "python:"
-    objects = module, dataset, denoiser if isinstance(denoiser, nn.Module) else None
-    return RunSettings.gather(values, settings, job), objects
-
-
-def _make(
-    model: Model,
-    data: object,
-    job: Job,
-    out: Destination = None,
-    overwrite: bool = False,
-    **values: Any,
-) -> Result:
-    settings, objects = _settings(model, data, job, **values)
-    with ExitStack() as scratch:
-        path = out or Path(scratch.enter_context(tempfile.TemporaryDirectory()), "run.cgrun")
-        for event in run(settings, path, overwrite, *objects):
-            for note in event.info.notes if isinstance(event, Started) else ():
-                log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
-        result = Result(path, model, data, denoiser=values.get("denoiser"))
-        if error := contradiction(result.records):
-            log.error(error)
-        scratch.callback(result._file.close)
-        weakref.finalize(result, scratch.pop_all().close)
-    return result
-
-
-def _sources(model: Model | None, data: object) -> dict[str, Any]:
-    """Paths and names are settings; anything else is an object to use in their place."""
-    if not isinstance(model, nn.Module | str | Path | None):
-        raise InputError(f"The model is a {type(model).__name__}; pass a torch.nn.Module.")
-    return {
-        "model" if isinstance(model, str | Path) else "module": model,
-        "data" if isinstance(data, str | Path) else "dataset": data,
-    }

@@ -1,0 +1,28 @@
+"""Bounds for a whole batch, with their gradients, to train on."""
+
+import torch
+from torch import Tensor
+
+from classguard.bounds.enclosure import Enclosure
+from classguard.bounds.settings import Method
+from classguard.bounds.tracing import trace
+from classguard.models.outputs import Logits
+from classguard.steps import finish
+
+
+def least_leads(
+    model: Logits, images: Tensor, labels: Tensor, eps: float, method: Method
+) -> Tensor:
+    """Images × classes: the least by which the label's logit leads each, within ε in ℓ∞.
+
+    The neurons are bounded by intervals whatever the method (Zhang et al. 2020, arXiv:1906.06316).
+    """
+    output = trace(model, images[0], torch.is_grad_enabled())
+    units = torch.eye(output.size, device=images.device)
+
+    def leads(image: Tensor, own: Tensor) -> Tensor:
+        enclosure = Enclosure(image, eps, "linf", method)
+        finish(enclosure.cover(output))
+        return enclosure.least(output, own - units)
+
+    return torch.vmap(leads)(images, units[labels])

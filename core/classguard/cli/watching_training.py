@@ -1,0 +1,35 @@
+"""Showing a training in the terminal: progress on standard error, and then its outcome."""
+
+from collections.abc import Generator
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from classguard.cli.watching import errors, shown_progress, stopped
+from classguard.reports.training import measurement_line, outcome
+from classguard.runs.train.checkpoints import Measurement
+from classguard.runs.train.course import Plan
+from classguard.runs.train.pipeline import Began, Stepped, Trained, TrainingEvent
+from classguard.team import Team
+
+
+def watch_training(events: Generator[TrainingEvent | None], out: Path, team: Team) -> None:
+    plan: Plan | None = None
+    losses = []
+    try:
+        with closing(shown_progress(events, team, lines=False)) as shown:
+            for event in shown:
+                match event:
+                    case Began():
+                        plan = event.plan
+                        errors.print("\n".join([*plan.notes, str(plan)]))
+                    case Stepped(loss):
+                        losses.append(loss)
+                    case Measurement() if plan:
+                        errors.print(measurement_line(plan, event, losses))
+                        losses.clear()
+                    case Trained():
+                        click.echo("\n".join(outcome(event)))
+    except KeyboardInterrupt:
+        raise stopped(out if plan else None) from None

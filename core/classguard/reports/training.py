@@ -1,0 +1,45 @@
+"""A training's figures, in words and as curves."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classguard.runs.forecast import rough_time
+from classguard.runs.train.checkpoints import Measurement
+from classguard.runs.train.course import Plan
+from classguard.runs.train.pipeline import Trained
+
+Values = NDArray[np.float64]
+
+
+def loss_curve(losses: Sequence[float], most: int = 300) -> tuple[Values, Values]:
+    """Steps, and the mean loss around each."""
+    starts = np.unique(np.linspace(0, len(losses), most, endpoint=False).astype(int))[: len(losses)]
+    ends = np.r_[starts[1:], len(losses)][: len(starts)]
+    totals = np.r_[0, np.cumsum(losses)]
+    return ends.astype(float), (totals[ends] - totals[starts]) / (ends - starts)
+
+
+def measurement_line(plan: Plan, found: Measurement, losses: Sequence[float]) -> str:
+    """`losses` are those since the measurement before."""
+    loss = f"loss {fmean(losses):.3g}, " if losses else ""
+    return (
+        f"Epoch {plan.epoch(found.step):.1f} of {plan.settings.epochs}: {loss}"
+        f"accuracy {found.clean:.1%} clean, {found.robust:.1%} {plan.threat}."
+    )
+
+
+def outcome(trained: Trained) -> list[str]:
+    plan, lines = trained.plan, []
+    if trained.history:
+        before, after = trained.history[0], trained.history[-1]
+        lines.append(
+            f"On {plan.measured:,} held-out images, clean accuracy went from {before.clean:.1%} to "
+            f"{after.clean:.1%}, and accuracy {plan.threat} from {before.robust:.1%} to "
+            f"{after.robust:.1%}."
+        )
+    if trained.skipped:
+        lines.append(f"Warning: {trained.skipped:,} image(s) could not be read, and were skipped.")
+    return [*lines, f"Trained in {rough_time(trained.seconds)}; saved as {trained.path}"]

@@ -1,0 +1,69 @@
+"""A finished block of images, as the rows that a run file takes. Any process can make them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from classguard.protection.records import NO_CLASS, Records
+from classguard.runs.evidence import Row, evidence_rows
+from classguard.runs.examining import Examined
+from classguard.runs.info import RunInfo
+from classguard.runs.pictures import thumbnail
+from classguard.runs.schema import SEARCH
+
+
+@dataclass(frozen=True)
+class Entries:
+    records: Records
+    images: list[Row]  # without their positions in the run
+    tables: dict[str, list[Row]]
+
+
+def entries(info: RunInfo, block: Examined, cutoff: float) -> Entries:
+    """Pictures of rank `cutoff` or above are left out."""
+    images: list[Row] = [
+        (each.index, each.path, _class(each.label), each.group or None, each.checksum, each.problem)
+        for each in block.samples
+    ]
+    tables: dict[str, list[Row]] = {
+        "thumbnails": [
+            (each.index, thumbnail(each.pixels))
+            for each in block.samples
+            if each.pixels is not None
+        ],
+        "inputs": list(_inputs(block)),
+        "evidence": list(evidence_rows(info, block.records)),
+        "pictures": list(_pictures(info, block, cutoff)),
+    }
+    return Entries(block.records, images, tables)
+
+
+def _inputs(block: Examined) -> Iterator[Row]:
+    records = block.records
+    for row, attack in np.ndindex(records.prediction.shape):
+        at = row, attack
+        prediction = _class(records.prediction.item(at))
+        yield (
+            block.samples[row].index,
+            attack,
+            prediction,
+            records.probability[at],
+            records.moved[at],
+        )
+
+
+def _pictures(info: RunInfo, block: Examined, cutoff: float) -> Iterator[Row]:
+    """The truly protected images rank first, and then the nearest."""
+    records, rule = block.records, info.search_rule
+    nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.sizes[-1], 1), 1)
+    ranks = nearness + 2 * ~rule.positive(records)
+    for (row, attack), pictures in block.pictures.items():
+        if ranks[row, attack] < cutoff:
+            blobs = pictures.encoded()
+            size = sum(len(blob) for blob in blobs if blob)
+            yield SEARCH, block.samples[row].index, attack, ranks[row, attack], size, *blobs
+
+
+def _class(output: int) -> int | None:
+    return None if output == NO_CLASS else int(output)

@@ -1,0 +1,221 @@
+"""A training that is ready to start: its images, its trainer and what it will take."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from classguard.bounds.radii import Bounder
+from classguard.data.holdout import held_out
+from classguard.data.labels import UNLABELLED
+from classguard.errors import InputError
+from classguard.runs.findings import Finding, enforce, setup_findings
+from classguard.runs.forecast import rough_time
+from classguard.runs.setup import Setup
+from classguard.runs.train.checkpoints import Checkpoint, Standing
+from classguard.runs.train.describing import card_for
+from classguard.runs.train.origins import start
+from classguard.runs.train.settings import TrainSettings
+from classguard.sizes import diameter, refuse_beyond
+from classguard.steps import Steps
+from classguard.team import ALONE, Team
+from classguard.training import objectives, pace
+from classguard.training.feed import Batch, Feed
+from classguard.training.loop import Trainer
+from classguard.training.trainee import Trainee
+
+MOST_HELD_OUT = 5000
+MEASURED = 4  # times as many images as the check's sample
+MEASURING_SHARE = 1 / 8  # of the training's own time
+FEWEST_MEASUREMENTS, MOST_MEASUREMENTS = 5, 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a user is told before it starts."""
+
+    settings: TrainSettings  # with every choice written in
+    images: int
+    measured: int  # of the held-out images
+    steps: int
+    interval: int  # steps between measurements
+    seconds: float
+    threat: str
+    notes: tuple[str, ...]
+
+    def epoch(self, step: int) -> float:
+        return (self.settings.epochs or 0) * step / self.steps
+
+    def __str__(self) -> str:
+        settings = self.settings
+        return (
+            f"{settings.epochs:,} epoch(s) on {self.images:,} images take about "
+            f"{rough_time(self.seconds)}, in {settings.precision}."
+        )
+
+
+@dataclass(frozen=True)
+class Course:
+    plan: Plan
+    setup: Setup
+    trainer: Trainer
+    feed: Feed
+    held: Batch  # this process's share of the measured images
+    first: Checkpoint  # which the trainer stands at
+
+
+def prepare(
+    settings: TrainSettings,
+    model: nn.Module | None = None,
+    data: object = None,
+    team: Team = ALONE,
+    resumed: Checkpoint | None = None,
+) -> Steps[Course]:
+    settings = settings.completed()
+    setup, trainee = start(settings, model, data)
+    yield
+    findings = setup_findings(setup) if settings.model and not resumed else []
+    enforce(findings, settings.force)
+    holdout = settings.holdout
+    holdout = min(MOST_HELD_OUT, len(setup.reader.images) // 10) if holdout is None else holdout
+    indices, aside = _split(settings, setup, holdout)
+    batch_size = min(settings.batch_size or 1, len(indices))
+    if batch_size < team.size:
+        raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
+    share = math.ceil(batch_size / team.size)
+    settings = settings.but(**dict(setup.settings) | {"batch_size": batch_size, "holdout": holdout})
+    began = time.perf_counter()
+    held = _batch(setup, aside[: MEASURED * setup.trial.count])
+    reading = (time.perf_counter() - began) / max(1, len(held))
+    objective = _objective(settings, setup, trainee)
+    trainer = Trainer(trainee, objective, settings.optimiser or "", share, team)
+    weights, _ = trainer.state()
+    sample = _batch(setup, indices[: min(share, 128 if setup.trial.small else 8)])
+    settings = yield from _paced(settings, trainer, sample, team)
+    each = yield from pace.seconds_per_image(trainer, sample)
+    standing = Standing(settings=settings, data_digest=setup.data_digest, model_digest=setup.digest)
+    first = resumed or team.agree(
+        lambda: Checkpoint(standing, card_for(settings, setup), weights, {})
+    )
+    _check_same(first.standing, standing)
+    trainer.restore(first.weights, first.memory)
+    feed = Feed(
+        setup.reader,
+        indices,
+        batch_size,
+        settings.augment or "none",
+        settings.seed,
+        trainee.device,
+        team,
+    )
+    steps = (settings.epochs or 1) * feed.steps_per_epoch
+    measuring = len(held) * objective.judging_passes / (batch_size * objective.passes)  # in steps
+    interval = math.ceil(max(measuring / MEASURING_SHARE, steps / MOST_MEASUREMENTS))
+    interval = min(interval, math.ceil(steps / FEWEST_MEASUREMENTS))
+    left = steps - len(first.losses)
+    seconds = share * each * (left + measuring * (left // interval + 2))
+    seconds += share * reading * (feed.steps_per_epoch if feed.keeps_all else left)
+    notes = tuple(map(str, [*findings, *_remarks(settings, setup, len(aside), len(held))]))
+    plan = Plan(
+        settings, len(indices), len(held), steps, interval, seconds, objective.threat, notes
+    )
+    return Course(
+        plan,
+        setup,
+        trainer,
+        feed,
+        held[team.share],
+        replace(first, standing=standing.model_copy(update={"history": first.standing.history})),
+    )
+
+
+def _split(
+    settings: TrainSettings, setup: Setup, holdout: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The images to train on and those to measure on, each in a shuffled order."""
+    reader = setup.reader
+    order = np.random.default_rng(settings.seed).permutation(reader.indices)
+    if not settings.denoises:
+        order = order[reader.outputs[order] != UNLABELLED]
+    aside = held_out(reader.images, holdout)[order]
+    if len(indices := order[~aside][: settings.limit]) < 2:
+        cause = (
+            "are left once --holdout is set aside; lower it"
+            if len(order) > 1
+            else "have labels; add some"
+        )
+        raise InputError(f"Too few images to train on {cause}.")
+    return indices, order[aside]
+
+
+def _batch(setup: Setup, indices: NDArray[np.int64]) -> Batch:
+    """An image with no label takes the model's own prediction."""
+    images, labels = setup.trial.read(indices.tolist(), setup.reader.frame)
+    unlabelled = labels == UNLABELLED
+    labels[unlabelled] = setup.classifier.logits(images[unlabelled]).argmax(1)
+    return Batch(images, labels, np.arange(len(labels)))
+
+
+def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objectives.Objective:
+    attack, sigma = settings.attack, settings.sigma or 0
+    refuse_beyond(diameter(attack.norm, math.prod(setup.shape)), attack.eps, attack.norm)
+    match settings.recipe:
+        case "standard":
+            return objectives.Standard(trainee, attack)
+        case "fgsm" | "pgd":
+            return objectives.Adversarial(trainee, attack)
+        case "gaussian":
+            return objectives.Gaussian(trainee, sigma)
+        case "denoiser":
+            return objectives.Denoising(trainee, sigma)
+        case "stability":
+            return objectives.Stability(trainee, sigma)
+        case "bounds":
+            method, (images, _) = (
+                settings.method or "interval",
+                setup.trial.sample(setup.reader.frame),
+            )
+            Bounder(setup.classifier, images, "linf", method)  # refuses what it cannot cover
+            return objectives.Bounded(trainee, attack.eps, method)
+
+
+def _paced(
+    settings: TrainSettings, trainer: Trainer, sample: Batch, team: Team
+) -> Steps[TrainSettings]:
+    """Settle the size of a pass and the precision, and set the trainer to them."""
+    if len(sample) < 1:
+        raise InputError("None of the images that were tried can be read; check the data.")
+    micro_batch = settings.micro_batch or pace.fitting_micro_batch(trainer, sample, team.neighbours)
+    trainer.micro_batch = min(micro_batch, settings.batch_size or 1)
+    precision = "float32" if settings.recipe == "bounds" else settings.precision
+    if precision is None:
+        precision = "bfloat16" if (yield from pace.mixing_pays(trainer, sample)) else "float32"
+    trainer.micro_batch, precision = team.agree(lambda: (trainer.micro_batch, precision))
+    trainer.trainee.mixed = precision == "bfloat16"
+    return settings.but(micro_batch=trainer.micro_batch, precision=precision)
+
+
+def _check_same(first: Standing, now: Standing) -> None:
+    if first.data_digest != now.data_digest:
+        raise InputError(
+            "The images or their labels are not those that this training began with; give those."
+        )
+    if now.settings.denoises and first.model_digest != now.model_digest:
+        raise InputError("The model is not the one that this denoiser began with; give that one.")
+
+
+def _remarks(settings: TrainSettings, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
+    if not settings.model:
+        names = setup.reader.labels.classes.names
+        yield Finding("note", f"A new {setup.network.name} learns {len(names):,} classes.")
+    if measured:
+        yield Finding(
+            "note",
+            f"{aside:,} images are held out, and accuracy is measured on {measured:,} of them.",
+        )
+    else:
+        yield Finding("warning", "No image is held out, so no accuracy is measured.")

@@ -1,0 +1,61 @@
+"""The card that lets a trained model open with no further settings."""
+
+from contextlib import suppress
+from dataclasses import asdict, replace
+
+import torch
+
+from classguard.models.card import DENOISER, ModelCard
+from classguard.models.checkpoints import described
+from classguard.runs.setup import Setup
+from classguard.runs.train.settings import TrainSettings
+from classguard.training.settings import RecipeSettings, ScheduleSettings
+
+
+def card_for(settings: TrainSettings, setup: Setup) -> ModelCard:
+    """It names no file but the code or the graph that the weights cannot do without."""
+    network, (mean, std) = setup.network, setup.network.normalisation
+    earlier = (setup.denoiser and setup.denoiser.card) if settings.denoises else network.card
+    held = dict(earlier.held_out) if earlier else {}
+    held[setup.data_digest] = min(settings.holdout or 0, held.get(setup.data_digest, 10**18))
+    about = {*RecipeSettings.model_fields, *ScheduleSettings.model_fields, "seed"}
+    names = setup.reader.labels.classes
+    card = ModelCard(
+        **asdict(setup.reader.frame),
+        arch=DENOISER,
+        classes=(),
+        held_out=held,
+        training=settings.model_dump(mode="json", include=about, exclude_none=True),
+    )
+    if settings.denoises:
+        return card
+    if names.names != tuple(map(str, range(len(names.names)))):
+        card = card.model_copy(update={"classes": names.names, "aliases": names.aliases})
+    card = card.model_copy(update={"mean": mean, "std": std})
+    if earlier:
+        return card.model_copy(update=earlier.model_dump(include={"arch", "shortcut", "base"}))
+    source = setup.settings.model
+    arch = network.settled.get("arch") or _zoo_name(source)
+    alone = card.model_copy(update={"arch": arch, "shortcut": network.settled.get("shortcut")})
+    if not source or _rebuilds(alone, setup):
+        return alone
+    return card.model_copy(update={"arch": "", "base": source})
+
+
+def _zoo_name(source: str) -> str:
+    library, _, name = source.partition(":")
+    return source.lower().partition(".")[0] if library.lower() == "torchvision" else f"timm:{name}"
+
+
+def _rebuilds(card: ModelCard, setup: Setup) -> bool:
+    """Whether the architecture's name alone brings the same model back."""
+    images = setup.trial.sample(setup.reader.frame)[0][:2]
+    with suppress(Exception):  # it has no name, or was built with options of its own
+        twin = described("", setup.network.body().state_dict(), card, _no_base)
+        ours = setup.trial.classifier(replace(twin, frame=setup.network.frame)).judge(images)
+        return torch.allclose(ours, setup.classifier.judge(images), atol=1e-3)
+    return False
+
+
+def _no_base(source: str) -> torch.nn.Module:
+    raise LookupError(source)

@@ -1,0 +1,166 @@
+"""A training: settings in, events out."""
+
+import math
+import shutil
+import time
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from classguard.errors import InputError
+from classguard.files import writing
+from classguard.models.card import save_with_card
+from classguard.runs.events import Progress
+from classguard.runs.reopening import changes_within
+from classguard.runs.safekeeping import leader_writing
+from classguard.runs.train.checkpoints import Checkpoint, Files, Measurement
+from classguard.runs.train.course import Course, Plan, prepare
+from classguard.runs.train.keeper import Keeper
+from classguard.runs.train.settings import MOVABLE, TrainSettings
+from classguard.steps import pausing_with
+from classguard.team import ALONE, Team
+from classguard.training.schedules import SCHEDULES
+
+EXPLOSION = 100  # times the first loss, or guessing's if that is more
+
+
+@dataclass(frozen=True)
+class Began:
+    plan: Plan
+    losses: tuple[float, ...]  # those of a resumed training so far
+    history: tuple[Measurement, ...]
+
+
+@dataclass(frozen=True)
+class Stepped:
+    loss: float
+
+
+@dataclass(frozen=True)
+class Trained:
+    """`model` takes images in [0, 1]. For the two denoising recipes it is the denoiser."""
+
+    path: Path
+    model: nn.Module
+    plan: Plan
+    losses: tuple[float, ...]
+    history: tuple[Measurement, ...]
+    seconds: float
+    skipped: int  # images that this process could not read
+
+    def copy_to(self, path: str | Path) -> None:
+        """Like `out`, it replaces nothing but what a training wrote, and never the original."""
+        files = Files.named(path)
+        files.check(self.plan.settings, True)
+        with writing(files.model) as scratch:
+            shutil.copyfile(self.path, scratch)
+
+
+TrainingEvent = Began | Stepped | Measurement | Progress | Trained
+
+
+def train(
+    settings: TrainSettings,
+    out: str | Path,
+    overwrite: bool = False,
+    model: nn.Module | None = None,
+    data: object = None,
+    team: Team = ALONE,
+) -> Generator[TrainingEvent | None]:
+    """Closing the generator stops it, and leaves a checkpoint beside `out`."""
+    files = Files.named(out)
+    with leader_writing(files.model, team):
+        team.agree(lambda: files.check(settings, overwrite))
+        course = yield from prepare(settings, model, data, team)
+        yield from _work(course, files, team)
+
+
+def resume_training(
+    path: str | Path,
+    module: nn.Module | None = None,
+    dataset: object = None,
+    team: Team = ALONE,
+    **changes: object,
+) -> Generator[TrainingEvent | None]:
+    """`path` is the checkpoint, or the model that it is to become."""
+    files = Files.named(path)
+
+    def load() -> Checkpoint:
+        if not files.checkpoint.exists():
+            state = "is finished" if files.model.exists() else "has no checkpoint; check the path"
+            raise InputError(f"The training of '{files.model.name}' {state}.")
+        return Checkpoint.load(files.checkpoint)
+
+    with leader_writing(files.model, team):
+        last = team.agree(load)
+        settings = last.standing.settings
+        settings = settings.but(**changes_within(MOVABLE, settings, changes))
+        team.agree(lambda: files.check(settings, True))
+        course = yield from prepare(settings, module, dataset, team, last)
+        yield from _work(course, files, team)
+
+
+def _work(course: Course, files: Files, team: Team) -> Generator[TrainingEvent | None]:
+    plan, trainer, first = course.plan, course.trainer, course.first
+    settings, schedule = plan.settings, SCHEDULES[plan.settings.schedule or "short"]
+    losses, history = list(first.losses), list(first.standing.history)
+    keeper = Keeper(first, files.checkpoint, trainer, team.leads)
+    size, began = settings.batch_size or 1, time.perf_counter()
+    progress = Progress(size * len(losses), size * plan.steps, None)
+
+    def measure() -> Generator[TrainingEvent]:
+        if plan.measured:
+            found = yield from pausing_with(progress, trainer.accuracies(course.held))
+            history.append(Measurement(len(losses), *found))
+            yield history[-1]
+
+    yield Began(plan, tuple(losses), tuple(history))
+    with keeper, closing(course.feed.batches(range(len(losses), plan.steps))) as batches:
+        if not history:
+            yield from measure()
+        for step, batch in enumerate(batches, len(losses)):
+            keeper.offer(losses, history)
+            rate = (settings.rate or 0) * schedule.factor(step, plan.steps)
+            update = trainer.step(batch, step / plan.steps, rate, schedule.clip)
+            loss = yield from pausing_with(progress, update)
+            _check_loss(loss, losses[0] if losses else loss, course, files)
+            keeper.accept()
+            losses.append(loss)
+            yield Stepped(loss)
+            pace = size * (len(losses) - len(first.losses)) / (time.perf_counter() - began)
+            yield (progress := Progress(size * len(losses), progress.total, pace))
+            if len(losses) % plan.interval == 0 or len(losses) == plan.steps:
+                yield from measure()
+        weights, _ = trainer.state()
+        _check_loss(
+            sum(0 * float(each.abs().max()) for each in weights.values() if each.numel()),
+            0,
+            course,
+            files,
+        )
+        team.agree(lambda: save_with_card(weights, first.card, files.model))
+    learner = trainer.trainee.learner.requires_grad_(False)
+    yield Trained(
+        files.model,
+        learner
+        if settings.denoises
+        else course.setup.network.around(learner).to(trainer.trainee.device).eval(),
+        plan,
+        tuple(losses),
+        tuple(history),
+        time.perf_counter() - began,
+        len(course.feed.unreadable),
+    )
+
+
+def _check_loss(loss: float, first: float, course: Course, files: Files) -> None:
+    trainer = course.trainer
+    limit = EXPLOSION * max(first, math.log(trainer.trainee.classes))
+    if not math.isfinite(loss) or (trainer.objective.steady and loss > limit):
+        raise InputError(
+            f"The loss diverged, to {loss:.3g}; train again with a lower --rate than "
+            f"{course.plan.settings.rate:g}. The last good weights are in '{files.checkpoint}'."
+        )

@@ -1,0 +1,103 @@
+"""The processes that share one job under torchrun. A lone process is a team of one."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from classguard.errors import blaming
+
+T = TypeVar("T")
+
+PATIENCE = timedelta(hours=2)  # for the leader's set-up, which may download or list a dataset
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every member must make the same calls in the same order. Only the leader writes files."""
+
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    @property
+    def share(self) -> slice:
+        """This member's part of anything that all of them hold."""
+        return slice(self.rank, None, self.size)
+
+    @property
+    def neighbours(self) -> int:
+        """The members on this machine."""
+        return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if self.size > 1 else 1
+
+    def agree(self, decide: Callable[[], T]) -> T:
+        """What the leader decides, for everyone."""
+        box: list[Any] = [decide() if self.leads else None]
+        if self.size > 1:
+            with _contact():
+                distributed.broadcast_object_list(box, 0, self._messages)
+        return box[0]
+
+    def hear(self) -> Any:
+        """`agree`, for a member that does not lead."""
+        return self.agree(lambda: None)
+
+    def gather(self, value: T) -> list[T]:
+        """Everyone's value for the leader, and nothing for the others."""
+        values: list[Any] = [value] * self.size if self.leads else []
+        if self.size > 1:
+            with _contact():
+                distributed.gather_object(value, values or None, 0, self._messages)
+        return values
+
+    def add_up(self, tensors: Sequence[Tensor]) -> None:
+        """Replace each of these float32 tensors by its sum over the team."""
+        if self.size > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors])
+            with _contact():
+                distributed.all_reduce(flat, group=self._gpus if flat.is_cuda else self._messages)
+            sums = flat.split([tensor.numel() for tensor in tensors])
+            for tensor, total in zip(tensors, sums, strict=True):
+                tensor.copy_(total.view(tensor.shape))
+
+    @cached_property
+    def _messages(self) -> Any:
+        return distributed.new_group(timeout=PATIENCE, backend="gloo")
+
+    @cached_property
+    def _gpus(self) -> Any:
+        return distributed.new_group(backend="nccl")
+
+
+ALONE = Team()
+
+
+@contextmanager
+def joined(wanted: bool | None = True) -> Iterator[Team]:
+    """The team that torchrun started. A process group that the caller has made is left to them."""
+    if not wanted or int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield ALONE
+        return
+    if own := not distributed.is_initialized():
+        with blaming("The other processes cannot be reached", "start them all with torchrun"):
+            distributed.init_process_group("gloo")
+    try:
+        team = Team(distributed.get_rank(), distributed.get_world_size())
+        team.gather(None)  # all are here
+        yield team
+    finally:
+        if own:
+            distributed.destroy_process_group()
+
+
+def _contact() -> AbstractContextManager[None]:
+    return blaming("Another process has stopped", "see its message; what was saved can be resumed")
