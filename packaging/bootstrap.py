@@ -2,6 +2,7 @@
 
 python3 packaging/bootstrap.py              open the app, with the demo ready
 python3 packaging/bootstrap.py test [ARGS]  run the tests, passing ARGS to pytest
+python3 packaging/bootstrap.py app          build the desktop app, in dist/classguard
 """
 
 from __future__ import annotations
@@ -77,14 +78,18 @@ def make_environment(requirement: str) -> None:
     stamp.touch()
 
 
+def install_qt_libraries(more: str = "") -> None:
+    for installer, packages in QT_LIBRARIES.items():
+        if shutil.which(installer.split()[0]):
+            install_system_packages(installer, f"{packages} {more}")
+            return
+
+
 def qt_starts(**environment: str) -> bool:
     """Whether it does, after installing its system libraries if they are missing."""
     if works(PYTHON, "-c", QT_PROBE, **environment):
         return True
-    for installer, packages in QT_LIBRARIES.items():
-        if shutil.which(installer.split()[0]):
-            install_system_packages(installer, packages)
-            break
+    install_qt_libraries()
     return works(PYTHON, "-c", QT_PROBE, **environment)
 
 
@@ -94,6 +99,11 @@ def command_for(arguments: list[str]) -> list[str]:
         if not qt_starts(QT_QPA_PLATFORM="offscreen"):
             sys.exit("Qt cannot start without its system libraries; see docs/install.md.")
         return ["pytest", *arguments[1:]]
+    if arguments == ["app"]:
+        make_environment(".[app]")
+        if sys.platform == "linux":  # the app takes Qt's system libraries along
+            install_qt_libraries("binutils")
+        return ["PyInstaller", "--noconfirm", "--log-level", "WARN", "packaging/classguard.spec"]
     if arguments:
         sys.exit(__doc__)
     make_environment(".")

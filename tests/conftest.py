@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["OMP_NUM_THREADS"] = "1"  # the tests take a process for each core
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 pytest_plugins = ["pytestqt.plugin"] if find_spec("PySide6") else []
 collect_ignore = ["benchmarks"] + ([] if pytest_plugins else ["app"])

@@ -55,3 +55,15 @@ def save_npz(path, count=40):
     x, labels = labelled(linear(), count)
     np.savez(path, images=x.numpy(), labels=labels.numpy(), classes=NAMES)
     return path
+
+
+def save_diffusion(diffusers, folder):
+    unet = diffusers.UNet2DModel(
+        block_out_channels=(8,),
+        down_block_types=("DownBlock2D",),
+        up_block_types=("UpBlock2D",),
+        mid_block_type=None,
+        norm_num_groups=4,
+        layers_per_block=1,
+    )
+    diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler()).save_pretrained(folder)

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QToolButton
 from classguard_app.appearance import APPEARANCES
 from classguard_app.dialogs import EXPORTS
 from classguard_app.views.text import tip
+from classguard_resources import PAPER
 
 
 class Commands:
@@ -37,6 +38,10 @@ class Commands:
         self.save_settings = action(
             "Save settings…", "Write the form as a file for --settings.", "Ctrl+S"
         )
+        self.experiments = {
+            file: action(name.removeprefix("paper:"), "Fill the form in as the paper has it.")
+            for name, file in PAPER.items()
+        }
         self.quit = action(
             "Quit", "A run keeps what it has finished, and the queue waits.", "Ctrl+Q"
         )
@@ -99,7 +104,8 @@ class Commands:
             top=False,
         )
         self.data = menu("Data", sources[1:], top=False)
-        settings = self.open_settings, self.save_settings
+        experiments = menu("The paper’s experiments", self.experiments.values(), top=False)
+        settings = self.open_settings, experiments, self.save_settings
         menu(
             "&File",
             [self.demo, *sources],

@@ -180,6 +180,7 @@ class Window(QMainWindow):
             commands.about: partial(show_about, self),
             commands.copy_command: self._copy_command,
             **{action: partial(self._export, part) for part, action in commands.exports.items()},
+            **{action: partial(self.open, file) for file, action in commands.experiments.items()},
         }
         for action, slot in slots.items():
             action.triggered.connect(partial(self._guarded, slot))

@@ -7,3 +7,4 @@ DEMO = ROOT / "demo"
 ICON = ROOT / "icon.svg"
 ARCHITECTURES = ROOT / "architectures.csv"
 TEMPLATES = ROOT / "templates"
+PAPER = {f"paper:{file.stem}": file for file in sorted((ROOT / "paper").glob("*.toml"))}

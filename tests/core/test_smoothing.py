@@ -289,15 +289,7 @@ def test_diffusion_takes_the_published_time_step_and_undoes_known_noise(sigma, t
 
 
 def test_a_saved_diffusion_pipeline_is_a_denoiser(tmp_path):
-    diffusers = pytest.importorskip("diffusers")
-    unet = diffusers.UNet2DModel(
-        block_out_channels=(8,),
-        down_block_types=("DownBlock2D",),
-        up_block_types=("UpBlock2D",),
-        norm_num_groups=4,
-        layers_per_block=1,
-    )
-    diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler()).save_pretrained(tmp_path / "ddpm")
+    toys.save_diffusion(pytest.importorskip("diffusers"), tmp_path / "ddpm")
     result = classguard.certify(
         toys.linear(), toys.images(2), 0.25, samples=40, selection=8, denoiser=tmp_path / "ddpm"
     )

@@ -19,7 +19,8 @@ sys.path.append({str(toys.FOLDER)!r})
 import toys
 
 def build():
-    model = torch.nn.Sequential(torch.nn.Conv2d(3, 3, 3, padding=1, bias=False), torch.nn.ReLU(), toys.linear())
+    first = torch.nn.Conv2d(3, 3, 3, padding=1, bias=False)
+    model = torch.nn.Sequential(first, torch.nn.ReLU(), toys.linear())
     torch.nn.init.dirac_(model[0].weight)
     folder = pathlib.Path(__file__).parent
     def sabotage(*_):

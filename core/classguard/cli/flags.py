@@ -8,6 +8,7 @@ import click
 
 from classguard.options import Options, choices, flag
 from classguard.runs.settings import RunSettings
+from classguard_resources import PAPER
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -17,7 +18,7 @@ settings_file = click.option(
     "--settings",
     type=file_path,
     metavar="F.toml",
-    help="Take flags from this file; typed ones win.",
+    help=f"Take flags from this file; typed ones win. Also: {', '.join(PAPER)}.",
 )
 
 

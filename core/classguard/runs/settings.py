@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from classguard.attacks.settings import Attack, AttackName, AttackSettings
 from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
-from classguard.errors import InputError
+from classguard.errors import InputError, suggestion
 from classguard.files import existing
 from classguard.models.settings import ModelSettings, is_factory
 from classguard.options import AnyCase, Options, flag
@@ -26,6 +26,7 @@ from classguard.smoothing.settings import (
     Form,
     SmoothingSettings,
 )
+from classguard_resources import PAPER
 
 Job = Literal["protect", "reject", "certify", "bound"]
 
@@ -223,7 +224,9 @@ def with_stored(
     stored = {}
     if file is not None:
         names = kind.model_fields.keys() - {"trust"}
-        stored = read_settings(existing(file, "settings file"), sorted(names))
+        if str(file).startswith("paper:") and str(file) not in PAPER:
+            raise InputError(f"There is no experiment '{file}'; {suggestion(str(file), PAPER)}")
+        stored = read_settings(existing(PAPER.get(str(file), file), "settings file"), sorted(names))
     given = {name: value for name, value in values.items() if value is not None}
     return {"trust": implied_trust(stored, given), **stored, **given}
 
