@@ -10,15 +10,18 @@ from torch import Tensor, nn
 
 from classguard.errors import InputError, blaming, summary
 from classguard.frames import describe_size
-from classguard.models.devices import fitting_batch, full_precision
+from classguard.models.devices import bytes_per_image, fitting_batch, full_precision
 from classguard.models.exported import Exported
 from classguard.models.gradients import Loss, Slope, differentiate
 from classguard.models.head import Head
+from classguard.models.mixing import has_bfloat16
 from classguard.models.outputs import Logits
-from classguard.models.speedup import faster_twin
+from classguard.models.settings import Precision
+from classguard.models.speedup import faster_twin, rough_twin
 
 MOST_CLASSES = 25_000
 BLIND_BATCH = 2**19  # numbers
+HEAVY = 300_000  # bytes of activations an image
 
 
 class Classifier:
@@ -27,7 +30,13 @@ class Classifier:
     `probe` holds a few real images. Use a classifier from one thread at a time.
     """
 
-    def __init__(self, module: nn.Module, probe: Tensor, batch_size: int | None = None) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        probe: Tensor,
+        batch_size: int | None = None,
+        precision: Precision | None = "float32",
+    ) -> None:
         self.device = probe.device
         self.head = Head()
         self._probe = probe
@@ -43,7 +52,7 @@ class Classifier:
                 f"The model has {self.classes:,} outputs, past the limit of {MOST_CLASSES:,}; "
                 "check that it is a classifier."
             )
-        self._batch_size = batch_size
+        self._batch_size, self._precision = batch_size, precision
 
     @property
     def output_kind(self) -> str:
@@ -77,10 +86,10 @@ class Classifier:
         with blaming("The denoiser fails on these images", "check their size and channels"):
             if (shape := front(self._probe.clone()).shape) != self._probe.shape:
                 raise ValueError(f"it returns {describe_size(shape[1:])}")
-            own = fitting_batch(
+            own = bytes_per_image(
                 lambda images: front(images.clone().requires_grad_() * 1), self._probe
             )
-        other.batch_size = self._batch_size or min(self.batch_size, own)
+        other.batch_size = self._batch_size or min(self.batch_size, fitting_batch(own, self.device))
         return other
 
     @cached_property
@@ -100,18 +109,46 @@ class Classifier:
             return faster_twin(self.model, self._probe)
 
     @cached_property
+    def _steering(self) -> Callable[[Tensor], Tensor]:
+        """In bfloat16 where the device has it and the model is large enough to gain by it."""
+        twin = self._twin
+        pays = has_bfloat16(self.device) and self._footprint > HEAVY
+        if not isinstance(twin, Logits) or not (
+            self._precision == "bfloat16" or (pays and not self._precision)
+        ):
+            return twin
+        with torch.inference_mode(False):
+            return rough_twin(twin, self._probe)
+
+    @property
+    def rough(self) -> bool:
+        """Whether the logits of `differentiate` may be off by about `margin_error`."""
+        return self._steering is not self._twin
+
+    def exact(self) -> Self:
+        """The same, steered in float32."""
+        other = self.with_head(self.head)
+        other._steering = self._twin
+        return other
+
+    @cached_property
+    def _footprint(self) -> int:
+        def gradient(images: Tensor) -> Slope:
+            return differentiate(self._twin, images, lambda logits: logits[:, 0])
+
+        _ = self._twin  # its own trials must not be counted
+        return bytes_per_image(gradient, self._probe)
+
+    @cached_property
     def batch_size(self) -> int:
         """How many images to pass at once. It halves whenever the device runs out of memory."""
-        twin = self._twin
         if self.gradient_fault:  # there are no kept activations to go by
             return self._batch_size or max(1, min(256, BLIND_BATCH // self._probe[0].numel()))
-        return self._batch_size or fitting_batch(
-            lambda images: differentiate(twin, images, lambda logits: logits[:, 0]), self._probe
-        )
+        return self._batch_size or fitting_batch(self._footprint, self.device)
 
     def prepare(self) -> None:
         """Do the one-off work now, so that copies share it."""
-        _ = self.batch_size
+        _ = self.batch_size, self._steering
 
     def logits(self, images: Tensor) -> Tensor:
         """The verdict of the user's own model, in float32."""
@@ -123,7 +160,7 @@ class Classifier:
         """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
 
         def forward(images: Tensor) -> Tensor:
-            return self.head(self._twin(images))
+            return self.head(self._steering(images))
 
         def slope(images: Tensor, *arguments: Tensor) -> Slope:
             with full_precision(self.device):

@@ -51,10 +51,9 @@ def full_precision(device: torch.device) -> Iterator[None]:
             switch.fp32_precision = precision
 
 
-def fitting_batch(run_gradient: Callable[[Tensor], object], probe: Tensor) -> int:
-    """A batch size for the probe's device."""
-    per_image, kind = bytes_per_image(run_gradient, probe), probe.device.type
-    budget = free_memory(probe.device) // 4
+def fitting_batch(per_image: int, device: torch.device) -> int:
+    """A batch size for images that each take so many bytes."""
+    kind, budget = device.type, free_memory(device) // 4
     if kind == "cpu":
         budget = min(budget, max(CPU_BATCH_BYTES, 4 * per_image))
     return max(1, min(LARGEST_BATCH[kind], budget // per_image))

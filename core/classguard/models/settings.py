@@ -12,6 +12,7 @@ from classguard.options import AnyCase, Numbers, Options, Source
 Shortcut = Literal["centred", "trailing"]
 """Where a CIFAR ResNet's widening shortcut puts its zero channels. Weights do not record it."""
 
+Precision = Literal["float32", "bfloat16"]
 Side = Annotated[int, Field(gt=0, le=4096)]
 
 

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
 from classguard.models.gradients import differentiate
+from classguard.models.mixing import Mixed
 from classguard.models.outputs import Logits
 
 log = logging.getLogger(__name__)
@@ -32,10 +33,18 @@ def faster_twin(model: Logits, probe: Tensor) -> Logits:
     )
 
 
+def rough_twin(twin: Logits, probe: Tensor) -> Logits:
+    return if_alike(twin, lambda module: Mixed(module, probe), probe, "bfloat16", (0.1, 0.7))
+
+
 def if_alike(
-    model: Logits, rewrite: Callable[[nn.Module], nn.Module], probe: Tensor, name: str
+    model: Logits,
+    rewrite: Callable[[nn.Module], nn.Module],
+    probe: Tensor,
+    name: str,
+    bounds: tuple[float, float] = (1e-4, 5e-2),  # the gradient's is loose: rounding flips ReLUs
 ) -> Logits:
-    """A convolutional model rewritten, if its logits and gradient on `probe` stay as they were."""
+    """A model with convolutions rewritten, if its logits and gradient stay within `bounds`."""
 
     def behaviour(module: Logits) -> list[Tensor]:
         slope = differentiate(module, probe, lambda logits: logits[:, 0] - logits[:, 1])
@@ -46,8 +55,7 @@ def if_alike(
     try:
         expected = behaviour(model)
         trial = Logits(rewrite(model.module), probe, model.fixed_batch)
-        # The gradient's bound is loose because rounding can flip a ReLU.
-        for got, wanted, bound in zip(behaviour(trial), expected, (1e-4, 5e-2), strict=True):
+        for got, wanted, bound in zip(behaviour(trial), expected, bounds, strict=True):
             if not (got - wanted).norm() <= bound * wanted.norm():
                 raise ValueError("the model behaves differently")
     except Exception as error:  # tracing arbitrary code can raise anything

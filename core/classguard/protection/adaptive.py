@@ -11,7 +11,6 @@ from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.attacks.pgd import pgd
 from classguard.models.classifier import Classifier
 from classguard.protection.nearest import NearestSearch
-from classguard.protection.witnesses import confirm
 from classguard.steps import Steps
 
 INNER_STEPS = 3
@@ -38,11 +37,7 @@ class Rejector:
         outside = logits.amax(1).isfinite() & ~self.protected[logits.argmax(1)]
         searched, targets = images[outside], self.targets(images)[outside]
         search = NearestSearch(self.classifier, self.norm, self.sizes)
-        candidates = yield from search.submit(searched, logits[outside], targets)
-        while not candidates.complete:
-            search.step()
-            yield
-        found = confirm(self.classifier, searched, targets, self.norm, candidates)
+        found = yield from search.alone(searched, logits[outside], targets)
         distances = torch.zeros(len(images), dtype=torch.float64)
         distances[outside.cpu()] = torch.tensor(found.distance).masked_fill(
             torch.tensor(found.failed), 0

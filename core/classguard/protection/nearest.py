@@ -1,7 +1,9 @@
 """The nearest-witness search: one pass for every ε, on a batch that is refilled as it drains."""
 
 from collections.abc import Sequence
+from dataclasses import fields
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,7 +11,7 @@ from classguard.attacks.norms import Norm
 from classguard.models.classifier import Classifier
 from classguard.protection.nearest_step import Climbers, advance
 from classguard.protection.scouting import nearest_class
-from classguard.protection.witnesses import Candidates
+from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
 
@@ -34,13 +36,33 @@ class NearestSearch:
         self._owners += [(result, row) for row in range(len(images))]
         return result
 
+    def confirm(
+        self, images: Tensor, logits: Tensor, targets: Tensor, candidates: Candidates
+    ) -> Steps[Witnesses]:
+        """An image on which a rough twin has failed is searched again in float32."""
+        found = confirm(self._classifier, images, targets, self._norm, candidates)
+        if self._classifier.rough and len(rows := np.flatnonzero(found.failed)):
+            exact = NearestSearch(self._classifier.exact(), self._norm, self._sizes.tolist())
+            again = yield from exact.alone(images[rows], logits[rows], targets[rows])
+            for field in fields(Witnesses):
+                getattr(found, field.name)[rows] = getattr(again, field.name)
+        return found
+
+    def alone(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Witnesses]:
+        """The whole search, for one batch."""
+        candidates = yield from self.submit(images, logits, targets)
+        while not candidates.complete:
+            self.step()
+            yield
+        return (yield from self.confirm(images, logits, targets, candidates))
+
     def step(self) -> None:
         """Take one gradient for a batch of the longest-waiting images."""
         if not self._climbers:
             return
         batch = self._classifier.batch_size
         climbers, done, broken = advance(
-            self._classifier.differentiate, self._climbers[:batch], self._norm, self._sizes
+            self._classifier, self._climbers[:batch], self._norm, self._sizes
         )
         found, steps = climbers.distance.isfinite(), climbers.steps.long()
         for place in reversed(done.nonzero()[:, 0].tolist()):

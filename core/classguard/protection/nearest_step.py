@@ -12,7 +12,9 @@ from torch import Tensor
 
 from classguard.attacks.margins import hard_margin, tempered_margin
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
-from classguard.models.gradients import Differentiate, differentiate
+from classguard.models.classifier import Classifier
+from classguard.models.gradients import differentiate
+from classguard.models.mixing import margin_error
 from classguard.protection.witnesses import clearly_inside
 
 CYCLE = 14  # steps after which the stride is long again, to leave a poor local peak
@@ -21,6 +23,7 @@ OPENING = 3  # steps that settle the direction, short of the boundary
 MOMENTUM = 0.4
 TOLERANCE = 0.12  # how far a distance may exceed its estimate
 LINEAR_TOLERANCE = 0.015  # and its lower bound, on a linear model
+BLUR = 0.02  # the most of its distance that an image gives up to spare a float32 pass
 
 
 @dataclass(frozen=True)
@@ -37,13 +40,15 @@ class Climbers:
     distance: Tensor  # of the witness; infinite until there is one
     steps: Tensor
     misses: Tensor  # steps in a row that fell short of the boundary
+    offset: Tensor  # the model's logits less its twin's, where they were last compared
     bend: Tensor  # the largest relative error seen in the linear picture of the model
 
     @classmethod
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         still, zeros = torch.zeros_like(images), images.new_zeros(len(images))
         far = zeros + torch.inf
-        return cls(images, logits, targets, aim, images, still, images, far, zeros, zeros, zeros)
+        state = images, still, images, far, zeros, zeros, torch.zeros_like(logits), zeros
+        return cls(images, logits, targets, aim, *state)
 
     def __len__(self) -> int:
         return len(self.images)
@@ -65,12 +70,14 @@ class Survey:
     uphill: Tensor  # the gradient over the pixels that the box leaves free, of dual norm 1
     boundary: Tensor  # the radius at which the margin would be 0, if only the radius changed
     slack: Tensor  # the Frank–Wolfe gap: the most radius that a better direction could save
+    blur: Tensor  # the radius past the boundary at which a rough twin's word is enough
+    offset: Tensor
     bend: Tensor
     broken: Tensor  # no usable gradient
 
 
 def advance(
-    model: Differentiate, climbers: Climbers, norm: Norm, sizes: Tensor
+    model: Classifier, climbers: Climbers, norm: Norm, sizes: Tensor
 ) -> tuple[Climbers, Tensor, Tensor]:
     """Take one gradient. Returns the climbers, which of them are done, and which broke down."""
     seen = _survey(model, climbers, norm)
@@ -81,6 +88,7 @@ def advance(
         distance=torch.where(nearer, seen.size, climbers.distance),
         momentum=MOMENTUM * climbers.momentum + seen.uphill,
         misses=torch.where(seen.inside, 0, climbers.misses + (climbers.steps > OPENING)),
+        offset=seen.offset,
         bend=torch.maximum(climbers.bend, seen.bend),
     )
     steps, distance = climbers.steps, climbers.distance
@@ -109,12 +117,17 @@ def advance(
     return replace(climbers, point=point, steps=steps + 1), done, seen.broken
 
 
-def _survey(model: Differentiate, climbers: Climbers, norm: Norm) -> Survey:
+def _survey(model: Classifier, climbers: Climbers, norm: Norm) -> Survey:
     point, targets, steps = climbers.point, climbers.targets, climbers.steps
     aim = torch.where((steps < OPENING)[:, None], climbers.aim, targets)
     deficit = -hard_margin(climbers.logits, targets)
     temperature = (deficit * (0.2 * 0.75**steps).clamp_min(0.01)).clamp_min(1e-6)
-    logits, _, gradient = model(point, tempered_margin, aim, targets, temperature)
+    logits, _, gradient = model.differentiate(point, tempered_margin, aim, targets, temperature)
+    offset, doubt = climbers.offset, torch.zeros_like(deficit)
+    if model.rough:
+        doubt = margin_error(climbers.logits)
+        offset = _offset(model, climbers, logits, doubt)
+        logits = logits + offset
     inside = clearly_inside(logits, targets, caution=2)
     change = point - climbers.images
 
@@ -135,7 +148,22 @@ def _survey(model: Differentiate, climbers: Climbers, norm: Norm) -> Survey:
         _dot(weights, logits.nan_to_num(0, 0, 0)) - margin
     ) / steepness  # of the rival classes
     slack = turning.clamp_min(0) + levelling.clamp_min(0)
-    return Survey(inside, size, uphill, size - margin / steepness, slack, bend, broken)
+    blur = torch.minimum(doubt, BLUR * deficit) / steepness
+    return Survey(
+        inside, size, uphill, size - margin / steepness, slack, blur, offset, bend, broken
+    )
+
+
+def _offset(model: Classifier, climbers: Climbers, rough: Tensor, doubt: Tensor) -> Tensor:
+    """Most of a rough twin's error is the same all around an image, and is known at the image.
+
+    Where the rest could turn the verdict, the model itself is asked.
+    """
+    first = (climbers.steps == 0)[:, None]
+    offset = torch.where(first, climbers.logits - rough, climbers.offset).nan_to_num(0, 0, 0)
+    close = (hard_margin(rough + offset, climbers.targets).abs() < doubt) & (climbers.steps > 0)
+    offset[close] = (model.logits(climbers.point[close]) - rough[close]).nan_to_num(0, 0, 0)
+    return offset
 
 
 def _next_radius(climbers: Climbers, seen: Survey) -> Tensor:
@@ -143,7 +171,7 @@ def _next_radius(climbers: Climbers, seen: Survey) -> Tensor:
     boundary, and further past it with each miss."""
     steps, misses = climbers.steps, climbers.misses
     allowance = torch.where(steps < OPENING, -0.5, 0.2 * misses - 0.15)
-    radius = seen.boundary * (1.005 + 0.005 * misses) + allowance * seen.slack
+    radius = seen.boundary * (1.005 + 0.005 * misses) + allowance * seen.slack + seen.blur
     radius = torch.where(steps == 0, 0.8 * radius, radius.clamp(seen.size / 2, seen.size * 2))
     return torch.minimum(radius, 0.998 * climbers.distance)
 

@@ -201,7 +201,11 @@ class Examiner:
         at = searched.row, searched.attack
         searches = []
         for search, candidates in enumerate(block.candidates):
-            found = confirm(self._classifier, searched.images, targets, self._norm, candidates)
+            if self._settings.search == "nearest":
+                shown = searched.images, searched.logits, targets
+                found = yield from self._search.confirm(*shown, candidates)
+            else:
+                found = confirm(self._classifier, searched.images, targets, self._norm, candidates)
             records.distance[*at, search] = found.distance
             records.failed[*at, search] = found.failed
             records.steps[*at, search] = found.steps

@@ -13,7 +13,7 @@ from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError, suggestion
 from classguard.files import existing
-from classguard.models.settings import ModelSettings, is_factory
+from classguard.models.settings import ModelSettings, Precision, is_factory
 from classguard.options import AnyCase, Options, flag
 from classguard.protection.settings import ProtectionSettings
 from classguard.settings_file import read_settings
@@ -42,6 +42,11 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
     )
     batch_size: int | None = Field(
         None, gt=0, description="Images per model step. [default: what suits the device]"
+    )
+    precision: Annotated[Precision | None, AnyCase] = Field(
+        None,
+        description="The arithmetic of gradients. Verdicts are always in float32. "
+        "[default: bfloat16 where it pays]",
     )
 
     @staticmethod

@@ -159,7 +159,7 @@ def bring_together(
     return Setup(
         settings.but(**network.settled, **files, data=images.source, trust=None),
         network,
-        trial.classifier(network, settings.batch_size),
+        trial.classifier(network, settings.batch_size, settings.precision),
         replace(reader, frame=trial.frame(network)),
         trial,
         ranking,

@@ -15,6 +15,7 @@ from classguard.frames import Frame
 from classguard.models.classifier import Classifier
 from classguard.models.head import Head
 from classguard.models.network import Network
+from classguard.models.settings import Precision
 
 SMALL_IMAGE = 64 * 64  # pixels
 CLOSE = 0.03  # readings whose scores differ by less than this fit alike
@@ -70,12 +71,17 @@ class Trial:
         (batch,) = reader.batches([indices])
         return reader.stacked(batch, self._device)
 
-    def classifier(self, network: Network, batch_size: int | None = None) -> Classifier:
+    def classifier(
+        self,
+        network: Network,
+        batch_size: int | None = None,
+        precision: Precision | None = "float32",
+    ) -> Classifier:
         images, _ = self.sample(self.frame(network))
         if not len(images):
             raise InputError("None of the images that were tried can be read; check the data.")
         network.check_channels(images.shape[1])
-        classifier = Classifier(network.module(), images[:2], batch_size)
+        classifier = Classifier(network.module(), images[:2], batch_size, precision)
         if (subset := self._reader.labels.subset) is not None:
             classifier.head = Head(classifier.mask(subset))
         return classifier

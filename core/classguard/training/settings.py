@@ -80,6 +80,3 @@ class ScheduleSettings(Options):
         description="Shift each image by up to an eighth, or cut a random part of it out; and "
         "mirror half of them.",
     )
-    precision: Annotated[Literal["float32", "bfloat16"] | None, AnyCase] = Field(
-        None, description="The passes' arithmetic. [default: bfloat16 if a trial finds it faster]"
-    )

@@ -87,7 +87,10 @@ def prepare(
     if batch_size < team.size:
         raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
     share = math.ceil(batch_size / team.size)
-    settings = settings.but(**dict(setup.settings) | {"batch_size": batch_size, "holdout": holdout})
+    settings = settings.but(
+        **dict(setup.settings)
+        | {"batch_size": batch_size, "holdout": holdout, "precision": settings.precision}
+    )
     began = time.perf_counter()
     held = _batch(setup, aside[: MEASURED * setup.trial.count])
     reading = (time.perf_counter() - began) / max(1, len(held))

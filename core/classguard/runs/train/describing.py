@@ -18,7 +18,7 @@ def card_for(settings: TrainSettings, setup: Setup) -> ModelCard:
     earlier = (setup.denoiser and setup.denoiser.card) if settings.denoises else network.card
     held = dict(earlier.held_out) if earlier else {}
     held[setup.data_digest] = min(settings.holdout or 0, held.get(setup.data_digest, 10**18))
-    about = {*RecipeSettings.model_fields, *ScheduleSettings.model_fields, "seed"}
+    about = {*RecipeSettings.model_fields, *ScheduleSettings.model_fields, "precision", "seed"}
     names = setup.reader.labels.classes
     card = ModelCard(
         **asdict(setup.reader.frame),

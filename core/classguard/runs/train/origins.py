@@ -28,7 +28,7 @@ DENOISER_SIZES = {"small": (6, 32), "full": (17, 64)}  # layers and channels
 
 def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tuple[Setup, Trainee]:
     """The set-up as it is before training, and a copy to train. New weights follow the seed."""
-    sources = SetupSettings.of(settings).but(batch_size=None)
+    sources = SetupSettings.of(settings).but(batch_size=None, precision="float32")
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(settings.seed)
         if settings.model:

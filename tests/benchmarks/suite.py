@@ -1,0 +1,121 @@
+"""Every feature through the API, the command line and the window, beside its fastest peer.
+
+    xvfb-run python tests/benchmarks/suite.py [WORDS]
+
+WORDS keep the rows whose title holds one of them. Times are of the whole job; the command line's
+include starting Python. A peer's is scaled from a short trial, since its work is the same for every
+image and step. Needs CLASSGUARD_REFERENCE_DATA, the model hub, and what peers.py names.
+"""
+
+import subprocess
+import sys
+import tempfile
+from functools import cache, partial
+from pathlib import Path
+
+import click
+import interfaces
+import torch
+from peers import bare_rates, fastest_pgd
+from reference import ROOT, timed
+
+from classguard.imagenet import preset_classes
+from classguard.runs.settings import SetupSettings
+from classguard.runs.setup import set_up
+
+CIFAR, PHOTOS = {"data": ROOT / "cifar10/test.npz"}, {"data": ROOT / "imagenet"}
+READING = {"shortcut": "trailing", "mean": 0, "std": 1}
+MODELS = {
+    "ResNet-20": CIFAR | READING | {"model": ROOT / "models/resnet20_pgd.safetensors"},
+    "ResNet-18": PHOTOS | {"model": "timm:resnet18.a1_in1k"},
+    "ViT-B": PHOTOS | {"model": "hf:google/vit-base-patch16-224"},
+    "Small CNN": {"model": "demo:bounds", "data": "demo:fashion-mnist"},
+}
+ONE, TWENTY = {"protect": 0}, {"protect": ",".join(preset_classes("imagenet-a")[1])}
+ATTACK = {"attack_eps": "4/255", "attack_steps": 20}
+SMOOTH = {"sigma": 0.25, "radius": 0.25, "samples": 10_000, "force": True}
+DENOISE = SMOOTH | {"samples": 32, "selection": 8, "radius": 0.1}
+DENOISE |= {"denoiser": ROOT / "models/dncnn_color_sigma60to70.pt"}
+TRAIN = {"epochs": 1, "holdout": 0, "adversary": "worst"}
+
+# Feature, model, images, job, settings, and the peer's gradients and predictions for each image.
+ROWS = [
+    ("protect", "ResNet-20", 10, "protect", ONE, 150, 5),
+    ("protect", "ResNet-20", 1000, "protect", ONE, 150, 5),
+    ("protect", "ResNet-20", 10_000, "protect", ONE, 150, 5),
+    ("protect ℓ2", "ResNet-20", 1000, "protect", ONE | {"norm": "l2"}, 150, 5),
+    ("protect", "ResNet-18", 10, "protect", ONE, 150, 5),
+    ("protect 20 classes", "ResNet-18", 40, "protect", TWENTY, 150, 5),
+    ("protect 20 classes ℓ2", "ResNet-18", 10, "protect", TWENTY | {"norm": "l2"}, 150, 5),
+    ("protect 20 classes", "ViT-B", 10, "protect", TWENTY, 150, 5),
+    ("attack and protect", "ResNet-20", 250, "protect", ONE | ATTACK, 320, 10),
+    ("attack and protect", "ResNet-18", 10, "protect", ONE | ATTACK, 320, 10),
+    ("reject", "ResNet-20", 500, "reject", {}, 150, 5),
+    ("reject", "ResNet-18", 10, "reject", {}, 150, 5),
+    ("certify", "ResNet-20", 10, "certify", SMOOTH, 0, 10_100),
+    ("denoise", "ResNet-20", 10, "certify", DENOISE, 0, 0),
+    ("bound", "Small CNN", 50, "bound", {"eps": "16/255"}, 0, 0),
+    ("train", "ResNet-20", 512, "train", TRAIN, 11.5, 0),
+    ("train", "ResNet-18", 10, "train", TRAIN, 11.5, 0),
+    ("guard", "ResNet-20", 500, "guard", ONE, 30, 1),
+    ("load", "ResNet-20", 10_000, "check", ONE, 0, 0),
+    ("load", "ViT-B", 277, "check", TWENTY, 0, 0),
+    ("report", "ResNet-20", 500, "report", ONE, 0, 0),
+]
+
+
+class Plain(torch.nn.Module):
+    def __init__(self, module):
+        super().__init__()
+        self.module = module
+
+    def forward(self, images):
+        scores = self.module(images)
+        return getattr(scores, "logits", scores)
+
+
+@cache
+def limits(model, norm):
+    """The bare model's two rates, and the fastest peer with its seconds per gradient."""
+    setup = set_up(SetupSettings.parse(MODELS[model]))
+    images, module = setup.trial.sample(setup.reader.frame)[0], Plain(setup.network.module()).eval()
+    trial = {} if setup.trial.small else {"batches": [4], "steps": 3}
+    name, batch, each = fastest_pgd(module, images, norm, **trial)
+    return bare_rates(module, images[:batch]), name, each
+
+
+@click.command(help=__doc__)
+@click.argument("words", nargs=-1)
+def main(words):
+    window = interfaces.open_window(1280, 720)
+    helping = partial(
+        subprocess.run, [sys.executable, "-m", "classguard", "--help"], capture_output=True
+    )
+    print(f"--help: {min(timed(helping)[1] for _ in range(5)):.2f} s")
+    print(
+        "| Feature | Model | Images | API | Command line | Window | Peer | In the model | Bare rates |"
+    )
+    for feature, model, count, job, own, gradients, passes in ROWS:
+        if words and not any(word in f"{feature} {model} {count}." for word in words):
+            continue
+        (forward, both), peer, each = limits(model, own.get("norm", "linf"))
+        with tempfile.TemporaryDirectory() as folder:
+            ways = interfaces.ways(
+                job, MODELS[model] | own | {"limit": count}, Path(folder), window
+            )
+            with interfaces.time_in_the_model() as inside:
+                seconds = [timed(ways[0])[1]]
+            seconds += [timed(way)[1] for way in ways[1:]]
+        theirs = count * (gradients * each + passes / forward)
+        cells = [feature, model, f"{count:,}", *(f"{each:.1f} s" for each in seconds)]
+        cells.append(f"{peer if gradients else 'ART'}, {theirs:,.0f} s" if theirs else "")
+        cells += [
+            f"{sum(inside) / seconds[0]:.0%}" * (job not in ("train", "bound", "report")),
+            f"{forward:,.0f}; {both:,.1f}",
+        ]
+        print("|", " | ".join(cells), "|", flush=True)
+    window.close()
+
+
+if __name__ == "__main__":
+    main()
