@@ -6,6 +6,7 @@ pip install --no-deps torchattacks adv-lib
 
 import math
 import sys
+from importlib import import_module
 from types import ModuleType
 
 import foolbox
@@ -16,7 +17,7 @@ from art.estimators.classification import PyTorchClassifier
 from reference import timed
 
 sys.modules.setdefault("visdom", ModuleType("visdom"))  # adv-lib imports it, only for plots
-from adv_lib import attacks as adv_lib
+adv_lib = import_module("adv_lib.attacks")
 
 
 def by_torchattacks(model, images, labels, eps, steps, norm, targeted):

@@ -90,15 +90,16 @@ def restarts(case):
 
 @main.command()
 @click.option("--eps", default="2/255,4/255,8/255,16/255,32/255")
+@click.option("--stride", default=10.0, help="FMN's first step; a standard model wants less.")
 @click.pass_obj
-def distances(case, eps):
+def distances(case, eps, stride):
     """Against adversarial-library's FMN at 100 steps."""
     model, images, labels, target = case
     outside = (predictions(model, images) != target).numpy()
 
     def peer():
         goals = torch.full([outside.sum()], target)
-        fmn = partial(adv_lib.fmn, α_init=10)
+        fmn = partial(adv_lib.fmn, α_init=stride)
         points = in_batches(fmn, model, images[outside], goals, math.inf, True, 100, batch=64)
         sizes = (points - images[outside]).abs().amax((1, 2, 3))
         return torch.where(predictions(model, points) == target, sizes, math.nan).numpy()
@@ -108,7 +109,8 @@ def distances(case, eps):
     nearest = theirs <= np.nanquantile(theirs, 0.1)
     print(
         f"FMN: {times}; median ratio of distances {np.nanmedian(ratio):.3f}, and "
-        f"{np.median(ratio[nearest]):.3f} for the nearest tenth, up to {255 * theirs[nearest].max():.2f}/255"
+        f"{np.median(ratio[nearest]):.3f} for the nearest tenth, "
+        f"up to {255 * theirs[nearest].max():.2f}/255"
     )
 
 

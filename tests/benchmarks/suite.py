@@ -92,9 +92,7 @@ def main(words):
         subprocess.run, [sys.executable, "-m", "classguard", "--help"], capture_output=True
     )
     print(f"--help: {min(timed(helping)[1] for _ in range(5)):.2f} s")
-    print(
-        "| Feature | Model | Images | API | Command line | Window | Peer | In the model | Bare rates |"
-    )
+    print("| Feature | Model | Images | API | Command line | Window | Peer | In model | Limit |")
     for feature, model, count, job, own, gradients, passes in ROWS:
         if words and not any(word in f"{feature} {model} {count}." for word in words):
             continue

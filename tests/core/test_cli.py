@@ -268,3 +268,23 @@ def test_a_missed_limit_exits_with_1_and_a_run_leads_to_a_guard_and_a_report(cli
         True,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "norm", "first"),
+    [
+        ("cifar10-linf", "linf", 2),
+        ("cifar10-l2", "l2", 40),
+        ("imagenet100-linf", "linf", 2),
+        ("imagenet100-l2", "l2", 300),
+        ("imagenet-a", "linf", None),
+    ],
+)
+def test_each_of_the_papers_experiments_has_its_sizes(name, norm, first):
+    settings = classguard.RunSettings.gather(
+        {"model": "m", "data": "d"}, f"paper:{name}", "protect"
+    )
+    assert (settings.norm, settings.search) == ("linf", "published")
+    assert settings.sizes == pytest.approx([2**power / 255 for power in range(1, 6)])
+    attacks = [(each.norm, round(255 * each.eps), each.steps) for each in settings.attacks[1:]]
+    assert attacks == [(norm, first * 2**power, 50) for power in range(5) if first]

@@ -17,6 +17,7 @@ from classguard.protection.records import Records
 from classguard.runs.events import Finished, Progress, Recorded, Started
 from classguard.runs.pictures import View, decode_view, encode_view
 from classguard.runs.runfile import RunFile
+from classguard.runs.schema import connect
 
 MODEL = toys.linear()
 DATA = toys.labelled(MODEL, 60)
@@ -173,3 +174,19 @@ def test_a_format_1_run_opens_whole_and_resumes(tmp_path):
     assert classguard.resume(path).complete
     with RunFile(path) as file:
         assert file.marks() == {4753: (True, "second opinion")}
+
+
+def test_a_full_disk_stops_the_run_cleanly_and_it_resumes(tmp_path, monkeypatch):
+    def cramped(path):
+        database = connect(path)
+        database.execute("PRAGMA max_page_count = 60")
+        return database
+
+    model, images, path = toys.linear(), toys.images(400), tmp_path / "run.cgrun"
+    with monkeypatch.context() as patch:
+        patch.setattr("classguard.runs.writer.connect", cramped)
+        with pytest.raises(classguard.InputError, match=r"disk is full.*then resume"):
+            classguard.protect(model, images, 0, batch_size=16, out=path)
+    assert 0 < len(classguard.open_run(path).index) < 400
+    whole = classguard.protect(model, images, 0, batch_size=16)
+    assert classguard.resume(path, model, images).table() == whole.table()

@@ -222,3 +222,13 @@ def test_a_file_of_a_later_format_is_refused(data, tmp_path):
 def test_a_mistake_is_named(settings, message, data):
     with pytest.raises(InputError, match=message):
         classguard.train(**{"model": None, "data": data} | settings)
+
+
+def test_a_format_1_checkpoint_opens_as_a_model_and_resumes(tmp_path):
+    path = shutil.copy(toys.FOLDER / "stored/format-1.checkpoint.safetensors", tmp_path)
+    stored = load_file(path)["classguard/losses"].tolist()
+    assert len(classguard.reject(path, "demo:fashion-mnist", cost=False).index) == 20
+    trained = classguard.resume_training(path)
+    assert list(trained.losses[: len(stored)]) == stored
+    assert (len(stored), len(trained.losses)) == (5, 16)
+    assert trained.losses[-1] < min(stored)

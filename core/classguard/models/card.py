@@ -59,7 +59,9 @@ def save_with_card(
     weights: Weights, card: ModelCard, path: Path, more: Mapping[str, str] | None = None
 ) -> None:
     with writing(path) as scratch:
+        mode = scratch.stat().st_mode  # safetensors would leave it readable by its owner alone
         try:
             save_file(weights, scratch, {METADATA_KEY: card.model_dump_json(), **(more or {})})
         except SafetensorError as error:
             raise OSError(summary(error)) from error
+        scratch.chmod(mode)

@@ -14,10 +14,10 @@ from classguard.models.devices import bytes_per_image, fitting_batch, full_preci
 from classguard.models.exported import Exported
 from classguard.models.gradients import Loss, Slope, differentiate
 from classguard.models.head import Head
-from classguard.models.mixing import has_bfloat16
+from classguard.models.mixing import has_bfloat16, margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
-from classguard.models.speedup import faster_twin, rough_twin
+from classguard.models.speedup import ChannelsLast, faster_twin, rough_twin
 
 MOST_CLASSES = 25_000
 BLIND_BATCH = 2**19  # numbers
@@ -39,7 +39,7 @@ class Classifier:
     ) -> None:
         self.device = probe.device
         self.head = Head()
-        self._probe = probe
+        self._probe, self._layout = probe, torch.contiguous_format
         self._front: nn.Module = nn.Identity()
         module = _frozen(module, self.device)
         fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
@@ -106,7 +106,10 @@ class Classifier:
         if self.gradient_fault:
             return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
         with full_precision(self.device), torch.inference_mode(False):
-            return faster_twin(self.model, self._probe)
+            twin = faster_twin(self.model, self._probe)
+        if isinstance(twin.module, ChannelsLast):  # then the model itself is faster on such images
+            self._layout = torch.channels_last
+        return twin
 
     @cached_property
     def _steering(self) -> Callable[[Tensor], Tensor]:
@@ -122,13 +125,19 @@ class Classifier:
 
     @property
     def rough(self) -> bool:
-        """Whether the logits of `differentiate` may be off by about `margin_error`."""
+        """Whether the logits of `differentiate` may be off."""
         return self._steering is not self._twin
+
+    @cached_property
+    def doubt(self) -> float:
+        """The margin within which the twin's verdict may not be the model's own."""
+        with full_precision(self.device):
+            return margin_error(self._twin, self._steering, self._probe) if self.rough else 0
 
     def exact(self) -> Self:
         """The same, steered in float32."""
         other = self.with_head(self.head)
-        other._steering = self._twin
+        other._steering, other.doubt = self._twin, 0
         return other
 
     @cached_property
@@ -148,7 +157,7 @@ class Classifier:
 
     def prepare(self) -> None:
         """Do the one-off work now, so that copies share it."""
-        _ = self.batch_size, self._steering
+        _ = self.batch_size, self.doubt
 
     def logits(self, images: Tensor) -> Tensor:
         """The verdict of the user's own model, in float32."""
@@ -175,7 +184,9 @@ class Classifier:
     def judge(self, images: Tensor) -> Tensor:
         """As `logits`, in a single batch and with no preparation."""
         with torch.no_grad(), full_precision(self.device):
-            logits: Tensor = self.model(self.denoised(images))
+            logits: Tensor = self.model(
+                self.denoised(images).contiguous(memory_format=self._layout)
+            )
         return self.head(logits)
 
     def _in_batches(

@@ -74,6 +74,11 @@ def bytes_per_image(run_gradient: Callable[[Tensor], object], probe: Tensor) -> 
     return (sum(kept.values()) + 12 * probe.nbytes) // len(probe)  # 12: the search's state
 
 
+def steps_unwatched(device: torch.device) -> int:
+    """How many steps to queue before reading a result, which makes the host wait for a GPU."""
+    return 1 if device.type == "cpu" else 4
+
+
 def free_memory(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]

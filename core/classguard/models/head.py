@@ -22,7 +22,9 @@ class Head:
             return logits
         # An offset that makes a flagged class the likeliest exactly when the set's probability
         # passes the threshold. With two classes it is a constant.
-        inside, outside = logits[:, self.flagged], logits[:, ~self.flagged]
+        inside, outside = (
+            logits.masked_fill(each, -torch.inf) for each in (~self.flagged, self.flagged)
+        )
         odds, lead = inside.logsumexp(1) - outside.logsumexp(1), inside.amax(1) - outside.amax(1)
         offset = odds - lead - math.log(self.threshold / (1 - self.threshold))
         return logits + offset[:, None] * self.flagged

@@ -1,14 +1,16 @@
 """A model's twin in bfloat16. Like the faster twin, it steers and never judges."""
 
 import copy
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-ERROR = 0.006  # as a share of how far the top logit leads the mean
+from classguard.models.batching import Forward
+
+PAIRS, DEVIATIONS = 4, 3
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -18,10 +20,19 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def margin_error(logits: Tensor) -> Tensor:
-    """For each image, how far the twin's error in a margin may change near it."""
-    centred = logits.nan_to_num(neginf=torch.nan)
-    return ERROR * (logits.amax(1) - centred.nanmean(1))
+def margin_error(exact: Forward, rough: Forward, like: Tensor) -> float:
+    """How far the twin's error in a margin may change between two nearby images.
+
+    It is measured on fixed, smooth patterns, so that a guard finds what its run found.
+    """
+    random, (channels, *size) = torch.Generator().manual_seed(0), like.shape[1:]
+    coarse = torch.rand(PAIRS, channels, 6, 6, generator=random)
+    images = functional.interpolate(0.1 + 0.8 * coarse, size, mode="bilinear")
+    nearby = images + 0.04 * (torch.rand(images.shape, generator=random) - 0.5)
+    both = torch.cat([images, nearby]).to(like.device)
+    with torch.no_grad():
+        here, there = (exact(both.clone()) - rough(both.clone())).chunk(2)
+    return DEVIATIONS * float((2 * (here - there).var(1).mean()).sqrt())
 
 
 class Mixed(nn.Module):
@@ -51,6 +62,6 @@ class Mixed(nn.Module):
             return self.module(images)
 
 
-def _in_float32(forward: Callable[[Tensor], Tensor], then: torch.dtype, given: Tensor) -> Tensor:
+def _in_float32(forward: Forward, then: torch.dtype, given: Tensor) -> Tensor:
     with torch.autocast(given.device.type, enabled=False):
         return forward(given.float()).to(then)

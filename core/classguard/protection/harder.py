@@ -42,7 +42,7 @@ def search_harder(
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
     climbers = replace(Climbers.start(images, logits, masks, aim), point=start)
     for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
-        climbers, _, _ = advance(exact, climbers, norm, sizes)
+        climbers = replace(advance(exact, climbers, norm, sizes), done=climbers.done)
         best = climbers.distance.argmin().expand(starts)
         shared = {"distance": climbers.distance[best], "witness": climbers.witness[best]}
         # Sharing too early would pull every start into the first basin that one of them finds.

@@ -12,16 +12,16 @@ from torch import Tensor
 
 from classguard.attacks.margins import hard_margin, tempered_margin
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
+from classguard.models import devices
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import differentiate
-from classguard.models.mixing import margin_error
 from classguard.protection.witnesses import clearly_inside
 
-CYCLE = 14  # steps after which the stride is long again, to leave a poor local peak
-MOST_STEPS = 3 * CYCLE
+CYCLE = 10  # steps after which the stride is long again, to leave a poor local peak
+MOST_STEPS = 4 * CYCLE
 OPENING = 3  # steps that settle the direction, short of the boundary
-MOMENTUM = 0.4
-TOLERANCE = 0.12  # how far a distance may exceed its estimate
+MOMENTUM = 0.35
+TOLERANCE = 0.11  # how far a distance may exceed its estimate
 LINEAR_TOLERANCE = 0.015  # and its lower bound, on a linear model
 BLUR = 0.02  # the most of its distance that an image gives up to spare a float32 pass
 
@@ -42,13 +42,15 @@ class Climbers:
     misses: Tensor  # steps in a row that fell short of the boundary
     offset: Tensor  # the model's logits less its twin's, where they were last compared
     bend: Tensor  # the largest relative error seen in the linear picture of the model
+    done: Tensor
+    broken: Tensor  # done for want of a usable gradient
 
     @classmethod
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         still, zeros = torch.zeros_like(images), images.new_zeros(len(images))
         far = zeros + torch.inf
         state = images, still, images, far, zeros, zeros, torch.zeros_like(logits), zeros
-        return cls(images, logits, targets, aim, *state)
+        return cls(images, logits, targets, aim, *state, zeros.bool(), zeros.bool())
 
     def __len__(self) -> int:
         return len(self.images)
@@ -59,6 +61,18 @@ class Climbers:
     def __add__(self, others: Self) -> Self:
         names = [field.name for field in fields(self)]
         return type(self)(*(torch.cat([getattr(self, n), getattr(others, n)]) for n in names))
+
+    def put(self, rows: Tensor, others: Self) -> Self:
+        """A copy with `others` in these rows."""
+        names = [field.name for field in fields(self)]
+        return type(self)(
+            *(getattr(self, n).index_copy(0, rows, getattr(others, n)) for n in names)
+        )
+
+    def unless(self, kept: Tensor, old: Self) -> Self:
+        """A copy with the `kept` rows as they are in `old`."""
+        pairs = ((getattr(old, field.name), getattr(self, field.name)) for field in fields(self))
+        return type(self)(*(a if a is b else a.where(per_image(kept, a), b) for a, b in pairs))
 
 
 @dataclass(frozen=True)
@@ -74,13 +88,12 @@ class Survey:
     offset: Tensor
     bend: Tensor
     broken: Tensor  # no usable gradient
+    unjudged: Tensor  # in doubt, so that the step must be taken again
 
 
-def advance(
-    model: Classifier, climbers: Climbers, norm: Norm, sizes: Tensor
-) -> tuple[Climbers, Tensor, Tensor]:
-    """Take one gradient. Returns the climbers, which of them are done, and which broke down."""
-    seen = _survey(model, climbers, norm)
+def advance(model: Classifier, before: Climbers, norm: Norm, sizes: Tensor) -> Climbers:
+    """Take one gradient. On a GPU it reads no result, and leaves the finished as they are."""
+    climbers, seen = before, _survey(model, before, norm)
     nearer = seen.inside & (seen.size < climbers.distance)
     climbers = replace(
         climbers,
@@ -97,7 +110,7 @@ def advance(
     # The next listed ε below the witness decides a cell of the table, so it is fought for while
     # it is within reach. Early gradients understate the reach, and get more benefit of the doubt.
     below = torch.where(sizes < (distance * (1 + 5e-6))[:, None], sizes, 0).amax(1)
-    contested = (below > 0) & (seen.boundary - (1 + 3 / (steps + 1)) * seen.slack <= below)
+    contested = (below > 0) & (seen.boundary - (0.75 + 3.5 / (steps + 1)) * seen.slack <= below)
     # On a network about half of the slack is there to be had, and on a linear model all of it.
     estimate, bound = seen.boundary - seen.slack / 2, seen.boundary - seen.slack
     refined = found & (1 - estimate / distance <= TOLERANCE)
@@ -106,27 +119,33 @@ def advance(
     done = seen.broken | (steps + 1 >= MOST_STEPS) | ((refined | beyond) & ~contested)
 
     radius = _next_radius(climbers, seen).clamp_min(1e-6).minimum(sizes[-1])
-    close = refined | ((radius - below).abs() < 0.25 * below)
+    close = refined | ((radius - below).abs() < 0.18 * below)
     decisive = found & contested & close & ((radius > below) | (climbers.misses > 0))
     radius = just_inside(torch.where(decisive, below, radius))
-    stride = radius * (0.06 + 1.5 / (1 + steps % CYCLE / 2) ** 1.3)
+    stride = radius * (0.1 + 2.2 / (1 + steps % CYCLE / 2) ** 1.35)
+    # The last two cycles settle on the ridge between rival classes.
+    stride = stride * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
     change = climbers.point - climbers.images
     change = change * per_image(radius / seen.size.clamp_min(TINY), change)
     change = change + per_image(stride, change) * norm.ascent(climbers.momentum)
     point = (climbers.images + norm.project(change, radius)).clamp(0, 1)
-    return replace(climbers, point=point, steps=steps + 1), done, seen.broken
+    after = replace(climbers, point=point, steps=steps + 1, done=done, broken=seen.broken)
+    return after.unless(before.done | seen.unjudged, before) if _blind(point) else after
+
+
+def _blind(images: Tensor) -> bool:
+    return devices.steps_unwatched(images.device) > 1
 
 
 def _survey(model: Classifier, climbers: Climbers, norm: Norm) -> Survey:
     point, targets, steps = climbers.point, climbers.targets, climbers.steps
     aim = torch.where((steps < OPENING)[:, None], climbers.aim, targets)
     deficit = -hard_margin(climbers.logits, targets)
-    temperature = (deficit * (0.2 * 0.75**steps).clamp_min(0.01)).clamp_min(1e-6)
+    temperature = (deficit * (0.28 * 0.75**steps).clamp_min(0.01)).clamp_min(1e-6)
     logits, _, gradient = model.differentiate(point, tempered_margin, aim, targets, temperature)
-    offset, doubt = climbers.offset, torch.zeros_like(deficit)
+    offset, unjudged = climbers.offset, climbers.done
     if model.rough:
-        doubt = margin_error(climbers.logits)
-        offset = _offset(model, climbers, logits, doubt)
+        offset, unjudged = _offset(model, climbers, logits)
         logits = logits + offset
     inside = clearly_inside(logits, targets, caution=2)
     change = point - climbers.images
@@ -148,31 +167,37 @@ def _survey(model: Classifier, climbers: Climbers, norm: Norm) -> Survey:
         _dot(weights, logits.nan_to_num(0, 0, 0)) - margin
     ) / steepness  # of the rival classes
     slack = turning.clamp_min(0) + levelling.clamp_min(0)
-    blur = torch.minimum(doubt, BLUR * deficit) / steepness
+    blur = (BLUR * deficit).clamp_max(model.doubt) / steepness
     return Survey(
-        inside, size, uphill, size - margin / steepness, slack, blur, offset, bend, broken
+        inside, size, uphill, size - margin / steepness, slack, blur, offset, bend, broken, unjudged
     )
 
 
-def _offset(model: Classifier, climbers: Climbers, rough: Tensor, doubt: Tensor) -> Tensor:
+def _offset(model: Classifier, climbers: Climbers, rough: Tensor) -> tuple[Tensor, Tensor]:
     """Most of a rough twin's error is the same all around an image, and is known at the image.
 
-    Where the rest could turn the verdict, the model itself is asked.
+    Where the rest could turn the verdict, the model itself is asked. A GPU cannot count such
+    images without a wait, so it takes a fixed number, and the mask of the others is returned too.
     """
     first = (climbers.steps == 0)[:, None]
     offset = torch.where(first, climbers.logits - rough, climbers.offset).nan_to_num(0, 0, 0)
-    close = (hard_margin(rough + offset, climbers.targets).abs() < doubt) & (climbers.steps > 0)
-    offset[close] = (model.logits(climbers.point[close]) - rough[close]).nan_to_num(0, 0, 0)
-    return offset
+    close = (hard_margin(rough + offset, climbers.targets).abs() < model.doubt) & (
+        climbers.steps > 0
+    )
+    close &= ~climbers.done
+    rows = close.int().topk(1 + len(close) // 8).indices if _blind(rough) else close.nonzero()[:, 0]
+    exact = (model.logits(climbers.point[rows]) - rough[rows]).nan_to_num(0, 0, 0)
+    offset[rows] = exact.where(close[rows, None], offset[rows])
+    return offset, close.index_fill(0, rows, False)
 
 
 def _next_radius(climbers: Climbers, seen: Survey) -> Tensor:
     """At first the estimate itself, where gradients are most telling; then just past the
     boundary, and further past it with each miss."""
     steps, misses = climbers.steps, climbers.misses
-    allowance = torch.where(steps < OPENING, -0.5, 0.2 * misses - 0.15)
+    allowance = torch.where(steps < OPENING, -0.5, 0.32 * misses - 0.13)
     radius = seen.boundary * (1.005 + 0.005 * misses) + allowance * seen.slack + seen.blur
-    radius = torch.where(steps == 0, 0.8 * radius, radius.clamp(seen.size / 2, seen.size * 2))
+    radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(seen.size / 2, seen.size * 2))
     return torch.minimum(radius, 0.998 * climbers.distance)
 
 

@@ -2,7 +2,9 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain
 from pathlib import Path
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from classguard.runs.checking import check_run
-from classguard.runs.entries import entries
+from classguard.runs.entries import Entries, entries
 from classguard.runs.events import Event, Finished, Progress, Recorded, Started
 from classguard.runs.examining import Examiner
 from classguard.runs.info import RunInfo
@@ -26,6 +28,7 @@ from classguard.runs.writer import RunWriter, create
 from classguard.team import ALONE, Team
 
 FIRST_BLOCK = 8  # images
+MOST_PACKING = 2  # blocks
 ROUND = 2.0  # seconds that the members of a team work between reports to the leader
 
 
@@ -111,15 +114,20 @@ def _work(
     blocks = _blocks(left[team.share], examiner.block_size)
     before = done = info.total - len(left)
     began, cutoff, rate = time.perf_counter(), math.inf, None
-    with closing(setup.reader.batches(blocks)) as batches:
+    packing: deque[Future[Entries]] = deque()  # pictures are compressed while the model goes on
+    with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(1) as packer:
         steps = examiner.examine(batches)
         while done < info.total:
-            found, until = [], time.perf_counter() + ROUND * (team.size > 1)
+            until, idle = time.perf_counter() + ROUND * (team.size > 1), True
             for block in steps:
-                found += [] if block is None else [entries(info, block, cutoff)]
+                packing += [] if block is None else [packer.submit(entries, info, block, cutoff)]
                 if time.perf_counter() >= until:
+                    idle = False
                     break
                 yield Progress(done, info.total, rate)
+            found = []
+            while packing and (idle or packing[0].done() or len(packing) > MOST_PACKING):
+                found.append(packing.popleft().result())
             for each in chain.from_iterable(team.gather(found)):
                 assert writer is not None
                 writer.commit(each)

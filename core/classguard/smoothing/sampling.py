@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from classguard.models.classifier import Classifier
+from classguard.models.devices import steps_unwatched
 from classguard.smoothing.certificates import Certificate, Procedure, Votes
 from classguard.steps import Steps
 
@@ -60,7 +61,11 @@ class Sampler:
 
     @property
     def full(self) -> bool:
-        return sum(poll.wanted for poll, _ in self._open) >= self._classifier.batch_size
+        return sum(poll.wanted for poll, _ in self._open) >= self._room
+
+    @property
+    def _room(self) -> int:
+        return self._classifier.batch_size * steps_unwatched(self._classifier.device)
 
     def submit(self, images: Tensor, seeds: Sequence[int]) -> list[Poll]:
         """Queue images. `step` counts for them, until their polls want no more."""
@@ -70,7 +75,7 @@ class Sampler:
         return polls
 
     def step(self) -> Steps[None]:
-        """One batch, for the images that have waited longest."""
+        """One batch, or on a GPU a few, for the images that have waited longest."""
         pieces, shares = self._fill()
         if not pieces:
             return
@@ -87,7 +92,7 @@ class Sampler:
     def _fill(self) -> tuple[list[Tensor], dict[Poll, int]]:
         pieces: list[Tensor] = []
         shares: dict[Poll, int] = {}
-        room = self._classifier.batch_size
+        room = self._room
         for poll, noise in self._open:
             while count := min(noise.piece, poll.wanted - shares.get(poll, 0)):
                 if count > room and pieces:

@@ -1,0 +1,88 @@
+"""The faster ways of steering a search change no verdict."""
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import classguard
+import toys
+from classguard.attacks.norms import NORMS
+from classguard.models import devices
+from classguard.models.classifier import Classifier
+from classguard.protection.nearest import NearestSearch
+from classguard.steps import finish
+
+SIZES = [0.002, 0.01, 0.1]
+
+
+def layered():
+    """The linear model, behind layers that change nothing unless they round."""
+    layers = [nn.Conv2d(3, 3, 1, bias=False) for _ in range(2)]
+    for layer in layers:
+        nn.init.dirac_(layer.weight)
+    return nn.Sequential(*layers, toys.linear(2))
+
+
+def test_steered_in_bfloat16_distances_stay_near_the_closed_form_and_witnesses_are_real():
+    x = toys.images(200)
+    assert Classifier(layered(), x[:2], precision="bfloat16").rough
+    result = classguard.protect(layered(), x, 0, eps=SIZES, precision="bfloat16")
+    outside = result.predictions() != 0
+    ratio = (
+        result.distances()[outside] / toys.boundary_distances(toys.linear(2), x, "linf")[outside, 0]
+    )
+    assert 1 <= ratio.min() <= ratio.max() <= 1.05
+    assert result.metrics(SIZES[0]).inconclusive == 0
+
+
+def test_an_image_on_which_the_twin_is_wrong_is_searched_again_in_float32():
+    x = toys.images(30)
+    classifier = Classifier(toys.linear(2), x[:2])
+    classifier._steering, classifier.doubt = lambda images: 3 * classifier.model(images), 0
+    outside = classifier.logits(x).argmax(1) != 0
+    logits, targets = (
+        classifier.logits(x[outside]),
+        classifier.mask([0]).expand(int(outside.sum()), -1),
+    )
+    search = NearestSearch(classifier, NORMS["linf"], SIZES)
+    found = finish(search.alone(x[outside], logits, targets))
+    exact = toys.boundary_distances(toys.linear(2), x[outside], "linf")[:, 0]
+    assert found.distance == pytest.approx(exact, rel=0.02)
+    assert not found.failed.any()
+
+
+class Waits(TorchDispatchMode):
+    """Counts the operations whose result, or its shape, the host must read from a GPU."""
+
+    count = 0
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        name = func.__name__.partition(".")[0]
+        masks = name.startswith("index") and isinstance(args[1], list)
+        masks = masks and any(each is not None and each.dtype == torch.bool for each in args[1])
+        self.count += masks or name in ("_local_scalar_dense", "nonzero", "masked_select", "equal")
+        return func(*args, **(kwargs or {}))
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_at_a_gpus_pace_the_search_reads_every_fourth_step_and_finds_the_same(
+    precision, monkeypatch
+):
+    x = toys.images(120)
+    classifier = Classifier(layered(), x[:2], 16, precision)
+    x = x[classifier.logits(x).argmax(1) != 0]
+    shown = x, classifier.logits(x), classifier.mask([0]).expand(len(x), -1)
+    expected = finish(NearestSearch(classifier, NORMS["linf"], SIZES).alone(*shown))
+    monkeypatch.setattr(devices, "steps_unwatched", lambda _device: 4)
+    search, waited = NearestSearch(classifier, NORMS["linf"], SIZES), []
+    candidates = finish(search.submit(*shown))
+    while not candidates.complete:
+        with Waits() as waits:
+            search.step()
+        waited.append(waits.count > 0)
+    assert waited == [False, False, False, True] * (len(waited) // 4)
+    found = finish(search.confirm(*shown, candidates))
+    np.testing.assert_allclose(found.distance, expected.distance, rtol=1e-3)
+    assert np.mean(found.steps == expected.steps) > 0.9
