@@ -70,6 +70,9 @@ def _normalisations(
     given = (settings.mean, settings.std) if settings.mean and settings.std else None
     is_open = given is None and "normalisation" in network.guessed
     first = given or network.normalisation
+    if not (given or is_open) and network.frame.size:  # its makers state all its preprocessing
+        yield first, True
+        return
     for normalisation in dict.fromkeys([first, *USUAL_NORMALISATIONS.values()]):
         suits = len(normalisation[0]) in (1, channels)
         suits &= channels == 1 or normalisation != USUAL_NORMALISATIONS["MNIST"]

@@ -41,6 +41,7 @@ class Climbers:
     steps: Tensor
     misses: Tensor  # steps in a row that fell short of the boundary
     offset: Tensor  # the model's logits less its twin's, where they were last compared
+    rugged: Tensor  # from 0 to 1: how little its recent gradients had to do with its perturbation
     bend: Tensor  # the largest relative error seen in the linear picture of the model
     done: Tensor
     broken: Tensor  # done for want of a usable gradient
@@ -49,7 +50,7 @@ class Climbers:
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         still, zeros = torch.zeros_like(images), images.new_zeros(len(images))
         far = zeros + torch.inf
-        state = images, still, images, far, zeros, zeros, torch.zeros_like(logits), zeros
+        state = images, still, images, far, zeros, zeros, torch.zeros_like(logits), zeros, zeros
         return cls(images, logits, targets, aim, *state, zeros.bool(), zeros.bool())
 
     def __len__(self) -> int:
@@ -84,6 +85,7 @@ class Survey:
     uphill: Tensor  # the gradient over the pixels that the box leaves free, of dual norm 1
     boundary: Tensor  # the radius at which the margin would be 0, if only the radius changed
     slack: Tensor  # the Frank–Wolfe gap: the most radius that a better direction could save
+    turning: Tensor  # the part of it that is not about rival classes
     blur: Tensor  # the radius past the boundary at which a rough twin's word is enough
     offset: Tensor
     bend: Tensor
@@ -95,13 +97,16 @@ def advance(model: Classifier, before: Climbers, norm: Norm, sizes: Tensor) -> C
     """Take one gradient. On a GPU it reads no result, and leaves the finished as they are."""
     climbers, seen = before, _survey(model, before, norm)
     nearer = seen.inside & (seen.size < climbers.distance)
+    lost = ((seen.turning / seen.size.clamp_min(TINY) - 0.7) / 0.25).clamp(0, 1)
+    rugged = torch.maximum(0.95 * climbers.rugged, lost * (climbers.steps > 0))
     climbers = replace(
         climbers,
         witness=torch.where(per_image(nearer, climbers.point), climbers.point, climbers.witness),
         distance=torch.where(nearer, seen.size, climbers.distance),
-        momentum=MOMENTUM * climbers.momentum + seen.uphill,
+        momentum=per_image(MOMENTUM * (1 + rugged), seen.uphill) * climbers.momentum + seen.uphill,
         misses=torch.where(seen.inside, 0, climbers.misses + (climbers.steps > OPENING)),
         offset=seen.offset,
+        rugged=rugged,
         bend=torch.maximum(climbers.bend, seen.bend),
     )
     steps, distance = climbers.steps, climbers.distance
@@ -123,6 +128,7 @@ def advance(model: Classifier, before: Climbers, norm: Norm, sizes: Tensor) -> C
     decisive = found & contested & close & ((radius > below) | (climbers.misses > 0))
     radius = just_inside(torch.where(decisive, below, radius))
     stride = radius * (0.1 + 2.2 / (1 + steps % CYCLE / 2) ** 1.35)
+    stride = stride.lerp(stride.minimum(0.6 * radius), rugged)
     # The last two cycles settle on the ridge between rival classes.
     stride = stride * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
     change = climbers.point - climbers.images
@@ -169,7 +175,17 @@ def _survey(model: Classifier, climbers: Climbers, norm: Norm) -> Survey:
     slack = turning.clamp_min(0) + levelling.clamp_min(0)
     blur = (BLUR * deficit).clamp_max(model.doubt) / steepness
     return Survey(
-        inside, size, uphill, size - margin / steepness, slack, blur, offset, bend, broken, unjudged
+        inside,
+        size,
+        uphill,
+        size - margin / steepness,
+        slack,
+        turning,
+        blur,
+        offset,
+        bend,
+        broken,
+        unjudged,
     )
 
 
@@ -193,10 +209,12 @@ def _offset(model: Classifier, climbers: Climbers, rough: Tensor) -> tuple[Tenso
 
 def _next_radius(climbers: Climbers, seen: Survey) -> Tensor:
     """At first the estimate itself, where gradients are most telling; then just past the
-    boundary, and further past it with each miss."""
-    steps, misses = climbers.steps, climbers.misses
-    allowance = torch.where(steps < OPENING, -0.5, 0.32 * misses - 0.13)
+    boundary, and further past it with each miss. On rugged ground a miss is the direction's fault,
+    and a larger ball would only be more rugged."""
+    steps, misses, rugged = climbers.steps, climbers.misses, climbers.rugged
+    allowance = torch.where(steps < OPENING, -0.5, (0.32 * misses - 0.13) * (1 - rugged))
     radius = seen.boundary * (1.005 + 0.005 * misses) + allowance * seen.slack + seen.blur
+    radius = radius.lerp(radius.minimum(1.2 * seen.size), rugged)
     radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(seen.size / 2, seen.size * 2))
     return torch.minimum(radius, 0.998 * climbers.distance)
 
