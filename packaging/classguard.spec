@@ -4,7 +4,12 @@ import shutil
 import sys
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+from PyInstaller.utils.hooks import (
+    collect_data_files,
+    collect_dynamic_libs,
+    collect_submodules,
+    copy_metadata,
+)
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QImageReader
 
@@ -27,9 +32,12 @@ found = Analysis(
         *("scipy.special", "scipy.optimize"),
         *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_svg"),
     ],
+    # torchvision loads its operators by path, under names that change between releases.
+    binaries=collect_dynamic_libs("torchvision", search_patterns=["*.so", "*.pyd", "*.d[ly]*"]),
     datas=[
         *collect_data_files("classguard_resources"),
         *collect_data_files("timm"),
+        *collect_data_files("kernels"),  # transformers imports it
         *copy_metadata("classguard", recursive=True),
         *copy_metadata("diffusers", recursive=True),
     ],
