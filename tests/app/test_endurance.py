@@ -1,6 +1,8 @@
 """Random use of the window, with a model that keeps failing."""
 
+import ctypes
 import gc
+import platform
 import random
 import re
 
@@ -19,6 +21,14 @@ CYCLES = 200
 def alive(kind):
     gc.collect()
     return sum(type(each) is kind for each in gc.get_objects())
+
+
+def memory_held():
+    """glibc keeps 40 to 70 MB of what was freed, and how much is a matter of chance."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+    return psutil.Process().memory_info().rss
 
 
 def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
@@ -57,8 +67,7 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
             finished, stopped = finished + shown.complete, stopped + (not shown.complete)
             assert_current(user, shown)
         if cycle in (CYCLES // 2, CYCLES - 1):
-            gc.collect()
-            memory.append(psutil.Process().memory_info().rss)
+            memory.append(memory_held())
     assert min(finished, stopped) > 5
     assert any("device lost" in text for text in errors)
     assert [text for text in errors if not re.search("device lost|out of memory", text)] == []

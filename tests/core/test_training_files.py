@@ -125,6 +125,17 @@ def test_a_stopped_training_resumes_to_the_very_same_weights(recipe, data, tmp_p
     assert sorted(each.name for each in tmp_path.iterdir()) == ["data.npz", out.name]
 
 
+def test_a_new_model_of_a_zoo_keeps_its_preprocessing_when_resumed(photos, tmp_path):
+    settings = QUICK | {
+        "data": photos,
+        "arch": "timm:test_resnet",
+        "recipe": "standard",
+        "epochs": 3,
+    }
+    stop_after(1, settings, out := tmp_path / "m.safetensors")
+    assert classguard.resume_training(out).losses == classguard.train(None, **settings).losses
+
+
 def test_resuming_on_other_images_is_refused_and_the_checkpoint_is_untouched(data, tmp_path):
     stop_after(2, QUICK | {"data": data, "arch": "small-cnn"}, out := tmp_path / "m.safetensors")
     before = (checkpoint := tmp_path / "m.checkpoint.safetensors").read_bytes()

@@ -47,7 +47,7 @@ def new_frame(arch: str, channels: int, size: Size | None) -> Frame:
     if ":" not in arch:
         return Frame(channels, size or (32, 32), None if size else "crop")
     published = zoos.as_published(arch, nn.Identity).frame
-    return published if size is None else Frame(3, size)
+    return published if size in (None, published.size) else Frame(3, size)
 
 
 def untrained(arch: str, classes: int, frame: Frame, shortcut: Shortcut) -> nn.Module:

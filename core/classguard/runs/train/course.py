@@ -13,6 +13,7 @@ from classguard.bounds.radii import Bounder
 from classguard.data.holdout import held_out
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
+from classguard.frames import describe_size
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import rough_time
 from classguard.runs.setup import Setup
@@ -213,8 +214,10 @@ def _check_same(first: Standing, now: Standing) -> None:
 
 def _remarks(settings: TrainSettings, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
     if not settings.model:
-        names = setup.reader.labels.classes.names
-        yield Finding("note", f"A new {setup.network.name} learns {len(names):,} classes.")
+        count, shape = setup.classifier.classes, describe_size(setup.shape)
+        yield Finding(
+            "note", f"A new {setup.network.name} learns {count:,} classes from {shape} images."
+        )
     if measured:
         yield Finding(
             "note",
