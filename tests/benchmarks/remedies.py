@@ -119,7 +119,6 @@ def fine_tune(limit):
         settings = {"attack_eps": "2/255,8/255", "attack_steps": 20, "limit": limit}
         result = classguard.protect(model, test, "airplane", **settings)
         row("Top-1", *((result.predictions(at) == result.labels).mean() for at in range(3)))
-        row("Rejected at 95% recall", *(rejections_at(result, 0.95, at) for at in range(3)))
         print(result, flush=True)
 
 

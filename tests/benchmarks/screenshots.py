@@ -98,6 +98,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     window.train.form.fields["eps"].set_value("16/255")
     window.train.train.click()
     wait(lambda: not window.training.active)
+    window.train.detail.setText(window.train.detail.text().partition(";")[0] + ".")  # no path
     take("train")
     window.close()
 
