@@ -59,5 +59,9 @@ class Trainee:
             finally:
                 self.learner.eval()
 
+    def handed_back(self) -> nn.Module:
+        """The learner, frozen, and in the usual layout, which `view` and safetensors need."""
+        return self.learner.to(memory_format=torch.contiguous_format).requires_grad_(False)
+
     def _arithmetic(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed)

@@ -142,7 +142,7 @@ def _work(course: Course, files: Files, team: Team) -> Generator[TrainingEvent |
             files,
         )
         team.agree(lambda: save_with_card(weights, first.card, files.model))
-    learner = trainer.trainee.learner.requires_grad_(False)
+    learner = trainer.trainee.handed_back()
     yield Trained(
         files.model,
         learner
