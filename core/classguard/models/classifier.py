@@ -115,10 +115,9 @@ class Classifier:
     def _steering(self) -> Callable[[Tensor], Tensor]:
         """In bfloat16 where the device has it and the model is large enough to gain by it."""
         twin = self._twin
-        pays = has_bfloat16(self.device) and self._footprint > HEAVY
-        if not isinstance(twin, Logits) or not (
-            self._precision == "bfloat16" or (pays and not self._precision)
-        ):
+        if not isinstance(twin, Logits) or self._precision == "float32":
+            return twin
+        if self._precision is None and not (has_bfloat16(self.device) and self._footprint > HEAVY):
             return twin
         with torch.inference_mode(False):
             return rough_twin(twin, self._probe)

@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from classguard.models.devices import free_memory
+from classguard.models.settings import Precision
 from classguard.steps import Steps
 from classguard.training.feed import Batch
 from classguard.training.loop import Trainer
@@ -19,15 +20,22 @@ def fitting_micro_batch(trainer: Trainer, sample: Batch, neighbours: int) -> int
     return max(2, room // trainer.objective.footprint(sample[:2]))
 
 
-def mixing_pays(trainer: Trainer, sample: Batch) -> Steps[bool]:
-    seconds = []
-    with suppress(RuntimeError):  # a device or a layer that has no bfloat16
-        for trainer.trainee.mixed in (False, True):
-            seconds.append((yield from seconds_per_image(trainer, sample)))
-    return len(seconds) == 2 and seconds[0] > WORTH_IT * seconds[1]
+def timed_precision(
+    trainer: Trainer, sample: Batch, wanted: Precision | None
+) -> Steps[tuple[Precision, float]]:
+    """The `wanted` precision, or else the one that pays, and its seconds per image."""
+    trainer.trainee.mixed = wanted == "bfloat16"
+    seconds = yield from _seconds_per_image(trainer, sample)
+    if wanted is None:
+        trainer.trainee.mixed = True
+        with suppress(RuntimeError):  # a device or a layer that has no bfloat16
+            mixed = yield from _seconds_per_image(trainer, sample)
+            if seconds > WORTH_IT * mixed:
+                return "bfloat16", mixed
+    return wanted or "float32", seconds
 
 
-def seconds_per_image(trainer: Trainer, sample: Batch) -> Steps[float]:
+def _seconds_per_image(trainer: Trainer, sample: Batch) -> Steps[float]:
     """The best of a few gradients. It moves batch norm's statistics, but no weight."""
     times: list[float] = []
     while len(times) < 2 or (len(times) < 6 and sum(times) < LONG_ENOUGH):

@@ -99,8 +99,7 @@ def prepare(
     trainer = Trainer(trainee, objective, settings.optimiser or "", share, team)
     weights, _ = trainer.state()
     sample = _batch(setup, indices[: min(share, 128 if setup.trial.small else 8)])
-    settings = yield from _paced(settings, trainer, sample, team)
-    each = yield from pace.seconds_per_image(trainer, sample)
+    settings, each = yield from _paced(settings, trainer, sample, team)
     standing = Standing(settings=settings, data_digest=setup.data_digest, model_digest=setup.digest)
     first = resumed or team.agree(
         lambda: Checkpoint(standing, card_for(settings, setup), weights, {})
@@ -189,18 +188,17 @@ def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objec
 
 def _paced(
     settings: TrainSettings, trainer: Trainer, sample: Batch, team: Team
-) -> Steps[TrainSettings]:
-    """Settle the size of a pass and the precision, and set the trainer to them."""
+) -> Steps[tuple[TrainSettings, float]]:
+    """Set the trainer to a size of pass and a precision. Returns them, and seconds per image."""
     if len(sample) < 1:
         raise InputError("None of the images that were tried can be read; check the data.")
     micro_batch = settings.micro_batch or pace.fitting_micro_batch(trainer, sample, team.neighbours)
     trainer.micro_batch = min(micro_batch, settings.batch_size or 1)
-    precision = "float32" if settings.recipe == "bounds" else settings.precision
-    if precision is None:
-        precision = "bfloat16" if (yield from pace.mixing_pays(trainer, sample)) else "float32"
+    wanted = "float32" if settings.recipe == "bounds" else settings.precision
+    precision, seconds = yield from pace.timed_precision(trainer, sample, wanted)
     trainer.micro_batch, precision = team.agree(lambda: (trainer.micro_batch, precision))
     trainer.trainee.mixed = precision == "bfloat16"
-    return settings.but(micro_batch=trainer.micro_batch, precision=precision)
+    return settings.but(micro_batch=trainer.micro_batch, precision=precision), seconds
 
 
 def _check_same(first: Standing, now: Standing) -> None:
