@@ -32,18 +32,19 @@ def main(run: Path | None, demo: bool) -> None:
 
     try:
         from PySide6.QtGui import QIcon
-        from PySide6.QtWidgets import QApplication
+
+        from classguard_app.startup import start_qt
     except ImportError as error:
         click.echo(
             f"Qt cannot be loaded ({error}); see docs/install.md for what it needs.", err=True
         )
         sys.exit(2)
+    application = start_qt()
 
     from classguard_app.interpreter import share_the_interpreter
     from classguard_app.window import Window
     from classguard_resources import ICON
 
-    application = QApplication(["classguard"])
     application.setWindowIcon(QIcon(str(ICON)))
     window = Window()
     window.show()

@@ -1,0 +1,45 @@
+"""Starting Qt, or saying in a sentence why it cannot start."""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+import click
+from PySide6.QtCore import QLibraryInfo, QtMsgType, qInstallMessageHandler
+from PySide6.QtWidgets import QApplication
+
+
+def start_qt() -> QApplication:
+    """Qt aborts where it cannot reach a display, so only its message handler can explain."""
+    complaints: list[str] = []
+
+    def hear(kind: QtMsgType, _context: object, message: str) -> None:
+        if kind == QtMsgType.QtDebugMsg:
+            click.echo(message, err=True)
+            return
+        complaints.append(message)
+        if kind == QtMsgType.QtFatalMsg:
+            click.echo(_obstacle(complaints[0]), err=True)
+            os._exit(2)
+
+    qInstallMessageHandler(hear)
+    application = QApplication(["classguard"])
+    qInstallMessageHandler(None)
+    for message in complaints:
+        click.echo(message, err=True)
+    return application
+
+
+def _obstacle(complaint: str) -> str:
+    """Qt blames libxcb-cursor whatever is wrong, so the loader is asked what is missing."""
+    plugin = Path(QLibraryInfo.path(QLibraryInfo.LibraryPath.PluginsPath), "platforms/libqxcb.so")
+    try:
+        if sys.platform == "linux" and plugin.exists():
+            ctypes.CDLL(str(plugin))
+    except OSError as error:
+        return f"The window lacks a system library ({error}); install those in docs/install.md."
+    return (
+        f"The window cannot reach a display ({complaint.strip()}); check DISPLAY and "
+        "QT_QPA_PLATFORM, or run 'classguard demo' or 'classguard protect' instead."
+    )
