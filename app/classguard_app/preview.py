@@ -18,7 +18,7 @@ from classguard_app import dialogs
 from classguard_app.runner import Runner
 from classguard_app.session import Session
 from classguard_app.views.setup_panel import SetupPanel
-from classguard_app.worker import Ended, Job
+from classguard_app.worker import Ended, Latest
 
 SETTLE_MS = 250  # edits within this time share one check
 
@@ -41,8 +41,7 @@ class Preview(QObject):
         self._setup: Loaded | None = None
         self._good: dict[str, Any] = panel.source_values()  # the last sources that could be opened
         self._current = False  # whether `_setup` is what the form says
-        self._job: Job | None = None
-        self._request = 0
+        self._latest = Latest()
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(lambda: self._check() if self._current else self._load())
         panel.sources_edited.connect(self.refresh)
@@ -51,7 +50,7 @@ class Preview(QObject):
 
     @property
     def pending(self) -> bool:
-        return self._soon.isActive() or self._job is not None
+        return self._soon.isActive() or self._latest.job is not None
 
     @property
     def current(self) -> bool:
@@ -66,11 +65,9 @@ class Preview(QObject):
         self._soon.start(0)
 
     def cancel(self) -> None:
-        self._request += 1
         self._soon.stop()
-        if self._job is not None:
-            self._job.stop()
-        self._job, self._current = None, False
+        self._latest.replace(None)
+        self._current = False
 
     def remember(self) -> None:
         if self._current and self._setup:
@@ -125,18 +122,11 @@ class Preview(QObject):
             self._submit(check, self.checked.emit)
 
     def _submit(self, work: Callable[[], object], done: Callable[[Any], None]) -> None:
-        if self._job is not None:
-            self._job.stop()
-        self._request = request = self._request + 1
-
         def ended(end: Ended) -> None:
-            if request == self._request:
-                self._job = None
-                self._recover(end.error)
+            self._latest.replace(None)
+            self._recover(end.error)
 
-        self._job = self._session.engine.call(
-            work, lambda result: done(result) if request == self._request else None, ended
-        )
+        self._latest.replace(self._session.engine.call(work, done, ended))
 
     def _recover(self, error: BaseException | None) -> None:
         if error is None:

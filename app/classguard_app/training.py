@@ -19,7 +19,7 @@ from classguard.runs.train.settings import TrainSettings
 from classguard_app.memory import Memory
 from classguard_app.runner import Runner, Waiting
 from classguard_app.session import Session
-from classguard_app.worker import Ended, Job
+from classguard_app.worker import Ended, Latest
 
 
 class Training(QObject):
@@ -31,7 +31,7 @@ class Training(QObject):
     def __init__(self, session: Session, runner: Runner, memory: Memory) -> None:
         super().__init__(session)
         self._session, self._runner, self._memory = session, runner, memory
-        self._estimate: Job | None = None
+        self._estimate = Latest()
         self._original: dict[str, Any] = {}
         self.active = False
         self.plan: Plan | None = None
@@ -52,8 +52,7 @@ class Training(QObject):
             yield (yield from prepare(settings)).plan
 
         def tell(text: object) -> None:
-            if self._estimate is job:
-                self.estimated.emit(str(text))
+            self.estimated.emit(str(text))
 
         def ended(end: Ended) -> None:
             if isinstance(end.error, InputError):
@@ -61,10 +60,8 @@ class Training(QObject):
             else:
                 self._session.report(end)
 
-        if self._estimate is not None:
-            self._estimate.stop()
         job = self._session.engine.submit(steps(settings), tell, ended) if settings else None
-        self._estimate = job
+        self._estimate.replace(job)
 
     def start(self, settings: TrainSettings, original: dict[str, Any]) -> None:
         """`original` is the set-up that the result will be compared with."""

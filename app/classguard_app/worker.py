@@ -37,6 +37,19 @@ class Job:
         self.stopping.set()
 
 
+class Latest:
+    """Holds the one job whose answer is still wanted."""
+
+    job: Job | None = None
+
+    def replace(self, job: Job | None) -> None:
+        """The job before is stopped, and nothing more is heard from it, not even its end."""
+        if self.job is not None:
+            self.job.stop()
+            self.job.on_item = self.job.on_end = lambda _: None
+        self.job = job
+
+
 class Worker(QObject):
     """The newest urgent job goes first, so a small one fits between two steps of a long one.
 

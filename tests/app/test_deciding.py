@@ -1,6 +1,7 @@
 """From a run to a guard and a report, in the window."""
 
 import csv
+import threading
 
 import numpy as np
 from PIL import Image
@@ -88,3 +89,22 @@ def test_the_adaptive_attack_has_a_table_that_leads_to_its_images(user):
     hidden = np.count_nonzero(shown.records.prediction[user.results.grid.thumbnails.rows, 0] == 0)
     assert table.item(2, 3).text().startswith(f"{hidden} of")
     assert hidden
+
+
+def test_advice_that_comes_late_is_not_offered_for_another_run(user):
+    for _ in range(2):
+        user.set_up()
+        user.run()
+    page, session = user.window.decide, user.session
+    page.kind.setCurrentIndex(page.kind.findData("eps"))
+    held, let_go, drained = threading.Event(), threading.Event(), []
+    session.reader.call(lambda: (held.set(), let_go.wait(30)), lambda _: None, session.report)
+    user.wait(held.is_set)
+    user.click_tab(user.window.pages.tabBar(), 3)
+    user.window.pages.setCurrentWidget(user.results)
+    session.pick(session.runs[0])
+    session.reader.submit((each for each in ()), drained.append, drained.append, urgent=False)
+    let_go.set()
+    user.wait(lambda: drained)
+    assert page.advice is None
+    assert not user.commands.save_guard.isEnabled()

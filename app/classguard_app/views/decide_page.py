@@ -15,7 +15,7 @@ from classguard_app.views.following import Following
 from classguard_app.views.layouts import column, row
 from classguard_app.views.tables import Table
 from classguard_app.views.text import chooser, label, named
-from classguard_app.worker import Ended
+from classguard_app.worker import Ended, Latest
 
 GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s ε"}
 USUAL = {"miss": 1, "review": 5}
@@ -34,7 +34,7 @@ class DecidePage(QWidget):
 
     def __init__(self, session: Session, actions: Sequence[QAction]) -> None:
         super().__init__()
-        self._session, self._request = session, 0
+        self._session, self._latest = session, Latest()
         self.advice: Advice | None = None
         self.kind = chooser(
             "Goal", "A limit on misses or on review, or an ε of your own with no promise."
@@ -103,7 +103,7 @@ class DecidePage(QWidget):
             changed.connect(lambda: following.redo(2))
         self.look.clicked.connect(self._look)
         for signal in (session.reshaped, session.selected):
-            signal.connect(lambda: None if self.isVisible() else self._take(self._request, None))
+            signal.connect(lambda: None if self.isVisible() else self._forget())
 
     def goal(self) -> Goal:
         shown, kind = self._session.on_screen, self.kind.currentData()
@@ -126,7 +126,11 @@ class DecidePage(QWidget):
         self.rule.addItems([str(shown.rule), "Probability threshold"])
         self.rule.setCurrentIndex(chosen)
         self.prevalence.setEnabled(bool(shown.info.protected))
-        self._take(self._request, None)
+        self._forget()
+
+    def _forget(self) -> None:
+        self._latest.replace(None)
+        self._take(None)
 
     def _choose_kind(self) -> None:
         kind = self.kind.currentData()
@@ -136,24 +140,18 @@ class DecidePage(QWidget):
 
     def _ask(self) -> None:
         shown = self._session.on_screen
-        self._request = request = self._request + 1
         self.subject.setText(shown.figures.heading)
 
         def ended(end: Ended) -> None:
             if isinstance(end.error, InputError):
-                self._take(request, None, str(end.error))
+                self._take(None, str(end.error))
             else:
                 self._session.report(end)
 
-        self._session.reader.call(
-            partial(advise, shown.info, shown.records, self.goal()),
-            partial(self._take, request),
-            ended,
-        )
+        work = partial(advise, shown.info, shown.records, self.goal())
+        self._latest.replace(self._session.reader.call(work, self._take, ended))
 
-    def _take(self, request: int, advice: Advice | None, obstacle: str = "") -> None:
-        if request != self._request:
-            return
+    def _take(self, advice: Advice | None, obstacle: str = "") -> None:
         self.advice = advice
         self.answer.setText(
             advice.answer if advice else "This goal cannot be met." if obstacle else ""

@@ -18,7 +18,7 @@ from classguard_app.views.mark_bar import MarkBar
 from classguard_app.views.text import button, label, named
 from classguard_app.views.votes_view import VotesView
 from classguard_app.views.witness_view import WitnessView
-from classguard_app.worker import Job
+from classguard_app.worker import Latest
 
 
 class Key(NamedTuple):
@@ -37,8 +37,8 @@ class Inspector(QWidget):
         self._session, self._harder = session, commands.harder
         self._key: Key | None = None
         self._pictures: Pictures | None = None
-        self._job: Job | None = None
-        self._request, self._origin, self._searching = 0, "", False
+        self._latest = Latest()
+        self._origin, self._searching = "", False
         self.verdict, self.origin = label(bold=True, wrap=False), label(muted=True, wrap=False)
         self.bracket = label(wrap=False)
         self.witness, self.votes, self.marks = (
@@ -107,10 +107,8 @@ class Inspector(QWidget):
             self.bracket.setText(bracket_text(*about, self._key.row, shown.attack))
 
     def _read(self) -> None:
-        self._request += 1
-        if self._job is not None:
-            self._job.stop()
-        self._job = self._pictures = None
+        self._latest.replace(None)
+        self._pictures = None
         self._offer()
         if (key := self._key) is None:
             self._say("")
@@ -124,43 +122,26 @@ class Inspector(QWidget):
             small = None if pictures else file.thumbnail(index)
             return *file.origin(index), pictures, from_thumbnail(small) if small else None
 
-        arrive = partial(self._arrive, self._request, key)
-        self._job = self._session.reader.call(
-            read, lambda found: arrive(*found), self._session.report
-        )
+        session = self._session
+        job = session.reader.call(read, lambda found: self._arrive(key, *found), session.report)
+        self._latest.replace(job)
 
     def _arrive(
-        self,
-        request: int,
-        key: Key,
-        path: str,
-        problem: str,
-        pictures: Pictures | None,
-        small: Array | None,
+        self, key: Key, path: str, problem: str, pictures: Pictures | None, small: Array | None
     ) -> None:
-        if request != self._request:
-            return
         about = problem or mistake_text(key.run.info, key.run.records, key.row, key.attack)
         self._say(f"{about[:1].upper()}{about[1:]} · {path or f'image {key.image}'}")
         if pictures is not None:
-            self._draw(request, key, pictures)
+            self._draw(key, pictures)
             return
         self._show_votes(key, None)
         again = not problem and key.run.loaded is not None
-        self.witness.blank(
-            ""
-            if problem
-            else "Not stored;\nsearching again…"
-            if again
-            else "Not stored;\nload the model.",
-            small,
-        )
+        remedy = "searching again…" if again else "load the model."
+        self.witness.blank("" if problem else f"Not stored;\n{remedy}", small)
         if again:
-            self._job = search_again(self._session, key.image, partial(self._draw, request, key))
+            self._latest.replace(search_again(self._session, key.image, partial(self._draw, key)))
 
-    def _draw(self, request: int, key: Key, pictures: Pictures) -> None:
-        if request != self._request:
-            return
+    def _draw(self, key: Key, pictures: Pictures) -> None:
         self._pictures = pictures
         self._offer()
         self._show_votes(key, pictures.input.image)
@@ -170,13 +151,8 @@ class Inspector(QWidget):
             return
         self.witness.path.present(path_ends(key.run.info, pictures.input, end))
         if key.run.loaded is not None:
-            self._job = trace_path(
-                self._session, pictures.input, end, partial(self._draw_path, request)
-            )
-
-    def _draw_path(self, request: int, values: Array) -> None:
-        if request == self._request:
-            self.witness.path.present(values)
+            job = trace_path(self._session, pictures.input, end, self.witness.path.present)
+            self._latest.replace(job)
 
     def _show_votes(self, key: Key, image: Array | None) -> None:
         if key.run.voting is not None:

@@ -12,6 +12,7 @@ from classguard_app.session import Session
 from classguard_app.shown import Shown
 from classguard_app.views.layouts import column
 from classguard_app.views.text import chooser, label, named
+from classguard_app.worker import Latest
 
 KINDS = {
     ".html": "One HTML file",
@@ -34,7 +35,7 @@ class ReportDialog(QDialog):
         self.setWindowTitle("Report")
         self.setMinimumWidth(440)
         self._session, self._files, self._goal = session, [run.file for run in runs], goal
-        self._request = 0
+        self._latest = Latest()
         self.report: Report | None = None
         self.kind, self.contents = chooser("Kind of report"), label()
         for suffix, title in KINDS.items():
@@ -67,26 +68,22 @@ class ReportDialog(QDialog):
         self._compose()
 
     def _compose(self) -> None:
-        self._request = request = self._request + 1
         chosen = Contents.parse({name: box.isChecked() for name, box in self.parts.items()})
         contents = chosen.suiting(f"report{self.kind.currentData() or '.csv'}")
 
         def steps() -> Generator[Report | None]:
             yield (yield from compose(self._files, contents, self._goal))
 
-        self._take(request, None)
-        self._session.reader.submit(
-            steps(), lambda report: self._take(request, report), self._session.report
-        )
+        self._take(None)
+        self._latest.replace(self._session.reader.submit(steps(), self._take, self._session.report))
 
     def done(self, result: int) -> None:
-        self._request += 1
+        self._latest.replace(None)
         super().done(result)
 
-    def _take(self, request: int, report: Report | None) -> None:
-        if request == self._request:
-            self.report = report
-            self.contents.setText(
-                "\n".join(f"• {line}" for line in report.contents) if report else "Working it out…"
-            )
-            self.buttons.button(QDialogButtonBox.StandardButton.Save).setEnabled(report is not None)
+    def _take(self, report: Report | None) -> None:
+        self.report = report
+        self.contents.setText(
+            "\n".join(f"• {line}" for line in report.contents) if report else "Working it out…"
+        )
+        self.buttons.button(QDialogButtonBox.StandardButton.Save).setEnabled(report is not None)

@@ -11,7 +11,7 @@ from classguard.runs.previews import changed_by
 from classguard.sizes import NormName, format_size
 from classguard_app.views.image_pane import to_qimage
 from classguard_app.views.text import MUTED, named
-from classguard_app.worker import Worker
+from classguard_app.worker import Latest, Worker
 
 MOST = 4  # sizes
 SIDE = 48
@@ -26,14 +26,13 @@ class SizePreview(QWidget):
             f"One of your images, and the same after a random change of each {name}.",
             "A large image shows its middle, pixel for pixel.",
         )
-        self._reader, self._request = reader, 0
+        self._reader, self._latest = reader, Latest()
         self.pictures: dict[str, QImage] = {}
         self.setFixedHeight(SIDE + self.fontMetrics().height())
         self.hide()
 
     def present(self, image: Array, sizes: Sequence[float], norm: NormName | None) -> None:
         """With no `norm`, the sizes are of Gaussian noise."""
-        self._request = request = self._request + 1
         self.setVisible(bool(sizes))
         top, left = (max(0, (side - SIDE) // 2) for side in image.shape[1:])
 
@@ -46,11 +45,10 @@ class SizePreview(QWidget):
             }
 
         def take(pictures: dict[str, QImage]) -> None:
-            if request == self._request:
-                self.pictures = pictures
-                self.update()
+            self.pictures = pictures
+            self.update()
 
-        self._reader.call(draw, take, lambda _end: None)
+        self._latest.replace(self._reader.call(draw, take, lambda _end: None))
 
     def paintEvent(self, _event: QPaintEvent) -> None:
         step, font = self.width() // (MOST + 1), self.font()

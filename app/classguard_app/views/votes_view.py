@@ -1,7 +1,5 @@
 """What smoothing made of one image: a few noisy copies, denoised, and the votes."""
 
-from functools import partial
-
 from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
 
 from classguard.errors import summary
@@ -12,15 +10,14 @@ from classguard.runs.pictures import Array
 from classguard_app.session import Session
 from classguard_app.views.image_pane import ImagePane
 from classguard_app.views.text import label, named
-from classguard_app.worker import Ended, Job
+from classguard_app.worker import Ended, Latest
 
 
 class VotesView(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._job: Job | None = None
-        self._request = 0
+        self._latest = Latest()
         self.claim = label()
         self.given = ImagePane(caption_lines=1)
         self.panes = [ImagePane(caption_lines=1) for _ in range(max(COPIES, 4))]
@@ -58,25 +55,20 @@ class VotesView(QWidget):
             self._votes.setRowVisible(line, True)
         if image is not None and shown.loaded is not None:
             key = int(shown.records.index[row]), shown.attack, place
-            self._job = self._session.engine.call(
-                lambda: glimpses(shown.setup(), shown.info, image, *key),
-                partial(self._draw, self._request),
-                partial(self._end, self._request),
+            job = self._session.engine.call(
+                lambda: glimpses(shown.setup(), shown.info, image, *key), self._draw, self._end
             )
+            self._latest.replace(job)
 
     def clear(self) -> None:
-        self._request += 1
-        if self._job is not None:
-            self._job.stop()
+        self._latest.replace(None)
         self.claim.clear()
         for pane in (self.given, *self.panes):
             pane.present("", None, "")
         for line in range(len(self.bars)):
             self._votes.setRowVisible(line + 1, False)
 
-    def _draw(self, request: int, found: list[Glimpse]) -> None:
-        if request != self._request:
-            return
+    def _draw(self, found: list[Glimpse]) -> None:
         pictures: list[tuple[str, Array, str]] = []
         for each in found:
             vote = self._session.on_screen.info.class_name(each.vote)
@@ -87,6 +79,6 @@ class VotesView(QWidget):
             if place < len(pictures):
                 pane.present(*pictures[place])
 
-    def _end(self, request: int, end: Ended) -> None:
-        if request == self._request and end.error is not None:
+    def _end(self, end: Ended) -> None:
+        if end.error is not None:
             self.claim.setText(f"{self.claim.text()} No copies: {summary(end.error)}.")
