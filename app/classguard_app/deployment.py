@@ -70,24 +70,10 @@ def make_report(parent: QWidget, session: Session, goal: Goal | None) -> ReportD
 
     def save() -> None:
         report, suffix = dialog.report, dialog.kind.currentData()
-        if report is None or not (
-            path := dialogs.ask_new_file(parent, "Save the report", f"report{suffix}")
+        if report is not None and (
+            path := dialogs.ask_new_file(parent, "Save the report", f"report{suffix}", suffix)
         ):
-            return
-        path = (
-            path
-            if path.suffix.lower() == suffix or not suffix
-            else path.with_name(path.name + suffix)
-        )
-
-        def ended(end: Ended) -> None:
-            session.report(end)
-            session.said.emit("" if end.error else f"Wrote {path}")
-
-        session.said.emit(f"Writing {path.name}…")
-        session.reader.call(
-            partial(write_report if suffix else write_figures, report, path), lambda _: None, ended
-        )
+            session.write(path, partial(write_report if suffix else write_figures, report))
 
     dialog.accepted.connect(save)
     dialog.open()

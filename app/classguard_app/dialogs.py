@@ -67,6 +67,10 @@ def ask_file(parent: QWidget, title: str, kinds: str = "") -> str | None:
     return QFileDialog.getOpenFileName(parent, title, filter=kinds)[0] or None
 
 
-def ask_new_file(parent: QWidget, title: str, name: str) -> Path | None:
-    path, _ = QFileDialog.getSaveFileName(parent, title.rstrip("…"), name)
-    return Path(path) if path else None
+def ask_new_file(parent: QWidget, title: str, name: str, suffix: str = "") -> Path | None:
+    """A missing `suffix` is added. If that names a file, the dialog must confirm it in its turn."""
+    chosen, _ = QFileDialog.getSaveFileName(parent, title.rstrip("…"), name)
+    if not chosen or chosen.lower().endswith(suffix):
+        return Path(chosen) if chosen else None
+    path = Path(chosen + suffix)
+    return ask_new_file(parent, title, str(path), suffix) if path.exists() else path

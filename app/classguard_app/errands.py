@@ -1,7 +1,6 @@
 """Small jobs on the run that is on screen."""
 
 from collections.abc import Callable, Generator
-from functools import partial
 from pathlib import Path
 
 from classguard.reports.export import export
@@ -17,17 +16,12 @@ from classguard_app.worker import Ended, Job
 def export_run(session: Session, part: str, path: Path) -> None:
     """`part` is one of `classguard export`'s, or "run" for a copy of the whole file."""
     shown = session.on_screen
-
-    def ended(end: Ended) -> None:
-        session.report(end)
-        session.said.emit("" if end.error else f"Wrote {path}")
-
-    session.said.emit(f"Writing {path.name}…")
     if part == "run":
-        session.reader.call(partial(shown.file.copy_to, path), session.said.emit, ended)
+        session.write(path, shown.file.copy_to)
     else:
         worker = session.engine if part in ("witnesses", "images") else session.reader
         steps = export(shown.file, shown.setup, rule=shown.rule.name, **{part: path})
+        ended = session.announce(path)
         worker.submit(steps, lambda remark: session.failed.emit(UserWarning(remark)), ended)
 
 

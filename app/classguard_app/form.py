@@ -13,7 +13,7 @@ from classguard_app.views.setup_panel import SetupPanel
 def state(panel: SetupPanel) -> dict[str, Any]:
     """Equal states make the same run."""
     values = panel.values()
-    return values | {"protect": values["protect"] and panel.classes.chosen_names()}
+    return values | {"protect": values["protect"] and panel.classes.chosen_terms()}
 
 
 def settings(panel: SetupPanel, preview: Preview) -> RunSettings:
@@ -36,11 +36,13 @@ def load(panel: SetupPanel, path: Path) -> None:
     texts = {name: as_text(name, stored.get(name)) for name in panel.fields}
     texts |= {name: panel.fields[name].value() or "" for name in panel.browse if name not in stored}
     panel.set_values(texts, quietly=True)
+    if protect != () or "preset" in stored:
+        panel.any_change.setChecked(False)
     panel.classes.choose_when_known(protect if isinstance(protect, list | tuple) else [protect])
     panel.sources_edited.emit()
 
 
 def save(settings: RunSettings, panel: SetupPanel, path: Path) -> None:
     values = settings.model_dump(mode="json", exclude_defaults=True, exclude={"trust"})
-    named = {"protect": panel.classes.chosen_names()} if settings.protect else {}
+    named = {"protect": panel.classes.chosen_terms()} if settings.protect else {}
     write_settings(path, values | {"norm": settings.norm} | named)

@@ -201,6 +201,20 @@ class Session(QObject):
         self.said.emit("Loading the model…")
         self.engine.call(shown.setup, loaded, ended)
 
+    def write(self, path: Path, writer: Callable[[Path], object]) -> None:
+        """Off the GUI thread, and with a word before and after."""
+        self.reader.call(lambda: writer(path), lambda _: None, self.announce(path))
+
+    def announce(self, path: Path) -> Callable[[Ended], None]:
+        """Say that it is being written, and give what to call when that has ended."""
+
+        def ended(end: Ended) -> None:
+            self.report(end)
+            self.said.emit("" if end.error else f"Wrote {path}")
+
+        self.said.emit(f"Writing {path.name}…")
+        return ended
+
     def report(self, end: Ended) -> None:
         if end.error is not None:
             self.failed.emit(end.error)

@@ -108,3 +108,24 @@ def test_advice_that_comes_late_is_not_offered_for_another_run(user):
     user.wait(lambda: drained)
     assert page.advice is None
     assert not user.commands.save_guard.isEnabled()
+
+
+def test_adding_a_reports_suffix_overwrites_nothing_unasked(user):
+    user.set_up()
+    user.run()
+    (earlier := user.folder / "report.html").write_text("earlier")
+    answers, offered = [user.folder / "report", user.folder / "other.html"], []
+
+    def ask(_parent, _title, name):
+        offered.append(name)
+        return str(answers.pop(0)), ""
+
+    user.monkeypatch.setattr(QFileDialog, "getSaveFileName", ask)
+    user.keys("Ctrl+P")
+    dialog = user.window.findChild(ReportDialog)
+    user.wait(lambda: dialog.report)
+    dialog.accept()
+    user.wait(lambda: user.window.status.message.text().startswith("Wrote"))
+    assert earlier.read_text() == "earlier"
+    assert offered == ["report.html", str(earlier)]
+    assert (user.folder / "other.html").exists()

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
@@ -291,3 +292,32 @@ def test_every_control_has_a_name_for_screen_readers(user):
         for each in controls
         if not (each.accessibleName() or (isinstance(each, QAbstractButton) and each.text()))
     ] == []
+
+
+def test_the_classes_of_a_settings_file_replace_any_change(user):
+    user.set_up()
+    user.window.panel.any_change.setChecked(True)
+    (path := user.folder / "settings.toml").write_text('protect = "cat"')
+    drop(user, path)
+    user.wait(lambda: not user.window.preview.pending)
+    user.run()
+    assert user.session.shown.info.protected == (2,)
+
+
+def test_one_of_two_classes_with_the_same_name_can_be_run_again_and_saved(user):
+    (user.folder / "names.txt").write_text("crane\ncrane\ncat\ndog")
+    np.savez(user.folder / "plain.npz", images=toys.images().numpy(), labels=np.arange(40) % 4)
+    user.set_up()
+    user.type("data", user.folder / "plain.npz")
+    user.type("class_names", user.folder / "names.txt")
+    user.wait(lambda: not user.window.preview.pending)
+    for place in (1, 2):
+        user.click_item(user.window.panel.classes.list, place)
+    user.run()
+    path = user.folder / "settings.toml"
+    user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
+    user.keys("Ctrl+S")
+    assert tomllib.loads(path.read_text())["protect"] == [1, "cat"]
+    user.session.pick(user.session.shown)
+    user.run()
+    assert [run.info.protected for run in user.session.runs] == [(1, 2), (1, 2)]

@@ -107,6 +107,11 @@ class ClassList(QWidget):
     def chosen_names(self) -> tuple[str, ...]:
         return tuple(self._model.names[output] for output in self.chosen())
 
+    def chosen_terms(self) -> tuple[int | str, ...]:
+        """As settings name them: by name, unless two classes share it."""
+        names = self._model.names
+        return tuple(names[at] if names.count(names[at]) == 1 else at for at in self.chosen())
+
     def set_classes(
         self, names: Sequence[str], chosen: Collection[int], examples: Examples | None = None
     ) -> None:

@@ -1,7 +1,6 @@
 """The remedy: train a robust model or a denoiser, and compare it with the original."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from PySide6.QtCore import Qt, QTimer
@@ -122,18 +121,14 @@ class TrainPage(QWidget):
         self._training.start(self.form.settings(self._sources()), self._sources())
 
     def _use(self) -> None:
-        names = () if self._panel.any_change.isChecked() else self._panel.classes.chosen_names()
+        names = () if self._panel.any_change.isChecked() else self._panel.classes.chosen_terms()
         threshold = self._panel.fields["threshold"].value() if names else None
         self._training.compare({"protect": names or None, "threshold": threshold})
 
     def _save(self) -> None:
         trained = self._training.trained
         if trained and (path := dialogs.ask_new_file(self, "Save a copy", trained.path.name)):
-            self._session.reader.call(
-                partial(trained.copy_to, path),
-                lambda _: self._session.said.emit(f"Wrote {path}"),
-                self._session.report,
-            )
+            self._session.write(path, trained.copy_to)
 
     def _update(self) -> None:
         if not self.isVisible():
