@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QToolButton
 
 from classguard_app.appearance import APPEARANCES
 from classguard_app.dialogs import EXPORTS
+from classguard_app.shown import Shown
 from classguard_app.views.text import tip
 from classguard_resources import PAPER
 
@@ -82,6 +83,16 @@ class Commands:
         for name in APPEARANCES:
             self.appearances.addAction(name).setCheckable(True)
         self._lay_out(window)
+
+    def enable(self, shown: Shown | None, busy: bool, queued: bool, advised: bool) -> None:
+        self.run.setText("▶ Queue" if busy else "▶ Run")
+        self.stop.setEnabled(busy)
+        self.resume.setEnabled(not busy and shown is not None and not shown.complete)
+        self.go_on.setEnabled(not busy and queued)
+        self.save_guard.setEnabled(advised)
+        export = self.export.menuAction()
+        for action in (export, self.report, self.locate, self.find, self.larger, self.smaller):
+            action.setEnabled(shown is not None)
 
     def _lay_out(self, window: QMainWindow) -> None:
         def menu(title: str, *groups: Iterable[QAction | QMenu], top: bool = True) -> QMenu:

@@ -21,8 +21,8 @@ from classguard_app.views.report_dialog import ReportDialog
 from classguard_app.worker import Ended
 
 
-def save_guard(parent: QWidget, session: Session, advice: Advice) -> None:
-    if path := dialogs.ask_new_file(parent, "Save the guard", "guard.json"):
+def save_guard(parent: QWidget, session: Session, advice: Advice | None) -> None:
+    if advice and (path := dialogs.ask_new_file(parent, "Save the guard", "guard.json")):
         write_guard(describe_guard(advice.info, advice.chosen), path, overwrite=True)
         session.said.emit(f"Wrote {path}")
 

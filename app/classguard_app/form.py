@@ -6,7 +6,9 @@ from typing import Any
 from classguard.errors import InputError
 from classguard.runs.settings import RunSettings, as_text
 from classguard.settings_file import read_settings, write_settings
+from classguard_app import dialogs
 from classguard_app.preview import Preview
+from classguard_app.session import Session
 from classguard_app.views.setup_panel import SetupPanel
 
 
@@ -42,7 +44,15 @@ def load(panel: SetupPanel, path: Path) -> None:
     panel.sources_edited.emit()
 
 
-def save(settings: RunSettings, panel: SetupPanel, path: Path) -> None:
-    values = settings.model_dump(mode="json", exclude_defaults=True, exclude={"trust"})
-    named = {"protect": panel.classes.chosen_terms()} if settings.protect else {}
-    write_settings(path, values | {"norm": settings.norm} | named)
+def ask_and_load(panel: SetupPanel) -> None:
+    if path := dialogs.ask_file(panel, "Open settings", "Settings (*.toml)"):
+        load(panel, Path(path))
+
+
+def ask_and_save(panel: SetupPanel, preview: Preview, session: Session) -> None:
+    chosen = settings(panel, preview)
+    if path := dialogs.ask_new_file(panel, "Save settings", "settings.toml"):
+        values = chosen.model_dump(mode="json", exclude_defaults=True, exclude={"trust"})
+        named = {"protect": panel.classes.chosen_terms()} if chosen.protect else {}
+        write_settings(path, values | {"norm": chosen.norm} | named)
+        session.said.emit(f"Wrote {path}")

@@ -201,6 +201,13 @@ class Session(QObject):
         self.said.emit("Loading the model…")
         self.engine.call(shown.setup, loaded, ended)
 
+    def attempt(self, slot: Callable[[], object], *_checked: object) -> None:
+        """Do what the user asked for, or say what is in the way."""
+        try:
+            slot()
+        except InputError as error:
+            self.failed.emit(error)
+
     def write(self, path: Path, writer: Callable[[Path], object]) -> None:
         """Off the GUI thread, and with a word before and after."""
         self.reader.call(lambda: writer(path), lambda _: None, self.announce(path))

@@ -4,19 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import (
-    QAction,
-    QCloseEvent,
-    QDragEnterEvent,
-    QDropEvent,
-    QGuiApplication,
-    QKeySequence,
-)
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QTabWidget, QVBoxLayout, QWidget
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
+from PySide6.QtWidgets import QMainWindow, QVBoxLayout, QWidget
 
-from classguard.errors import InputError
-from classguard.protection.goals import Goal
 from classguard.reports.setup_report import Overview
 from classguard.reports.table import subject
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS
@@ -35,12 +26,13 @@ from classguard_app.views.about import show_about
 from classguard_app.views.banner import Banner
 from classguard_app.views.check_page import CheckPage
 from classguard_app.views.decide_page import DecidePage
+from classguard_app.views.frame import Pages, add_docks
 from classguard_app.views.log_panel import LogPanel
 from classguard_app.views.results import Results
 from classguard_app.views.run_list import RunList
 from classguard_app.views.setup_panel import SetupPanel
 from classguard_app.views.status_bar import StatusBar
-from classguard_app.views.text import label, named
+from classguard_app.views.text import label
 from classguard_app.views.train_page import TrainPage
 from classguard_app.views.welcome import Welcome
 
@@ -88,7 +80,7 @@ class Window(QMainWindow):
         if role == "run":
             self.session.open(path)
         elif role == "settings":
-            self._guarded(partial(form.load, self.panel, path))
+            self.session.attempt(partial(form.load, self.panel, path))
         elif source := dialogs.model_source(self, str(path)) if role == "model" else str(path):
             self.panel.fields[role].set_value(source)
 
@@ -113,17 +105,10 @@ class Window(QMainWindow):
         self.welcome = Welcome(
             [commands.demo, commands.open_model, commands.open_data, commands.open_run]
         )
-        self.pages = named(QTabWidget(documentMode=True), "Pages")
-        for page, title in (
-            (self.welcome, "Start"),
-            (self.check, "Check"),
-            (self.results, "Results"),
-            (self.decide, "Decide"),
-            (self.train, "Train"),
-        ):
-            self.pages.setTabEnabled(
-                self.pages.addTab(page, title), page in (self.welcome, self.train)
-            )
+        pages = {"Start": self.welcome, "Check": self.check, "Results": self.results}
+        self.pages = Pages(
+            {**pages, "Decide": self.decide, "Train": self.train}, (self.welcome, self.train)
+        )
         centre = QWidget()
         layout = QVBoxLayout(centre)
         layout.setContentsMargins(4, 2, 8, 0)
@@ -134,42 +119,21 @@ class Window(QMainWindow):
         self.setCentralWidget(centre)
         self.status = StatusBar(self.session, self.runner)
         self.setStatusBar(self.status)
-        left, bottom = Qt.DockWidgetArea.LeftDockWidgetArea, Qt.DockWidgetArea.BottomDockWidgetArea
-        self.docks: dict[str, QDockWidget] = {}
-        commands.view.addSeparator()
-        for place, (title, widget, area) in enumerate(
-            (
-                ("Set-up", self.panel, left),
-                ("Runs", self.run_list, left),
-                ("Log", self.log, bottom),
-            ),
-            1,
-        ):
-            dock = self.docks[title] = QDockWidget(title, self)
-            dock.setObjectName(title)
-            dock.setWidget(widget)
-            dock.toggleViewAction().setShortcut(QKeySequence(f"Ctrl+{place}"))
-            commands.view.addAction(dock.toggleViewAction())
-            self.addDockWidget(area, dock)
-        self.resizeDocks(
-            [self.docks["Set-up"], self.docks["Runs"]], [1000, 100], Qt.Orientation.Vertical
-        )
-        self.resizeDocks([self.docks["Set-up"]], [290], Qt.Orientation.Horizontal)
-        self.docks["Log"].hide()
+        add_docks(self, commands.view, self.panel, self.run_list, self.log)
 
     def _connect_commands(self) -> None:
-        commands = self.commands
+        commands, session, decide = self.commands, self.session, self.decide
         slots: dict[QAction, Callable[[], object]] = {
             commands.demo: self._try_demo,
             commands.open_model: partial(self._choose, "model", dialogs.ask_model),
             commands.open_data: partial(self._choose, "data", dialogs.ask_data_file),
             commands.open_folder: partial(self._choose, "data", dialogs.ask_data_folder),
             commands.open_run: self._open_run,
-            commands.open_settings: self._open_settings,
-            commands.save_settings: self._save_settings,
-            commands.report: self._report,
-            commands.save_guard: self._save_guard,
-            commands.sort: partial(sort_a_folder, self, self.session),
+            commands.open_settings: partial(form.ask_and_load, self.panel),
+            commands.save_settings: partial(form.ask_and_save, self.panel, self.preview, session),
+            commands.report: lambda: make_report(self, session, decide.goal_of_report()),
+            commands.save_guard: lambda: save_guard(self, session, decide.advice),
+            commands.sort: partial(sort_a_folder, self, session),
             commands.quit: self.close,
             commands.run: self._run,
             commands.stop: self.runner.stop,
@@ -183,7 +147,7 @@ class Window(QMainWindow):
             **{action: partial(self.open, file) for file, action in commands.experiments.items()},
         }
         for action, slot in slots.items():
-            action.triggered.connect(partial(self._guarded, slot))
+            action.triggered.connect(partial(session.attempt, slot))
         for action in commands.appearances.actions():
             action.setChecked(action.text() == self.memory.appearance)
         commands.appearances.triggered.connect(self._choose_appearance)
@@ -207,15 +171,9 @@ class Window(QMainWindow):
         self.panel.sources_edited.connect(lambda: self.check.setEnabled(False))
         self.panel.edited.connect(self._update_commands)
         self.decide.advised.connect(self._update_commands)
-        self.decide.wants_results.connect(partial(self._turn_to, self.results))
+        self.decide.wants_results.connect(partial(self.pages.turn_to, self.results))
         self.train.train.pressed.connect(self.banner.hide)
         self.welcome.chosen.connect(self.open)
-
-    def _guarded(self, slot: Callable[[], object], *_checked: object) -> None:
-        try:
-            slot()
-        except InputError as error:
-            self._show_error(error)
 
     def _choose(self, field: str, ask: Callable[[QWidget], str | None]) -> None:
         if source := ask(self):
@@ -245,16 +203,6 @@ class Window(QMainWindow):
         if path := dialogs.ask_run(self):
             self.session.open(path)
 
-    def _open_settings(self) -> None:
-        if path := dialogs.ask_file(self, "Open settings", "Settings (*.toml)"):
-            form.load(self.panel, Path(path))
-
-    def _save_settings(self) -> None:
-        settings = form.settings(self.panel, self.preview)
-        if path := dialogs.ask_new_file(self, "Save settings", "settings.toml"):
-            form.save(settings, self.panel, path)
-            self.session.said.emit(f"Wrote {path}")
-
     def _locate(self) -> None:
         shown, values = self.session.on_screen, self.panel.values()
         shown.moved, shown.loaded = {name: values.get(name) for name in CHANGEABLE}, None
@@ -264,28 +212,9 @@ class Window(QMainWindow):
         if path := dialogs.ask_new_file(self, *dialogs.EXPORTS[part]):
             export_run(self.session, part, path)
 
-    def _report(self) -> None:
-        """Its conclusion is at the goal of the Decide tab once that is set, else at the slider."""
-        shown, advice = self.session.on_screen, self.decide.advice
-        if advice is not None:
-            goal = advice.chosen.goal
-        else:
-            goal = Goal.parse(
-                {"eps": shown.eps, "rule": shown.rule.name, "sigma": shown.rule.sigma or None}
-            )
-        make_report(self, self.session, goal)
-
-    def _save_guard(self) -> None:
-        if self.decide.advice is not None:
-            save_guard(self, self.session, self.decide.advice)
-
     def _copy_command(self) -> None:
         QGuiApplication.clipboard().setText(self.session.on_screen.info.settings.command_line())
         self.session.said.emit("Copied the command line.")
-
-    def _turn_to(self, page: QWidget) -> None:
-        self.pages.setTabEnabled(self.pages.indexOf(page), True)
-        self.pages.setCurrentWidget(page)
 
     def _show_error(self, error: BaseException) -> None:
         self.banner.show_error(error)
@@ -300,9 +229,9 @@ class Window(QMainWindow):
         self.check.setEnabled(True)
         self.panel.present(overview)
         self.status.name_device(overview.check.info.device)
-        self.pages.setTabEnabled(self.pages.indexOf(self.check), True)
+        self.pages.unlock(self.check)
         if self._check_is_new and not (self.runner.busy or self.train.isVisible()):
-            self._turn_to(self.check)
+            self.pages.turn_to(self.check)
         self._check_is_new = False
 
     def _show_run(self) -> None:
@@ -321,8 +250,8 @@ class Window(QMainWindow):
             shown.file.path, f"{subject(info)}, {info.created.astimezone():%d %b %Y %H:%M}"
         )
         self._list_recent()
-        self.pages.setTabEnabled(self.pages.indexOf(self.decide), True)
-        self._turn_to(self.results)
+        self.pages.unlock(self.decide)
+        self.pages.turn_to(self.results)
         self._update_commands()
 
     def _list_recent(self) -> None:
@@ -334,19 +263,6 @@ class Window(QMainWindow):
             menu.addAction(text.replace("&", "&&"), partial(self.open, path))
 
     def _update_commands(self) -> None:
-        busy, shown, commands = self.runner.busy, self.session.shown, self.commands
-        commands.run.setText("▶ Queue" if busy else "▶ Run")
-        commands.stop.setEnabled(busy)
-        commands.save_guard.setEnabled(self.decide.advice is not None)
-        commands.resume.setEnabled(not busy and shown is not None and not shown.complete)
-        commands.go_on.setEnabled(not busy and bool(self.runner.queue))
-        for action in (
-            commands.export.menuAction(),
-            commands.report,
-            commands.locate,
-            commands.find,
-            commands.larger,
-            commands.smaller,
-        ):
-            action.setEnabled(shown is not None)
+        shown, runner = self.session.shown, self.runner
+        self.commands.enable(shown, runner.busy, bool(runner.queue), self.decide.advice is not None)
         self.outdated.setVisible(shown is not None and form.state(self.panel) != shown.form)

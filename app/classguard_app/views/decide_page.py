@@ -14,7 +14,7 @@ from classguard_app.session import Session
 from classguard_app.views.following import Following
 from classguard_app.views.layouts import column, row
 from classguard_app.views.tables import Table
-from classguard_app.views.text import chooser, label, named
+from classguard_app.views.text import chooser, label, named, push_button
 from classguard_app.worker import Ended, Latest
 
 GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s ε"}
@@ -50,24 +50,12 @@ class DecidePage(QWidget):
         self.prevalence = _percent("Prevalence in production", "prevalence", 0, 0)
         self.prevalence.setSpecialValueText("as in the data")
         self.rule = chooser("Rule to deploy", "The rule of the Results tab, or its cheap rival.")
-        self.subject, self.answer, self.meaning = (
-            label(muted=True),
-            label(scale=1.45, bold=True),
-            label(),
+        self.subject, self.answer = label(muted=True), label(scale=1.45, bold=True)
+        self.table, self.meaning = Table("The choice"), label()
+        self.look = named(
+            QPushButton("Show it in Results"), "Show it in Results", "Move the slider to this ε."
         )
-        self.table, self.look = (
-            Table("The choice"),
-            named(
-                QPushButton("Show it in Results"),
-                "Show it in Results",
-                "Move the slider to this ε.",
-            ),
-        )
-        self.buttons = [QPushButton(action.text()) for action in actions]
-        for each, action in zip(self.buttons, actions, strict=True):
-            each.setToolTip(action.toolTip())
-            each.clicked.connect(action.trigger)
-            action.enabledChanged.connect(each.setEnabled)
+        self.buttons = [push_button(action) for action in actions]
         form, card = QFormLayout(), QWidget()
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.FieldsStayAtSizeHint)
         form.addRow("Goal", row(self.kind, self.share, (QWidget(), 1)))
@@ -119,6 +107,13 @@ class DecidePage(QWidget):
                 "sigma": (shown.rule.sigma or None) if own else None,
             }
         )
+
+    def goal_of_report(self) -> Goal:
+        """This page's once that is set, else the slider's ε."""
+        if self.advice is not None:
+            return self.advice.chosen.goal
+        eps, rule = self._session.on_screen.eps, self._session.on_screen.rule
+        return Goal.parse({"eps": eps, "rule": rule.name, "sigma": rule.sigma or None})
 
     def _build(self) -> None:
         shown, chosen = self._session.on_screen, max(0, self.rule.currentIndex())

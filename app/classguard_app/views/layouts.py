@@ -1,7 +1,18 @@
-"""Rows, columns and splitters without margins."""
+"""Rows, columns, forms and splitters without margins."""
+
+from collections.abc import Mapping
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QHBoxLayout, QLayout, QSplitter, QVBoxLayout, QWidget
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QFormLayout,
+    QHBoxLayout,
+    QLayout,
+    QScrollArea,
+    QSplitter,
+    QVBoxLayout,
+    QWidget,
+)
 
 Part = QWidget | QLayout | tuple[QWidget | QLayout, int]
 """With a number, it takes that share of the room to spare."""
@@ -13,6 +24,25 @@ def row(*parts: Part, on: QWidget | None = None, spacing: int = 6) -> QBoxLayout
 
 def column(*parts: Part, on: QWidget | None = None, spacing: int = 3) -> QBoxLayout:
     return _filled(QVBoxLayout(on) if on else QVBoxLayout(), parts, spacing)
+
+
+def titled(titles: Mapping[str, str], fields: Mapping[str, QWidget], on: QWidget) -> QFormLayout:
+    """A row for each field that `titles` names."""
+    form = QFormLayout(on)
+    form.setContentsMargins(0, 0, 0, 0)
+    form.setVerticalSpacing(3)
+    for name, title in titles.items():
+        form.addRow(title, fields[name])
+    return form
+
+
+def scrolling(widget: QWidget) -> QScrollArea:
+    area = QScrollArea(widgetResizable=True)
+    area.setFrameShape(QScrollArea.Shape.NoFrame)
+    area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(widget)
+    return area
 
 
 def _filled(layout: QBoxLayout, parts: tuple[Part, ...], spacing: int) -> QBoxLayout:

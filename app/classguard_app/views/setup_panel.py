@@ -5,55 +5,22 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import (
-    QCheckBox,
-    QFormLayout,
-    QFrame,
-    QScrollArea,
-    QToolButton,
-    QWidget,
-)
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QToolButton, QWidget
 
 from classguard.data.mapping import label_pairs
 from classguard.errors import InputError
-from classguard.models.settings import DESCRIPTION
 from classguard.reports.setup_report import Overview
 from classguard.runs.settings import RunSettings, SetupSettings, as_text
-from classguard.sizes import DEFAULT_SIZES
-from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
+from classguard_app.views import setup_fields
 from classguard_app.views.class_list import ClassList
 from classguard_app.views.fields import Entry, editor
 from classguard_app.views.fold import Fold
-from classguard_app.views.layouts import column, row
+from classguard_app.views.layouts import column, row, scrolling, titled
+from classguard_app.views.setup_fields import ADVANCED, ATTACK, CERTIFY, PROTECTION, SOURCES
 from classguard_app.views.size_preview import SizePreview
 from classguard_app.views.text import label, named, tip
 from classguard_app.worker import Worker
-
-PROTECTION = {"eps": "ε", "norm": "Norm"}
-ATTACK = {
-    "attack": "Method",
-    "attack_goal": "Goal",
-    "attack_eps": "ε",
-    "attack_against": "Guard’s ε",
-}
-CERTIFY = {
-    "method": "Bounds",
-    "sigma": "Noise σ",
-    "radius": "Radius",
-    "samples": "Samples",
-    "denoiser": "Denoiser",
-}
-SMOOTHING = {*SmoothingSettings.model_fields, *DenoiserSettings.model_fields} - {"sigma"}
-ADVANCED = {
-    name: name.replace("_", " ").capitalize()
-    for name in RunSettings.model_fields
-    if name not in ("model", "data", "protect", *PROTECTION, *ATTACK, *CERTIFY)
-}
-BELONGING = {  # what was said about one model or dataset must not carry over to the next
-    "model": (*DESCRIPTION, "weights", "trust", "force", "denoiser"),
-    "data": ("labels", "columns", "white", "label_map"),
-}
 
 
 class SetupPanel(QWidget):
@@ -64,12 +31,11 @@ class SetupPanel(QWidget):
         super().__init__()
         self.setMinimumWidth(270)
         self.fields = {
-            name: editor(name)
-            for name in ("model", "data", *PROTECTION, *ATTACK, *CERTIFY, *ADVANCED)
+            name: editor(name) for name in (*SOURCES, *PROTECTION, *ATTACK, *CERTIFY, *ADVANCED)
         }
         self.browse = {
             name: named(QToolButton(), f"Choose the {name}", f"Choose the {name}.")
-            for name in ("model", "data")
+            for name in SOURCES
         }
         self.status, self.estimate = label(muted=True), label(muted=True, wrap=False)
         self.classes = ClassList(reader)
@@ -89,12 +55,6 @@ class SetupPanel(QWidget):
         self._smoothing = False
         self.classes.edited.connect(self._edit)
         self.any_change.toggled.connect(self._edit)
-        self._hint("model", "file, timm:name, hf:name…")
-        self._hint("data", "folder, CSV, .npz, cifar10…")
-        self._hint("sigma", "none; try 0.25")
-        self._hint("radius", "σ/2, σ, 2σ, 3σ")
-        self._hint("denoiser", "none; file or hf:name")
-        self._hint("limit", "all images")
         self._edit()
 
     def values(self) -> dict[str, Any]:
@@ -166,7 +126,7 @@ class SetupPanel(QWidget):
                 "Advanced", "Every other setting of the command line.", self._form(ADVANCED)
             ),
         }
-        page, scroller = QWidget(), QScrollArea(widgetResizable=True)
+        page = QWidget()
         protect = (
             label("Protect", bold=True),
             (self.classes, 1),
@@ -177,67 +137,32 @@ class SetupPanel(QWidget):
         column(
             *sources, self.status, *protect, *self.folds.values(), on=page, spacing=4
         ).setContentsMargins(6, 4, 4, 0)
-        scroller.setFrameShape(QFrame.Shape.NoFrame)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        scroller.setWidget(page)
         self.estimate.setContentsMargins(6, 0, 0, 0)
-        column((scroller, 1), self.estimate, on=self)
+        column((scrolling(page), 1), self.estimate, on=self)
 
     def _form(self, titles: dict[str, str]) -> QWidget:
-        widget = QWidget()
-        form = QFormLayout(widget)
-        form.setContentsMargins(0, 0, 0, 0)
-        form.setVerticalSpacing(3)
-        for name, title in titles.items():
-            form.addRow(title, self.fields[name])
+        titled(titles, self.fields, widget := QWidget())
         return widget
 
-    def _hint(self, name: str, text: str) -> None:
-        if isinstance(field := self.fields[name], Entry):
-            field.setPlaceholderText(text)
+    def _texts(self) -> setup_fields.Texts:
+        return {name: field.value() for name, field in self.fields.items()}
 
     def _replace(self, source: str) -> None:
-        if self.signalsBlocked():
-            return
-        cleared = list(BELONGING[source])
-        demo = [
-            name for name in self.browse if (self.fields[name].value() or "").startswith("demo:")
-        ]
-        if demo and source not in demo:  # the user's own replaces the whole demo, not half of it
-            cleared += [*demo, *ATTACK]
-        self.set_values(dict.fromkeys(cleared), quietly=True)
+        if not self.signalsBlocked():
+            self.set_values(setup_fields.after_replacing(source, self._texts()), quietly=True)
 
     def _switch_smoothing(self) -> None:
-        """Smoothing certifies in ℓ2, so a form that has no sizes of its own follows it there."""
         before, self._smoothing = self._smoothing, self.fields["sigma"].value() is not None
         if self._smoothing != before and not self.signalsBlocked():
-            if not self._smoothing:
-                self.set_values({"denoiser": None})
-            if self.fields["eps"].value() is None:
-                attack_norm = self.fields["attack_norm"].value() or self.fields["norm"].value()
-                kept = {"attack_norm": attack_norm} if self.fields["attack_eps"].value() else {}
-                self.set_values({"norm": "l2" if self._smoothing else "linf", **kept})
+            self.set_values(setup_fields.after_switching_smoothing(self._texts()))
 
     def _edit(self) -> None:
-        attacking = self.fields["attack"].value() != "none"
-        adaptive = self.fields["attack"].value() == "adaptive"
-        smoothing = self.fields["sigma"].value() is not None
+        texts = self._texts()
         for name, field in self.fields.items():
-            idle = (name.startswith("attack_") and not attacking) or (
-                name in SMOOTHING and not smoothing
-            )
-            idle |= name == ("attack_goal" if adaptive else "attack_against")
-            field.setEnabled(not idle)
+            field.setEnabled(setup_fields.applies(name, texts))
+        for name, hint in setup_fields.hints(texts).items():
+            if isinstance(field := self.fields[name], Entry):
+                field.setPlaceholderText(hint)
         self.estimate.clear()
         self.classes.setEnabled(not self.any_change.isChecked())
-        sizes = DEFAULT_SIZES["l2" if self.fields["norm"].value() == "l2" else "linf"]
-        self._hint(
-            "eps",
-            "as the radius"
-            if smoothing and sizes == DEFAULT_SIZES["l2"]
-            else as_text("eps", sizes),
-        )
-        self._hint("attack_eps", "½, 1 and 2 × the guard’s" if adaptive else "as for protection")
-        self._hint("attack_against", "the middle ε")
         self.edited.emit()

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
-from PySide6.QtWidgets import QComboBox, QLabel, QSizePolicy, QToolButton, QWidget
+from PySide6.QtWidgets import QComboBox, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
 
 Widget = TypeVar("Widget", bound=QWidget)
 
@@ -73,4 +73,12 @@ def chooser(name: str, *meaning: str) -> QComboBox:
 def button(action: QAction) -> QToolButton:
     made = named(QToolButton(), action.text())
     made.setDefaultAction(action)
+    return made
+
+
+def push_button(action: QAction) -> QPushButton:
+    made = QPushButton(action.text())
+    made.setToolTip(action.toolTip())
+    made.clicked.connect(action.trigger)
+    action.enabledChanged.connect(made.setEnabled)
     return made

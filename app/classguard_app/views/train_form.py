@@ -15,7 +15,7 @@ from classguard.sizes import format_size
 from classguard.training.settings import DENOISING, USED_BY
 from classguard_app.views.fields import Entry, editor
 from classguard_app.views.fold import Fold
-from classguard_app.views.layouts import column
+from classguard_app.views.layouts import column, titled
 from classguard_app.views.text import chooser
 
 MAIN = {
@@ -90,12 +90,7 @@ class TrainForm(QWidget):
         return name not in USED_BY or recipe in USED_BY[name]
 
     def _form(self, titles: dict[str, str]) -> QWidget:
-        form = QFormLayout(widget := QWidget())
-        form.setContentsMargins(0, 0, 0, 0)
-        form.setVerticalSpacing(3)
-        for name, title in titles.items():
-            form.addRow(title, self._widgets[name])
-            self._forms[name] = form
+        self._forms |= dict.fromkeys(titles, titled(titles, self._widgets, widget := QWidget()))
         return widget
 
     def _edit(self) -> None:

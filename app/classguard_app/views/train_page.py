@@ -1,11 +1,12 @@
 """The remedy: train a robust model or a denoiser, and compare it with the original."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, QTimer
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QShowEvent
-from PySide6.QtWidgets import QFrame, QPushButton, QScrollArea, QWidget
+from PySide6.QtWidgets import QPushButton, QWidget
 
 from classguard.errors import InputError
 from classguard.reports.training import measurement_line, outcome
@@ -14,7 +15,7 @@ from classguard_app.preview import Preview
 from classguard_app.runner import Runner
 from classguard_app.session import Session
 from classguard_app.training import Training
-from classguard_app.views.layouts import column, row
+from classguard_app.views.layouts import column, row, scrolling
 from classguard_app.views.setup_panel import SetupPanel
 from classguard_app.views.text import label, named
 from classguard_app.views.train_form import TrainForm
@@ -73,11 +74,7 @@ class TrainPage(QWidget):
         self._training.estimate(None)
 
     def _lay_out(self) -> None:
-        scroller, left = QScrollArea(widgetResizable=True), QWidget()
-        scroller.setFrameShape(QFrame.Shape.NoFrame)
-        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        scroller.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        scroller.setWidget(self.form)
+        scroller, left = scrolling(self.form), QWidget()
         left.setFixedWidth(320)
         column((scroller, 1), self.estimate, row(self.train, self.resume), on=left, spacing=6)
         buttons = row((self.detail, 1), self.save, self.use)
@@ -85,14 +82,8 @@ class TrainPage(QWidget):
         row(left, (right, 1), on=self, spacing=12).setContentsMargins(8, 8, 0, 6)
 
     def _button(self, title: str, meaning: str, slot: Callable[[], None]) -> QPushButton:
-        def guarded() -> None:
-            try:
-                slot()
-            except InputError as error:
-                self._session.failed.emit(error)
-
         button = named(QPushButton(title), title, meaning)
-        button.clicked.connect(guarded)
+        button.clicked.connect(partial(self._session.attempt, slot))
         return button
 
     def _sources(self) -> dict[str, Any]:

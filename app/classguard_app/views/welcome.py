@@ -9,14 +9,13 @@ from PySide6.QtWidgets import (
     QLabel,
     QListWidget,
     QListWidgetItem,
-    QPushButton,
     QScrollArea,
     QVBoxLayout,
     QWidget,
 )
 
 from classguard_app.views.layouts import column, row
-from classguard_app.views.text import label, named, tip
+from classguard_app.views.text import label, named, push_button, tip
 from classguard_resources import ICON
 
 INTRODUCTION = (
@@ -46,10 +45,8 @@ class Welcome(QScrollArea):
         hint, self._title = label(DROP, muted=True), label("Recent runs", bold=True)
         for text in (*texts, hint):
             text.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-        self.buttons = [QPushButton(action.text()) for action in actions]
-        for each, action in zip(self.buttons, actions, strict=True):
-            each.clicked.connect(action.trigger)
-            each.setToolTip(action.toolTip())
+        self.buttons = [push_button(action) for action in actions]
+        for each in self.buttons:
             each.setMinimumHeight(34)
         self.buttons[0].setDefault(True)
         self.recent = named(QListWidget(), "Recent runs")

@@ -1,0 +1,85 @@
+"""Which settings the set-up form has, and how they depend on one another."""
+
+from collections.abc import Mapping
+
+from classguard.models.settings import DESCRIPTION
+from classguard.runs.settings import RunSettings, as_text
+from classguard.sizes import DEFAULT_SIZES
+from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
+
+Texts = Mapping[str, str | None]
+"""What is in each field. None is a blank."""
+
+SOURCES = "model", "data"
+PROTECTION = {"eps": "ε", "norm": "Norm"}
+ATTACK = {
+    "attack": "Method",
+    "attack_goal": "Goal",
+    "attack_eps": "ε",
+    "attack_against": "Guard’s ε",
+}
+CERTIFY = {
+    "method": "Bounds",
+    "sigma": "Noise σ",
+    "radius": "Radius",
+    "samples": "Samples",
+    "denoiser": "Denoiser",
+}
+SMOOTHING = {*SmoothingSettings.model_fields, *DenoiserSettings.model_fields} - {"sigma"}
+ADVANCED = {
+    name: name.replace("_", " ").capitalize()
+    for name in RunSettings.model_fields
+    if name not in (*SOURCES, "protect", *PROTECTION, *ATTACK, *CERTIFY)
+}
+BELONGING = {  # what was said about one model or dataset must not carry over to the next
+    "model": (*DESCRIPTION, "weights", "trust", "force", "denoiser"),
+    "data": ("labels", "columns", "white", "label_map"),
+}
+
+
+def applies(name: str, texts: Texts) -> bool:
+    if name in SMOOTHING:
+        return texts["sigma"] is not None
+    if name.startswith("attack_"):
+        unused = "attack_goal" if texts["attack"] == "adaptive" else "attack_against"
+        return texts["attack"] != "none" and name != unused
+    return True
+
+
+def hints(texts: Texts) -> dict[str, str]:
+    """What the blank fields stand for."""
+    l2 = texts["norm"] == "l2"
+    as_radius = l2 and texts["sigma"] is not None
+    adaptive = texts["attack"] == "adaptive"
+    return {
+        "model": "file, timm:name, hf:name…",
+        "data": "folder, CSV, .npz, cifar10…",
+        "eps": "as the radius"
+        if as_radius
+        else as_text("eps", DEFAULT_SIZES["l2" if l2 else "linf"]),
+        "attack_eps": "½, 1 and 2 × the guard’s" if adaptive else "as for protection",
+        "attack_against": "the middle ε",
+        "sigma": "none; try 0.25",
+        "radius": "σ/2, σ, 2σ, 3σ",
+        "denoiser": "none; file or hf:name",
+        "limit": "all images",
+    }
+
+
+def after_replacing(source: str, texts: Texts) -> Texts:
+    """The changes that go with another model, or other data."""
+    cleared = list(BELONGING[source])
+    demo = [name for name in SOURCES if (texts[name] or "").startswith("demo:")]
+    if demo and source not in demo:  # the user's own replaces the whole demo, not half of it
+        cleared += [*demo, *ATTACK]
+    return dict.fromkeys(cleared)
+
+
+def after_switching_smoothing(texts: Texts) -> Texts:
+    """Smoothing certifies in ℓ2, so a form that has no sizes of its own follows it there."""
+    changes: dict[str, str | None] = {} if texts["sigma"] else {"denoiser": None}
+    if texts["eps"] is None:
+        changes["norm"] = "l2" if texts["sigma"] else "linf"
+        if texts["attack_eps"]:
+            changes["attack_norm"] = texts["attack_norm"] or texts["norm"]
+    return changes
