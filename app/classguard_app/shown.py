@@ -20,10 +20,15 @@ from classguard.runs.setup import Setup
 from classguard.steps import finish
 from classguard_app.worker import Ended, Worker
 
-REDRAW_MS = 300
-IDLE = 12  # times as long as the figures took, so that they cost a run little
-
 Change = Callable[[Records], Records]
+
+
+def redraw_pause(took: float, age: float) -> float:
+    """Seconds until a live run is drawn again, from those that its figures took and it has run.
+
+    Drawing holds the run up, and the longer it has run, the less new records move its figures.
+    """
+    return min(max(0.3, 12 * took, age / 10), 3)
 
 
 class Shown:
@@ -46,7 +51,7 @@ class Shown:
         self._changes: list[Change] = []
         self._wanted_rule = self.rule
         self._waiting: list[Callable[[], None]] = []
-        self._working, self._due = False, 0.0
+        self._working, self._due, self._opened = False, 0.0, time.monotonic()
 
     @property
     def records(self) -> Records:
@@ -135,7 +140,7 @@ class Shown:
 
         def ended(end: Ended) -> None:
             self._working, now = False, time.monotonic()
-            self._due = self._due and now + min(max(REDRAW_MS / 1000, IDLE * (now - began)), 3)
+            self._due = self._due and now + redraw_pause(now - began, now - self._opened)
             for then in waiting:
                 then()
             self._start(reader)

@@ -12,8 +12,10 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer
 
 PATIENCE = 15  # seconds to wait at exit for a step that cannot pause, such as a download
+BACKLOG = 256  # undelivered items, at which a job waits for the window
 TURN = 0.004  # seconds of deliveries, after which the window may draw
 GIVE_WAY = 0.2  # seconds
+PROMPT_MS, CALM_MS = 8, 40  # between deliveries, each of which takes the interpreter from the job
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,12 @@ class Worker(QObject):
     def __init__(self, name: str, parent: QObject) -> None:
         super().__init__(parent)
         self._submitted: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._heard: queue.Queue[tuple[Job, object]] = queue.Queue(256)
+        self._heard: queue.Queue[tuple[Job, object]] = queue.Queue(BACKLOG)
         self._open: set[Job] = set()
         self._idle_until = 0.0
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
         self._thread.start()
-        self._timer = QTimer(self, interval=8)
+        self._timer = QTimer(self)
         self._timer.timeout.connect(self._deliver)
 
     def submit(
@@ -78,8 +80,7 @@ class Worker(QObject):
         job = Job(steps, on_item, on_end, urgent)
         self._open.add(job)
         self._submitted.put(job)
-        if not self._timer.isActive():
-            self._timer.start()
+        self._pace()
         return job
 
     def call(
@@ -115,8 +116,16 @@ class Worker(QObject):
                 job.on_end(item)
             else:
                 job.on_item(item)
+        self._pace()
+
+    def _pace(self) -> None:
+        """Calm while only long jobs are going on, for which nobody is waiting."""
+        awaited = any(job.urgent or job.stopping.is_set() for job in self._open)
+        interval = PROMPT_MS if awaited or self._heard.qsize() > BACKLOG // 2 else CALM_MS
         if not self._open:
             self._timer.stop()
+        elif not self._timer.isActive() or self._timer.interval() != interval:
+            self._timer.start(interval)
 
     def _work(self) -> None:
         if sys.platform == "linux":  # only there does it apply to this thread, and those it starts

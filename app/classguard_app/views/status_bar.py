@@ -10,7 +10,7 @@ from classguard_app.runner import Runner
 from classguard_app.session import Session
 from classguard_app.views.text import label, named
 
-REFRESH_MS = 250
+REFRESH_MS = 500
 
 
 class StatusBar(QStatusBar):

@@ -113,8 +113,9 @@ class WitnessView(QWidget):
             self._flicker.stop()
 
     def _flip(self) -> None:
-        self._after = not self._after
-        self._draw_changes()
+        if self.isVisible():
+            self._after = not self._after
+            self._draw_changes()
 
     def _link(self, moved: ImagePane, _axes: object) -> None:
         for pane in self.panes:

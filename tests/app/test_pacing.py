@@ -1,0 +1,33 @@
+"""What the window asks of the interpreter while a long job runs."""
+
+import time
+
+from PySide6.QtCore import QObject, QTimer
+
+from classguard_app.shown import redraw_pause
+from classguard_app.worker import CALM_MS, PROMPT_MS, Worker
+
+
+def test_a_run_is_drawn_often_at_first_and_never_left_for_long():
+    times = [0.0]
+    while times[-1] < 90:
+        times.append(times[-1] + redraw_pause(0.01, times[-1]))
+    assert sum(each < 3 for each in times) >= 10
+    assert len(times) < 60
+    assert redraw_pause(10, 3600) == 3
+
+
+def test_a_worker_is_prompt_only_while_somebody_waits(qtbot):
+    owner, heard = QObject(), []
+    worker = Worker("engine", owner)
+    timer = worker.findChild(QTimer)
+    endless = (time.sleep(0.001) for _ in iter(int, 1))
+    long = worker.submit(endless, heard.append, heard.append, urgent=False)
+    assert timer.interval() == CALM_MS
+    worker.call(lambda: "answer", heard.append, lambda _: None)
+    assert timer.interval() == PROMPT_MS
+    qtbot.waitUntil(lambda: heard == ["answer"] and timer.interval() == CALM_MS)
+    long.stop()
+    qtbot.waitUntil(lambda: not timer.isActive())
+    assert heard[-1].stopped
+    worker.shut_down()
