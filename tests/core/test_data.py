@@ -169,3 +169,8 @@ def test_classes_are_found_by_name_alias_or_index():
     ):
         with pytest.raises(InputError, match=says):
             classes.select([wanted])
+
+
+def test_a_dataset_label_past_the_models_outputs_is_a_mistake_in_a_subset_too():
+    with pytest.raises(InputError, match="has a label 6"):
+        protect(TensorDataset(toys.images(12), 3 * LABELS), subset=[0, 1])

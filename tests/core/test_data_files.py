@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import json
 import pickle
 import struct
 import zipfile
@@ -220,3 +221,14 @@ def test_a_file_that_is_no_whole_dataset_gets_its_own_message(tmp_path, name, co
     (tmp_path / name).write_bytes(content)
     with pytest.raises(UnreadableError, match=says):
         load(tmp_path / name)
+
+
+@pytest.mark.parametrize("names", [("label", "bottle"), ("2 wheels", "1 wheel")])
+def test_a_json_list_of_class_names_has_no_heading_and_no_numbering(tmp_path, names):
+    (tmp_path / "n.json").write_text(json.dumps(names))
+    assert read_classes(str(tmp_path / "n.json")).names == names
+
+
+def test_an_empty_list_of_classes_is_as_none(tmp_path):
+    np.savez(tmp_path / "d.npz", images=PIXELS, labels=list("babab"), classes=[])
+    assert load(tmp_path / "d.npz").labels.classes == ("a", "b")

@@ -28,10 +28,8 @@ class ArrayImages(ImageSet):
         source: str = "python:arrays",
         white: float | None = None,
     ) -> None:
-        self.source, self.name = (
-            source,
-            Path(source).name.removeprefix("python:").removeprefix("demo:"),
-        )
+        self.source = source
+        self.name = Path(source).name.removeprefix("python:").removeprefix("demo:")
         self._view: Callable[[], NDArray[Any]] = lambda: channels_last(view())
         self._count = len(self._view())
         self._white = white or white_level(self._view().dtype, self._chunks())

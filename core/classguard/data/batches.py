@@ -49,7 +49,8 @@ class Reader:
     @cached_property
     def outputs(self) -> NDArray[np.int64]:
         """Each image's label as a model output. This reads all of a set that lists no labels."""
-        return np.array([*self.labels.outputs, UNLABELLED])[self.images.all_labels()]
+        labels, places = np.unique(self.images.all_labels(), return_inverse=True)
+        return np.array([self.labels.output(label) for label in labels.tolist()])[places]
 
     @cached_property
     def indices(self) -> NDArray[np.int64]:

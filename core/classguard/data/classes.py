@@ -12,7 +12,7 @@ from classguard.errors import InputError, listing, suggestion
 from classguard.files import existing, read_lines, reading
 
 LARGEST_LIST = 10**7  # bytes
-HEADINGS = {"class", "classes", "label", "labels", "name", "names", "index", "id"}
+HEADINGS = {"class", "classes", "label", "labels", "name", "names", "index", "id", "wnid"}
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,22 @@ def read_classes(source: str) -> Classes:
             if isinstance(listed, dict):
                 listed = [listed[str(output)] for output in range(len(listed))]
             lines = [name if isinstance(name, str) else " ".join(name) for name in listed]
-    if lines and HEADINGS.issuperset(set(re.split(r"[ ,;]+", plain(lines[0]))) - {"wnid"}):
-        lines = lines[1:]
-    numbered = [re.fullmatch(r"(\d+)\s*[\s:,;]\s*(.+)", line) for line in lines]
-    if all(numbered):
-        pairs = sorted((int(match[1]), match[2]) for match in numbered if match)
-        if [number for number, _ in pairs] in (list(range(n, n + len(pairs))) for n in (0, 1)):
-            lines = [name for _, name in pairs]
+    else:
+        lines = _without_numbers(lines[1:] if lines and _is_heading(lines[0]) else lines)
     synsets = [re.fullmatch(r"(n\d{8})[\s,;]+(.+)", line) for line in lines]
     if lines and all(synsets):
         aliases = tuple((match[1], *match[2].split(", ")) for match in synsets if match)
         return Classes(tuple(names[1] for names in aliases), aliases)
     return Classes(tuple(line.strip('"') for line in lines))
+
+
+def _is_heading(line: str) -> bool:
+    return HEADINGS.issuperset(re.split(r"[ ,;]+", plain(line)))
+
+
+def _without_numbers(lines: list[str]) -> list[str]:
+    """In the order of their numbers, if the lines are counted from 0 or 1; else as they are."""
+    numbered = (re.fullmatch(r"(\d+)\s*[\s:,;]\s*(.+)", line) for line in lines)
+    pairs = sorted((int(match[1]), match[2]) for match in numbered if match)
+    counts = (list(range(first, first + len(lines))) for first in (0, 1))
+    return [name for _, name in pairs] if [number for number, _ in pairs] in counts else lines

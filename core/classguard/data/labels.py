@@ -31,17 +31,18 @@ def plain(name: str) -> str:
 def labels_from_names(names: Sequence[str], classes: Sequence[str] | None = None) -> Labels:
     """Without `classes`, they are the names that occur, sorted. A blank is no label."""
     spellings = {name: re.sub(r"^(\d+)\.0*$", r"\1", plain(name)) for name in dict.fromkeys(names)}
-    if classes is None:
+    ordered = bool(classes)
+    if not classes:
         first = {key: name for name, key in reversed(spellings.items()) if key not in BLANKS}
-        found = sorted(key if key.isdecimal() else name.strip() for key, name in first.items())
-    positions = {plain(name): place for place, name in enumerate(classes or found)}
+        classes = sorted(key if key.isdecimal() else name.strip() for key, name in first.items())
+    positions = {plain(name): place for place, name in enumerate(classes)}
     if unknown := [
         name for name, key in spellings.items() if key not in positions and key not in BLANKS
     ]:
         raise InputError(f"The labels {listing(unknown)} are not in 'classes'; add them.")
     numbers = {name: positions.get(key, UNLABELLED) for name, key in spellings.items()}
     values = np.array([numbers[name] for name in names], np.int64)
-    return Labels(values, tuple(classes or found) or None, classes is not None)
+    return Labels(values, tuple(classes) or None, ordered)
 
 
 def labels_from_array(given: NDArray[Any], count: int, classes: Sequence[str] | None) -> Labels:

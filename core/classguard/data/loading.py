@@ -61,16 +61,14 @@ def new_images(images: object, white: float | None) -> ImageSet:
             paths = list(image_files(root, wanted=could_be_an_image))
         if not paths:
             raise InputError(f"'{root}' holds no files; check the path.")
-        return FileImages(root, paths, Labels(np.full(len(paths), UNLABELLED), None, False), white)
+        return _unlabelled(root, paths, white)
     if (
         isinstance(images, list | tuple)
         and images
         and all(isinstance(each, str | Path) for each in images)
     ):
         paths = [str(Path(each).expanduser().absolute()) for each in images]
-        return FileImages(
-            Path(), paths, Labels(np.full(len(paths), UNLABELLED), None, False), white
-        )
+        return _unlabelled(Path(), paths, white)
     array = as_array(images)
     if array.dtype.kind in "iuf":
         deep = white or (65535 if array.dtype == np.uint16 else 255)
@@ -81,6 +79,10 @@ def new_images(images: object, white: float | None) -> ImageSet:
                 "floats in [0, 1] with no normalisation, or uint8."
             )
     return ArrayImages(lambda: array, white=white)
+
+
+def _unlabelled(root: Path, paths: list[str], white: float | None) -> FileImages:
+    return FileImages(root, paths, Labels(np.full(len(paths), UNLABELLED), None, False), white)
 
 
 def _from_python(data: object, white: float | None) -> ImageSet:
