@@ -1,6 +1,8 @@
 """The base of every group of settings, and the field types that they share."""
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
@@ -18,8 +20,16 @@ def _text(typed: object) -> object:
     return str(typed) if isinstance(typed, Path) else typed
 
 
+def json_list(typed: object) -> object:
+    """The list that a text spells in JSON. Anything else stays as it is."""
+    if isinstance(typed, str) and typed.startswith("["):
+        with suppress(ValueError):
+            return json.loads(typed)
+    return typed
+
+
 def _one_or_many(typed: object) -> object:
-    values = typed.tolist() if hasattr(typed, "tolist") else typed
+    values = typed.tolist() if hasattr(typed, "tolist") else json_list(typed)
     many = values is None or (isinstance(values, Iterable) and not isinstance(values, str))
     return values if many else [values]
 

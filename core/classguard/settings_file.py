@@ -1,7 +1,9 @@
 """Settings in a TOML file: one key per flag."""
 
+import re
 import tomllib
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,12 +26,23 @@ def read_settings(path: Path, names: Collection[str]) -> dict[str, Any]:
         name = key.strip("-").lower().replace("-", "_")
         if name not in names:
             raise InputError(f"'{path.name}' cannot set '{key}'; {suggestion(name, names)}")
-        if name in PATHS and isinstance(value, str):
-            nearby = path.parent / value
-            value = str(nearby) if (path.parent / value.partition(":")[0]).exists() else value
         if value != "":
-            values[name] = value
+            is_path = name in PATHS and isinstance(value, str)
+            values[name] = _within(path.parent, value) if is_path else value
     return values
+
+
+def _within(folder: Path, source: str) -> str:
+    """The source as a path in `folder`, if its file is there."""
+    with suppress(OSError):  # text that is too long to be a path
+        if (folder / file_of(source)).exists():
+            return str(folder / source)
+    return source
+
+
+def file_of(source: str) -> str:
+    """A source without the function of file.py:function."""
+    return re.sub(r"(?i)(?<=\.py):\w*$", "", source)
 
 
 def write_settings(path: Path, values: Mapping[str, Any]) -> None:

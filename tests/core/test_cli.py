@@ -1,4 +1,5 @@
 import csv
+import json
 import shlex
 import signal
 import sqlite3
@@ -288,3 +289,58 @@ def test_each_of_the_papers_experiments_has_its_sizes(name, norm, first):
     assert settings.sizes == pytest.approx([2**power / 255 for power in range(1, 6)])
     attacks = [(each.norm, round(255 * each.eps), each.steps) for each in settings.attacks[1:]]
     assert attacks == [(norm, first * 2**power, 50) for power in range(5) if first]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"class_names": toys.NAMES, "protect": "bee"},
+        {"class_names": ["a, b", "c's", 'd "é"', "[e]"], "protect": ["a, b", "[e]"]},
+        {"class_names": ["1", "2", "3", "4"], "protect": 2, "subset": [1, 2, 3]},
+        {"protect": 1, "rule": "search"},
+        {"protect": 1, "sigma": 0.1, "samples": 50, "radius": [0, 1]},
+    ],
+)
+def test_the_command_line_of_a_run_from_python_repeats_it(cli, given):
+    np.save("x.npy", toys.images(4).numpy())
+    first = classguard.protect("net.py:build", "x.npy", **given).info
+    assert cli(first.settings.command_line().removeprefix("classguard"))[0] == 0
+    again = classguard.open_run("run.cgrun").info
+    for name in ("class_names", "protected", "subset", "rules"):
+        assert getattr(again, name) == getattr(first, name)
+
+
+def test_only_files_in_a_settings_file_are_taken_to_lie_beside_it(tmp_path):
+    (tmp_path / "demo").mkdir()
+    (tmp_path / "net.py").touch()
+    (path := tmp_path / "a.toml").write_text(
+        'model = "net.py:build"\ndata = "demo:fashion-mnist"\nweights = ""\n'
+        f"class-names = '{json.dumps(100 * toys.NAMES)}'"
+    )
+    settings = classguard.RunSettings.gather({}, path, "reject")
+    assert settings.model == f"{tmp_path / 'net.py'}:build"
+    assert (settings.data, settings.weights) == ("demo:fashion-mnist", None)
+    assert settings.class_names == tuple(100 * toys.NAMES)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "export run --metrics map.csv",
+        "export run --samples net.py",
+        "report run --out map.csv",
+        "report run --out names.json",
+    ],
+)
+def test_no_export_or_report_replaces_what_the_run_was_made_from(cli, command):
+    Path("map.csv").write_text("ant,ant\n")
+    Path("names.json").write_text(json.dumps(toys.NAMES))
+    assert cli(f"{PROTECT} --label-map map.csv --class-names names.json --limit 4")[0] == 0
+    before = {path: path.read_bytes() for path in Path().glob("*.*")}
+    assert cli(command)[0] == 2
+    assert {path: path.read_bytes() for path in Path().glob("*.*")} == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has colons in a file's name")
+def test_a_file_name_is_printed_as_it_is(cli):
+    assert "saved as a:b:[red]c." in cli(f"{PROTECT} --limit 2 --out a:b:[red]c")[2]

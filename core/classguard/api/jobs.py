@@ -17,7 +17,7 @@ from classguard.reports.documents.composing import compose
 from classguard.reports.documents.formats import write_figures, write_report
 from classguard.reports.documents.model import Report
 from classguard.reports.documents.options import Contents
-from classguard.reports.export import Destination
+from classguard.reports.export import Destination, refuse_to_replace
 from classguard.reports.table import contradiction
 from classguard.runs.checking import Check, check_run
 from classguard.runs.events import Started
@@ -83,6 +83,9 @@ def report(
             files.enter_context(RunFile(each.path if isinstance(each, Result) else each))
             for each in runs
         ]
+        if out is not None:
+            for file in opened:
+                refuse_to_replace(out, file.info)
         made = finish(compose(opened, contents.suiting(out), goal))
     if out is not None:
         write_report(made, out)

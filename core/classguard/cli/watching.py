@@ -23,7 +23,7 @@ FAILED, INTERRUPTED = 1, 130
 
 Item = TypeVar("Item")
 
-errors = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def shown_progress(

@@ -7,9 +7,11 @@ from classguard.errors import InputError
 from classguard.reports.spreadsheets import metric_rows, write_rows, write_samples
 from classguard.reports.table import contradiction
 from classguard.reports.witnesses import WitnessExport
+from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 from classguard.runs.schema import is_run_file
 from classguard.runs.setup import Setup
+from classguard.settings_file import PATHS, file_of
 
 Destination = str | Path | None
 
@@ -33,11 +35,8 @@ def export(
         raise InputError("Nothing to export; give --metrics, --samples, --witnesses or --images.")
     if len(set(paths.values())) < len(paths):
         raise InputError("Two exports would go to one file; give each its own name.")
-    settings = file.info.settings
-    sources = {Path(source).resolve() for source in (settings.model, settings.data)}
     for path in paths.values():
-        if is_run_file(path) or path in sources:
-            raise InputError(f"'{path.name}' is a run or one of its sources; export elsewhere.")
+        refuse_to_replace(path, file.info)
     records = file.records()
     if "metrics" in paths:
         write_rows(metric_rows(file.info, records, rule), paths["metrics"])
@@ -52,3 +51,12 @@ def export(
         yield f"This run is partial: the export has {len(records):,} of {file.info.total:,} images."
     yield from dict.fromkeys(pictures.remarks)
     yield contradiction(records)
+
+
+def refuse_to_replace(destination: str | Path, info: RunInfo) -> None:
+    """Refuse a destination that is a run, or a file that this run was made from."""
+    path = Path(destination).expanduser().resolve()
+    named = (getattr(info.settings, name) for name in PATHS)
+    sources = {Path(file_of(each)).resolve() for each in named if isinstance(each, str)}
+    if is_run_file(path) or path in sources:
+        raise InputError(f"'{path.name}' is a run or one of its sources; choose another name.")

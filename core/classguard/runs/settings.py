@@ -1,12 +1,13 @@
 """The settings of a whole run."""
 
 import json
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from classguard.attacks.settings import Attack, AttackName, AttackSettings
 from classguard.bounds.settings import BoundSettings
@@ -14,7 +15,7 @@ from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError, suggestion
 from classguard.files import existing
 from classguard.models.settings import ModelSettings, Precision, is_factory
-from classguard.options import AnyCase, Options, flag
+from classguard.options import AnyCase, Options, flag, json_list
 from classguard.protection.settings import ProtectionSettings
 from classguard.settings_file import read_settings
 from classguard.sizes import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size
@@ -48,6 +49,8 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
         description="The arithmetic of gradients. Verdicts are always in float32. "
         "[default: bfloat16 where it pays]",
     )
+
+    _list_names = field_validator("class_names", mode="before")(json_list)
 
     @staticmethod
     def of(settings: "SetupSettings") -> "SetupSettings":
@@ -207,7 +210,11 @@ class RunSettings(
     def command_line(self) -> str:
         """The command that makes the same run."""
         words, values = ["classguard", self.job], self.model_dump(exclude_defaults=True)
-        for name, value in (values | ({"norm": self.norm} if self.sigma else {})).items():
+        if self.sigma:
+            values["norm"] = self.norm  # smoothing has another default
+        elif not self.method:
+            values.pop("rule", None)  # without proofs there is one rule, and no flag for it
+        for name, value in values.items():
             if isinstance(value, bool):
                 words.append(flag(name if value else f"no_{name}"))
             else:
@@ -244,14 +251,29 @@ def implied_trust(stored: Mapping[str, Any], given: Mapping[str, Any]) -> bool |
 
 def as_text(name: str, value: Any) -> str:
     """A setting as it would be typed."""
-    if isinstance(value, dict):
+    if isinstance(value, dict) or _needs_json(name, value):
         return json.dumps(value, ensure_ascii=False)
     if name == "attack_against" and isinstance(value, float):
         return format_size(value)
     if not isinstance(value, tuple | list):
         return "" if value is None else str(value)
     sized = name.endswith(("eps", "sigma", "radius"))
-    return ",".join(format_size(v) if sized and isinstance(v, float) else str(v) for v in value)
+    # Zero stays 0.0, because a comma after a lone 0 is a decimal one.
+    return ",".join(
+        format_size(each) if sized and each and isinstance(each, float) else str(each)
+        for each in value
+    )
+
+
+def _needs_json(name: str, value: object) -> bool:
+    """Whether these classes would be misread between commas: as a file, as more names than they
+    are, or an index as a class that has that number for its name."""
+    if name not in ("class_names", "protect", "subset") or not isinstance(value, tuple | list):
+        return False
+    separators = r"^\[|[,;]" if len(value) > 1 else r"^\["
+    return name == "class_names" or any(
+        not isinstance(each, str) or re.search(separators, each) for each in value
+    )
 
 
 DEMO_SETTINGS = RunSettings.parse(
