@@ -137,3 +137,14 @@ def test_a_stopped_sorting_leaves_no_list_and_the_guard_usable(tmp_path):
     assert not list((tmp_path / "out").iterdir())
     expected = classguard.protect("demo:robust", images, "coat").rejected(guard.calibration.eps)
     assert guard(images).review.tolist() == expected.tolist() != [False] * 20
+
+
+def test_the_model_is_looked_for_where_it_was_before_it_is_beside_the_guard(tmp_path):
+    (tmp_path / "guards").mkdir()
+    model = shutil.copy(DEMO / "standard.safetensors", tmp_path / "m.safetensors")
+    shutil.copy(DEMO / "robust.safetensors", tmp_path / "guards/m.safetensors")
+    images = np.load(DEMO / "fashion-mnist.npz")["images"][:4]
+    result = classguard.protect(model, images, "coat")
+    result.calibrate(tmp_path / "guards/guard.json", eps="2/255")
+    found = Guard.load(tmp_path / "guards/guard.json")(images)
+    assert np.array_equal(found.prediction, result.predictions())

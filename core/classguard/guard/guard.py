@@ -15,11 +15,11 @@ from classguard.data.batches import Reader, Sample
 from classguard.data.imageset import ImageSet
 from classguard.data.loading import new_images
 from classguard.guard.file import GuardFile, read_guard
-from classguard.models.settings import is_factory
 from classguard.protection.rules import Status
 from classguard.runs.examining import Examined, Examiner
 from classguard.runs.reopening import set_up_model
 from classguard.runs.settings import implied_trust
+from classguard.settings_file import file_of
 
 PROBES = 4
 SEED_BITS = 63
@@ -61,14 +61,7 @@ class Guard:
         given |= {"model": model} if isinstance(model, str | Path) else {}
         given.setdefault("trust", implied_trust(dict(stored.info.settings), given))
         for name in ("model", "weights", "denoiser"):
-            file, function = _file_of(getattr(stored.info.settings, name) or "")
-            if (
-                name not in given
-                and file.name
-                and not Path(file).exists()
-                and (folder / file.name).exists()
-            ):
-                given[name] = f"{folder / file.name}{function}"
+            given.setdefault(name, _moved(getattr(stored.info.settings, name), folder))
         return cls(stored, model if isinstance(model, nn.Module) else None, **given)
 
     @property
@@ -112,17 +105,13 @@ class Guard:
     def _decisions(self, block: Examined) -> Decisions:
         records, calibration = block.records, self.calibration
         status = self._rule.decide(records, calibration.eps)[:, 0]
-        review, reason = (
-            status >= Status.REJECTED,
-            np.array([Status(each).name.lower() for each in status], object),
-        )
+        review = status >= Status.REJECTED
+        reason = np.array([Status(each).name.lower() for each in status], object)
         if calibration.threshold is not None:
-            open_, likely = (
-                status == Status.NO_WITNESS_FOUND,
-                records.probability[:, 0] >= calibration.threshold,
-            )
-            review |= open_ & likely
-            reason[open_] = np.where(likely, "above_threshold", "below_threshold")[open_]
+            accepted = status == Status.NO_WITNESS_FOUND
+            likely = records.probability[:, 0] >= calibration.threshold
+            review |= accepted & likely
+            reason[accepted] = np.where(likely, "above_threshold", "below_threshold")[accepted]
         witness = np.full((len(records), *self.info.shape), np.nan, np.float32)
         for (row, _), pictures in block.pictures.items():
             if pictures.witness is not None:
@@ -135,7 +124,9 @@ class Guard:
         return Decisions(self._rule.predictions(records)[:, 0], review, reason, distance, witness)
 
 
-def _file_of(source: str) -> tuple[PureWindowsPath, str]:
-    """The file of a source, on whichever system it was named, and any ":function"."""
-    file, colon, function = source.rpartition(":") if is_factory(source) else (source, "", "")
-    return PureWindowsPath(file), colon + function
+def _moved(source: str | None, folder: Path) -> str | None:
+    """The source's namesake in `folder`, if its own file is gone."""
+    if source is None or Path(file_of(source)).exists():
+        return None
+    name = PureWindowsPath(source).name  # which splits the paths of every system
+    return str(folder / name) if name and (folder / file_of(name)).exists() else None

@@ -1,19 +1,18 @@
 """Sorting a folder of new images into a list of decisions. The images are only ever read."""
 
-import csv
 import math
 import time
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from classguard.data.batches import Sample
 from classguard.data.loading import new_images
 from classguard.errors import InputError
-from classguard.files import writing
-from classguard.guard.guard import Guard
+from classguard.guard.guard import Decisions, Guard
 from classguard.protection.records import NO_CLASS
-from classguard.reports.spreadsheets import inert
+from classguard.reports.spreadsheets import spreadsheet
 from classguard.runs.events import Progress
 
 COLUMNS = ("path", "decision", "status", "prediction", "class", "distance", "problem")
@@ -41,37 +40,23 @@ def sort_folder(
     if path.exists() and not overwrite:
         raise InputError(f"'{path.name}' exists; choose another name, or add --overwrite.")
     counts, began = Counter[str](), time.perf_counter()
-    with writing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
+    with spreadsheet(path, COLUMNS) as write:
         for block in guard.decide(images):
-            samples, found = block or ((), None)
-            for row, sample in enumerate(samples):
-                assert found is not None
-                status, output, distance = (
-                    found.status[row],
-                    int(found.prediction[row]),
-                    float(found.distance[row]),
-                )
-                decision = (
-                    "review"
-                    if found.review[row]
-                    else "protected"
-                    if status == "protected"
-                    else "accept"
-                )
-                counts[decision] += 1
-                named = ("", "") if output == NO_CLASS else (output, guard.class_names[output])
-                cells = (
-                    sample.path,
-                    decision,
-                    status,
-                    *named,
-                    distance if math.isfinite(distance) else "",
-                    sample.problem,
-                )
-                writer.writerow(map(inert, cells))
-            yield Progress(
-                counts.total(), len(images), counts.total() / (time.perf_counter() - began)
-            )
+            for file, decision, *details in _rows(*block, guard.class_names) if block else ():
+                counts[str(decision)] += 1
+                write((file, decision, *details))
+            done = counts.total()
+            yield Progress(done, len(images), done / (time.perf_counter() - began))
     yield Sorted(counts)
+
+
+def _rows(
+    samples: Sequence[Sample], found: Decisions, class_names: Sequence[str]
+) -> Iterator[tuple[object, ...]]:
+    for row, sample in enumerate(samples):
+        status, output = found.status[row], int(found.prediction[row])
+        unreviewed = "protected" if status == "protected" else "accept"
+        decision = "review" if found.review[row] else unreviewed
+        named = ("", "") if output == NO_CLASS else (output, class_names[output])
+        distance = float(found.distance[row]) if math.isfinite(found.distance[row]) else ""
+        yield sample.path, decision, status, *named, distance, sample.problem

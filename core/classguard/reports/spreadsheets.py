@@ -3,6 +3,7 @@
 import csv
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 
@@ -44,7 +45,9 @@ def metric_rows(info: RunInfo, records: Records, rule: str | None) -> list[Cells
 
 
 def write_rows(rows: Sequence[Cells], path: Path) -> None:
-    _write(path, list(rows[0]), (list(row.values()) for row in rows))
+    with spreadsheet(path, list(rows[0])) as write:
+        for row in rows:
+            write(row.values())
 
 
 def write_samples(file: RunFile, records: Records, path: Path) -> None:
@@ -55,7 +58,7 @@ def write_samples(file: RunFile, records: Records, path: Path) -> None:
     if not settings.sigma or settings.method or settings.rule == "search":
         classifiers.append(_base(info, records))
 
-    def rows() -> Iterator[Sequence[object]]:
+    with spreadsheet(path, SAMPLE_COLUMNS) as write:
         for describe, (column, attack) in product(classifiers, enumerate(settings.attacks)):
             for row, index in enumerate(records.index.tolist()):
                 cells = describe(row, column) | {
@@ -68,9 +71,7 @@ def write_samples(file: RunFile, records: Records, path: Path) -> None:
                     "flagged": int(marks.get(index, Mark()).flagged),
                     "note": marks.get(index, Mark()).note,
                 }
-                yield [cells.get(name) for name in SAMPLE_COLUMNS]
-
-    _write(path, SAMPLE_COLUMNS, rows())
+                write(map(cells.get, SAMPLE_COLUMNS))
 
 
 def _base(info: RunInfo, records: Records) -> Callable[[int, int], Cells]:
@@ -124,11 +125,13 @@ def _number(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+@contextmanager
+def spreadsheet(path: Path, header: Sequence[str]) -> Iterator[Callable[[Iterable[object]], None]]:
+    """Gives the function that writes a row. The file appears only once it is whole."""
     with writing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(header)
-        writer.writerows(map(inert, row) for row in rows)
+        yield lambda row: writer.writerow(map(inert, row))
 
 
 def inert(value: object) -> object:

@@ -1,6 +1,5 @@
 """A run's witnesses, as exact arrays and as pictures."""
 
-import csv
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from classguard.attacks.norms import NORMS
 from classguard.errors import InputError
 from classguard.files import writing
 from classguard.protection.records import Records
+from classguard.reports.spreadsheets import spreadsheet
 from classguard.runs.pictures import Array, Pictures, magnified, to_levels, to_pillow
 from classguard.runs.recovery import recover
 from classguard.runs.runfile import RunFile
@@ -84,9 +84,8 @@ class WitnessExport:
         """Three PNGs per witness, and a list that says which survive the rounding to 8 bits."""
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise InputError(f"'{folder}' is not an empty folder; choose a new one.")
-        with writing(folder / "witnesses.csv") as scratch, scratch.open("w", newline="") as file:
-            listed = csv.writer(file)
-            listed.writerow(("index", "attack_eps", "file", "gain", "after_rounding"))
+        header = "index", "attack_eps", "file", "gain", "after_rounding"
+        with spreadsheet(folder / "witnesses.csv", header) as write:
             for each in self._witnesses():
                 if each is not None:
                     stem = f"{each.index:06d}" + (f"-attack{each.attack}" if each.attack else "")
@@ -96,7 +95,7 @@ class WitnessExport:
                         to_pillow(image).save(folder / f"{stem}-{part}.png")
                     eps = self._info.settings.attacks[each.attack].eps
                     fate = self._after_rounding(each)
-                    listed.writerow((each.index, eps, f"{stem}-witness.png", f"{gain:.4g}", fate))
+                    write((each.index, eps, f"{stem}-witness.png", f"{gain:.4g}", fate))
                 yield
 
     def _after_rounding(self, each: Witness) -> str:
