@@ -161,3 +161,24 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(run, tmp_path, monkeyp
 )
 def test_only_the_folders_of_absolute_paths_are_cut(text, expected):
     assert without_folders(text) == expected
+
+
+def test_latex_does_not_turn_typed_marks_into_quotation_marks(tmp_path):
+    names = ['6" nail', "?`a", "b,,c", "d''"]
+    result = classguard.protect(toys.linear(), toys.images(4), names[:3], class_names=names)
+    classguard.report(result, out=tmp_path / "r.tex")
+    text = (tmp_path / "r.tex").read_text("utf-8")
+    assert r"6\textquotedbl{} nail, ?\textasciigrave{}a, b,{},c" in text
+    assert "''" not in text
+
+
+def test_a_report_is_about_the_smoothed_classifier_that_its_goal_names():
+    model = toys.linear()
+    result = classguard.certify(
+        model, toys.labelled(model), "0.02,0.2", protect=0, samples=100, radius=0.03
+    )
+    loads = [result.rejected(0.03, sigma=sigma).mean() for sigma in (0.02, 0.2)]
+    assert loads[0] != loads[1]
+    made = classguard.report(result, eps=0.03, sigma=0.2)
+    (lead,) = (block.text for block in made.blocks if block.kind == "lead")
+    assert f"; {loads[1]:.1%} of images go to review" in lead

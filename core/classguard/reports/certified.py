@@ -10,6 +10,7 @@ from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.strict import SmoothedRule
+from classguard.reports.table import DASH
 from classguard.runs.info import RunInfo
 from classguard.sizes import NORM_SYMBOLS, format_size
 
@@ -99,7 +100,7 @@ def certified_table(
 
     def cell(each: Series, column: int) -> str:
         if np.isnan(value := each.values[column]):
-            return "–"
+            return DASH
         if each.kind == "envelope" and column and value:
             return f"({100 * smoothed[smoothed[:, column].argmax(), 0]:.1f}) {100 * value:.1f}"
         return f"{100 * value:.1f}"

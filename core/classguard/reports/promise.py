@@ -126,8 +126,7 @@ def promise_text(calibration: Calibration) -> list[str]:
         f"The promise: in the long run, {claim}. It was worked out from {source}. Such a sample "
         f"gives a false promise at most {format_share(1 - goal.confidence)} of the time.",
         "It holds for new images that are drawn like these, provided that the model was not "
-        "trained "
-        "or tuned on these. It does not cover an attacker, or a change of camera, site or "
+        "trained or tuned on these. It does not cover an attacker, or a change of camera, site or "
         "population.",
     ]
 

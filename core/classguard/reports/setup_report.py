@@ -55,11 +55,8 @@ class Overview:
 def overview(
     settings: RunSettings, setup: Setup, known: Sequence[Finding], folder: Path
 ) -> Overview:
-    check, pixels, frame = (
-        check_run(settings, setup, folder, known),
-        setup.original,
-        setup.reader.frame,
-    )
+    check = check_run(settings, setup, folder, known)
+    pixels, frame = setup.original, setup.reader.frame
     size = pixels.shape[0], pixels.shape[1]
     step = max(size) // 1024 + 1
     return Overview(

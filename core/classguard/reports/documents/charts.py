@@ -52,11 +52,8 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
 
 
 def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:
-    (scale, unit), sizes, title = (
-        axis_unit(info.settings.norm),
-        chart_sizes(info),
-        chart_title(info, protection),
-    )
+    scale, unit = axis_unit(info.settings.norm)
+    sizes, title = chart_sizes(info), chart_title(info, protection)
     lines = [
         _line(
             each.title,

@@ -1,14 +1,12 @@
 """From runs to a report."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date
 from importlib.metadata import version
 from string import ascii_uppercase
 
 from classguard.errors import InputError, listing
 from classguard.protection.goals import Goal
-from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.reports import evasion
 from classguard.reports.certified import chart_title
@@ -17,22 +15,18 @@ from classguard.reports.documents.charts import certified_chart, run_charts, tra
 from classguard.reports.documents.gallery import cases
 from classguard.reports.documents.model import Block, Case, Grid, Report, Section, Text
 from classguard.reports.documents.options import Contents
-from classguard.reports.documents.privacy import public
-from classguard.reports.figures import Figures, figures
-from classguard.reports.promise import Advice, advise
+from classguard.reports.documents.standpoint import Run, seen_at
+from classguard.reports.promise import Advice
 from classguard.reports.spreadsheets import metric_rows
 from classguard.reports.table import (
-    Row,
     cautions,
     columns,
     estimates,
     protection_label,
-    row_at,
     subject,
     table,
     trade_off,
 )
-from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 from classguard.steps import Steps
 
@@ -43,55 +37,19 @@ INTRODUCTION = (
 )
 
 
-@dataclass(frozen=True)
-class Run:
-    letter: str  # empty in a report of one run
-    file: RunFile
-    info: RunInfo  # as the report may describe it
-    figures: Figures
-    advice: Advice | str | None  # or why the goal cannot be met
-    eps: float
-
-    @property
-    def records(self) -> Records:
-        return self.figures.records
-
-    def row(self, attack: int) -> Row:
-        return row_at(
-            self.info, self.figures.attacks[attack].pair, self.figures.rule, self.eps, attack
-        )
-
-    def titled(self, title: str) -> str:
-        return f"{title}, run {self.letter}" if self.letter else title
-
-
 def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> Steps[Report]:
     """The conclusion is at the goal's ε, or without one at the middle listed size."""
     if not 0 < len(files) <= len(ascii_uppercase):
         raise InputError(f"A report takes 1 to {len(ascii_uppercase)} runs.")
     runs = []
-    for letter, file in zip(ascii_uppercase, files, strict=False):
-        info, records = public(file.info, bool(contents.names)), file.records()
-        rule, eps, advice = _standpoint(info, records, goal)
-        runs.append(
-            Run(
-                letter * (len(files) > 1),
-                file,
-                info,
-                (yield from figures(info, records, rule)),
-                advice,
-                eps,
-            )
-        )
+    for letter, file in zip(ascii_uppercase if len(files) > 1 else [""], files, strict=False):
+        runs.append((yield from seen_at(goal, file, letter, bool(contents.names))))
     galleries = [
         list(cases(run.file, run.records, run.figures.rule, run.eps, contents)) for run in runs
     ]
     sections = [
         Section("Conclusion", [block for run in runs for block in _conclusion(run)]),
-        Section(
-            "How to read this",
-            [Text(INTRODUCTION), *(Text(text) for run in runs for text in _standing(run))],
-        ),
+        Section("How to read this", [Text(INTRODUCTION), *map(_standing, runs)]),
         Section("The runs side by side", list(_comparison(runs))),
     ]
     for run, gallery in zip(runs, galleries, strict=True):
@@ -101,9 +59,8 @@ def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> 
             Section(run.titled("Images"), list(gallery)),
         ]
     sections.append(Section("To repeat it", [block for run in runs for block in _recipe(run)]))
-    partial = any(len(run.records) < run.info.total for run in runs)
     return Report(
-        "Protection report" + " (partial)" * partial,
+        "Protection report" + " (partial)" * any(run.partial for run in runs),
         f"Made by classguard {version('classguard')} on {date.today():%d %B %Y}",
         [section for section in sections if section.blocks],
         [
@@ -115,30 +72,10 @@ def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> 
     )
 
 
-def _standpoint(
-    info: RunInfo, records: Records, goal: Goal | None
-) -> tuple[SearchRule, float, Advice | str | None]:
-    """A run that lacks the goal's rule or ε is shown at the nearest that it has."""
-    named = [
-        each
-        for each in info.rules
-        if goal and each.name == goal.rule and goal.sigma in (None, each.sigma)
-    ]
-    rule = named[0] if named else info.rule
-    eps, advice = rule.sizes[len(rule.sizes) // 2], None
-    if goal is None or goal.eps:
-        return rule, rule.nearest_size((goal and goal.eps) or eps), None
-    try:
-        advice = advise(info, records, goal)
-    except InputError as error:
-        return rule, eps, str(error)
-    return rule, advice.chosen.eps or eps, advice
-
-
 def _conclusion(run: Run) -> Iterator[Block]:
-    info, rows = run.info, [run.row(attack) for attack in range(len(run.info.settings.attacks))]
+    info, rows = run.info, run.rows()
     yield Text(f"{run.letter}{': ' * bool(run.letter)}{run.figures.heading}", "aside")
-    if len(run.records) < info.total:
+    if run.partial:
         yield Text(
             f"This run is partial: it covers {len(run.records):,} of {info.total:,} images, drawn "
             "at random.",
@@ -151,7 +88,8 @@ def _conclusion(run: Run) -> Iterator[Block]:
         yield Grid("The choice, with 95% intervals", advice.headings, advice.rows)
         yield Text(f"Over all of the run's images, at ε = {size}. {trade_off(rows[0])}")
     else:
-        yield from [Text(f"The goal cannot be met. {advice}", "warning")] if advice else ()
+        if advice:
+            yield Text(f"The goal cannot be met. {advice}", "warning")
         yield Text(f"At ε = {size}: {trade_off(rows[0])}", "lead")
     yield Text(estimates(rows[0], ". ") + ".")
     if len(rows) > 1:
@@ -164,49 +102,32 @@ def _conclusion(run: Run) -> Iterator[Block]:
         yield Text(evasion.evasion_verdict(info, run.figures.evasions))
 
 
-def _standing(run: Run) -> Iterator[str]:
+def _standing(run: Run) -> Text:
     """What was proved, and what only searched."""
-    whose, proofs = f"Run {run.letter}. " * bool(run.letter), run.figures.guarantees
-    yield (
-        f"{whose}Proved: each witness was checked on the model itself. {' '.join(proofs)} "
-        "Only searched: where no witness was found, one may still exist"
-        + (", unless the image is certified." if proofs else "; this run certifies no image.")
-    ).replace("  ", " ")
+    whose, proofs = [f"Run {run.letter}."] if run.letter else [], run.figures.guarantees
+    proved = "Proved: each witness was checked on the model itself."
+    searched = "Only searched: where no witness was found, one may still exist"
+    searched += ", unless the image is certified." if proofs else "; this run certifies no image."
+    return Text(" ".join([*whose, proved, *proofs, searched]))
 
 
 def _comparison(runs: Sequence[Run]) -> Iterator[Block]:
     if len(runs) < 2:
         return
-    shared = [
-        name
-        for name in map(str, runs[0].info.settings.attacks)
-        if all(name in map(str, run.info.settings.attacks) for run in runs)
-    ]
-    for place, name in enumerate(dict.fromkeys([shared[0], shared[-1]])):
-        curves = [
-            (
-                f"Run {run.letter}",
-                run.figures.attacks[list(map(str, run.info.settings.attacks)).index(name)],
-            )
-            for run in runs
-        ]
-        if all(run.info.labelled for run in runs):
-            yield trade_off_chart(
-                f"comparison-{place + 1}", runs[0].info, curves, f"The runs' trade-offs: {name}."
-            )
-    yield _grid(
-        "The runs on clean images",
-        [entry for run in runs for entry in _entries(run) if not entry.attack],
-    )
+    if all(run.info.labelled for run in runs):
+        shared = [name for name in runs[0].attacks if all(name in run.attacks for run in runs)]
+        for place, name in enumerate(dict.fromkeys([shared[0], shared[-1]]), 1):
+            curves = [(f"Run {run.letter}", run.attacks[name]) for run in runs]
+            caption = f"The runs' trade-offs: {name}."
+            yield trade_off_chart(f"comparison-{place}", runs[0].info, curves, caption)
+    clean = [each for run in runs for each in _entries(run, run.figures.rule) if not each.attack]
+    yield _grid("The runs on clean images", clean)
 
 
-def _entries(run: Run) -> list[Entry]:
-    shown = columns(run.info, run.figures.rule)
-    return [
-        Entry(run.letter, attack, row, shown)
-        for attack, drawn in enumerate(run.figures.attacks)
-        for row in drawn.rows
-    ]
+def _entries(run: Run, rule: SearchRule) -> list[Entry]:
+    attacks, shown = run.info.settings.attacks, columns(run.info, rule)
+    rows = table(run.info, run.records, rule)
+    return [Entry(run.letter, attacks.index(row.attack), row, shown) for row in rows]
 
 
 def _grid(caption: str, entries: Sequence[Entry]) -> Grid:
@@ -218,38 +139,29 @@ def _grid(caption: str, entries: Sequence[Entry]) -> Grid:
 
 def _protection(run: Run) -> Iterator[Block]:
     info, rule = run.info, run.figures.rule
-    yield from run_charts(f"{run.letter}-" * bool(run.letter), info, run.figures)
+    yield from run_charts(run.prefix, info, run.figures)
     if found := run.figures.evasions:
         yield Grid(
             evasion.evasion_title(info), list(evasion.HEADINGS), evasion.evasion_rows(found), 2
         )
-    yield _grid(f"{rule}: each attack at each protection size", _entries(run))
-    yield Text(
-        " ".join(
-            f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule)
-        ),
-        "aside",
-    )
-    for other in info.rules:
-        if other != rule:
-            attacks, shown = info.settings.attacks, columns(info, other)
-            entries = [
-                Entry("", attacks.index(row.attack), row, shown)
-                for row in table(info, run.records, other)
-            ]
-            yield _grid(f"{other}: each attack at each protection size", entries)
+    yield _table(run, rule)
+    meanings = (f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule))
+    yield Text(" ".join(meanings), "aside")
+    yield from (_table(run, other) for other in info.rules if other != rule)
+
+
+def _table(run: Run, rule: SearchRule) -> Grid:
+    return _grid(f"{rule}: each attack at each protection size", _entries(run, rule))
 
 
 def _certificates(run: Run) -> Iterator[Block]:
-    for protection in run.figures.attacks[0].charts:
-        yield certified_chart(
-            f"{run.letter}-" * bool(run.letter), run.info, run.figures.attacks[0], protection
-        )
-        for attack, drawn in zip(run.info.settings.attacks, run.figures.attacks, strict=True):
+    clean = run.figures.attacks[0]
+    for protection in clean.charts:
+        yield certified_chart(run.prefix, run.info, clean, protection)
+        title = chart_title(run.info, protection)
+        for attack, drawn in run.attacks.items():
             chart = drawn.charts[protection]
-            yield Grid(
-                f"{chart_title(run.info, protection)}, %: {attack}", chart.headings, chart.rows
-            )
+            yield Grid(f"{title}, %: {attack}", chart.headings, chart.rows)
 
 
 def _recipe(run: Run) -> Iterator[Block]:
@@ -270,17 +182,11 @@ def _recipe(run: Run) -> Iterator[Block]:
 
 
 def _disclosure(gallery: Sequence[Case], contents: Contents) -> list[str]:
-    pictured, noted = (
-        sum(bool(part) for part in parts)
-        for parts in ((case.pictures for case in gallery), (case.note for case in gallery))
-    )
-    return [
-        "Tables, curves, class names and settings",
-        *([f"Pictures of {pictured:,} of your images"] if pictured else []),
-        *(
-            ["The file names of the model, the data and any images that it lists"]
-            if contents.names
-            else []
-        ),
-        *([f"{noted:,} of your notes"] if noted else []),
-    ]
+    lines = ["Tables, curves, class names and settings"]
+    if pictured := sum(bool(case.pictures) for case in gallery):
+        lines.append(f"Pictures of {pictured:,} of your images")
+    if contents.names:
+        lines.append("The file names of the model, the data and any images that it lists")
+    if noted := sum(bool(case.note) for case in gallery):
+        lines.append(f"{noted:,} of your notes")
+    return lines

@@ -25,7 +25,8 @@ LATEX = str.maketrans(
         **{each: f"\\{each}" for each in "&%$#_{}"},
         **{each: f"{{{each}}}" for each in "[]*"},  # or a row could start an optional argument
         **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "\n": " "},
+        **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"},
+        **{'"': r"\textquotedbl{}", "`": r"\textasciigrave{}"},
         **{"ε": r"$\varepsilon$", "σ": r"$\sigma$", "α": r"$\alpha$", "η": r"$\eta$"},
         **{"ℓ": r"$\ell$", "∞": r"$_\infty$", "≥": r"$\geq$", "≤": r"$\leq$", "×": r"$\times$"},
         **{"−": "$-$", "–": "--", "’": "'"},
@@ -88,8 +89,10 @@ def _latex(report: Report) -> bytes:
 
 
 def _as_latex(value: object) -> str:
-    parts = re.split("(?<=-)(?=-)", re.sub(r"[\x00-\x1f\x7f]", " ", str(value)))
-    return "{}".join(part.translate(LATEX) for part in parts)  # so that -- stays two hyphens
+    """Doubled hyphens, commas and apostrophes are kept apart, or each would become one mark."""
+    text = re.sub(r"[\x00-\x1f\x7f]", " ", str(value))
+    parts = re.split("(?<=-)(?=-)|(?<=,)(?=,)|(?<=')(?=')", text)
+    return "{}".join(part.translate(LATEX) for part in parts)
 
 
 def _pdf(report: Report) -> bytes:
