@@ -1,43 +1,38 @@
 """Long computations that pause after every model step, so that a caller can stop them."""
 
 from collections.abc import Callable, Generator
-from contextlib import AbstractContextManager
-from typing import TypeAlias, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias, TypeVar, cast
 
 S = TypeVar("S")
 T = TypeVar("T")
 
 Steps: TypeAlias = Generator[None, None, T]
+Context: TypeAlias = Callable[[], AbstractContextManager[object]]
 
 
 def finish(steps: Steps[T]) -> T:
     """Run to the end and return the result."""
-    while True:
-        try:
+    try:
+        while True:
             next(steps)
-        except StopIteration as end:
-            result: T = end.value
-            return result
+    except StopIteration as end:
+        return cast(T, end.value)
 
 
-def inside(context: Callable[[], AbstractContextManager[object]], steps: Steps[T]) -> Steps[T]:
+def inside(context: Context, steps: Steps[T]) -> Steps[T]:
     """Each step runs in a fresh `context`, which therefore never outlasts a pause."""
+    return pausing_with(None, steps, context)
+
+
+def pausing_with(
+    signal: S, steps: Steps[T], context: Context = nullcontext
+) -> Generator[S, None, T]:
+    """The same steps, with `signal` at each pause."""
     while True:
         with context():
             try:
                 next(steps)
             except StopIteration as end:
-                result: T = end.value
-                return result
-        yield
-
-
-def pausing_with(signal: S, steps: Steps[T]) -> Generator[S, None, T]:
-    """The same steps, with `signal` at each pause."""
-    while True:
-        try:
-            next(steps)
-        except StopIteration as end:
-            result: T = end.value
-            return result
+                return cast(T, end.value)
         yield signal
