@@ -166,6 +166,35 @@ def test_a_batch_that_does_not_fit_is_cut_and_gives_the_same_step():
     torch.testing.assert_close(flat(cut.model), flat(whole.model))
 
 
+def test_a_short_training_spends_fewer_gradients_on_its_trials_than_on_learning():
+    model, sizes = toys.convolutional(), []
+
+    def count(_, inputs):
+        sizes.append(len(inputs[0]) * torch.is_grad_enabled())
+
+    model.register_forward_pre_hook(count)
+    data = toys.images(80), torch.arange(80) % 4
+    classguard.train(model, data, "pgd", epochs=1, batch_size=40, holdout=0)
+    learning = 80 * (10 + 1)
+    assert learning <= sum(sizes) < 2 * learning
+
+
+@pytest.mark.parametrize("mask", [torch.tensor([True, False]), torch.tensor([0, -torch.inf])])
+def test_a_mask_among_the_buffers_is_not_taken_for_a_divergence(mask):
+    model = toys.linear()
+    model.register_buffer("mask", mask)
+    trained = classguard.train(model, toys.labelled(model), "standard", **ONE_STEP)
+    assert torch.equal(trained.model.mask, mask)
+
+
+def test_weights_that_the_last_step_ruins_are_not_saved(tmp_path):
+    model, out = toys.linear(), tmp_path / "m.safetensors"
+    nn.init.constant_(model[1].bias, 1e10)  # whose decay overflows at this rate
+    with pytest.raises(classguard.InputError, match="diverged"):
+        classguard.train(model, toys.labelled(model), "standard", out, **ONE_STEP | {"rate": 1e38})
+    assert not out.exists()
+
+
 def test_the_presets_hold_the_papers_schedules():
     def rates(name, epochs):
         schedule = SCHEDULES[name]

@@ -34,11 +34,19 @@ class Trainer:
         buffers = trainee.learner.named_buffers()
         self._statistics = [each for name, each in buffers if name.endswith(("_mean", "_var"))]
 
-    def gradient(self, batch: Batch, progress: float) -> Steps[Tensor]:
-        """The summed loss of this process's images. Its gradient is left with the weights."""
+    @property
+    def is_finite(self) -> bool:
+        """Of all that training changes. Another buffer, such as a mask, may hold anything."""
+        return all(each.isfinite().all() for each in (*self.trainee.weights, *self._statistics))
+
+    def gradient(self, batch: Batch, progress: float, clean: bool = False) -> Steps[Tensor]:
+        """The summed loss of this process's images. Its gradient is left with the weights.
+
+        `clean` leaves the attack or the noise out.
+        """
         while True:
             try:
-                return (yield from self._gradient(batch, progress))
+                return (yield from self._gradient(batch, progress, clean))
             except torch.OutOfMemoryError as error:
                 if (tried := min(self.micro_batch, len(batch))) == 1:
                     message = f"One image does not fit on {self.trainee.device}; try another."
@@ -56,7 +64,7 @@ class Trainer:
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient.div_(tally[1].clamp_min(1))
         length = torch.nn.utils.get_total_norm(gradients)
-        loss = float(tally[0] / tally[1].clamp_min(1) + 0 * length)
+        loss = float(torch.where(length.isfinite(), tally[0] / tally[1].clamp_min(1), torch.nan))
         if math.isfinite(loss):
             if clip < math.inf:
                 torch.nn.utils.clip_grads_with_norm_(weights, clip, length)
@@ -96,11 +104,11 @@ class Trainer:
             state.setdefault(int(at), {})[name] = value
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
 
-    def _gradient(self, batch: Batch, progress: float) -> Steps[Tensor]:
+    def _gradient(self, batch: Batch, progress: float, clean: bool) -> Steps[Tensor]:
         self._optimiser.zero_grad()
         total = batch.images.new_zeros(())
         for piece in batch.pieces(self.micro_batch):
-            inputs = yield from self.objective.inputs(piece)
+            inputs = piece.images if clean else (yield from self.objective.inputs(piece))
             with self.trainee.learning(int(piece.seeds[0])):
                 loss = self.objective.losses(inputs, piece, progress).sum()
             loss.backward()

@@ -25,6 +25,7 @@ RAMP = 0.05, 0.6  # the shares of the training at which the bounds' ε leaves 0,
 class Objective(ABC):
     threat: str  # completes "accuracy …"
     passes = 1.5  # the cost of one image, in gradients
+    attack_passes = 0  # those of them that go into `inputs`
     judging_passes = 1.0
     steady = True  # whether the loss has no cause to grow
 
@@ -79,7 +80,8 @@ class Adversarial(Standard):
 
     def __init__(self, trainee: Trainee, attack: Attack) -> None:
         super().__init__(trainee, attack)
-        self._attack, self.passes = attack, self.passes + attack.steps
+        self._attack, self.attack_passes = attack, attack.steps
+        self.passes += attack.steps
 
     def inputs(self, batch: Batch) -> Steps[Tensor]:
         attack, randoms = self._attack, _randoms(batch)

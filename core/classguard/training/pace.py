@@ -4,6 +4,7 @@ import time
 from contextlib import suppress
 
 from classguard.models.devices import free_memory
+from classguard.models.mixing import has_bfloat16
 from classguard.models.settings import Precision
 from classguard.steps import Steps
 from classguard.training.feed import Batch
@@ -11,6 +12,7 @@ from classguard.training.loop import Trainer
 
 WORTH_IT = 1.2  # times faster
 LONG_ENOUGH = 0.5  # seconds, for a timing
+SHORT = 40  # steps, of which a trial of whole steps would be a tenth or more
 
 
 def fitting_micro_batch(trainer: Trainer, sample: Batch, neighbours: int) -> int:
@@ -21,25 +23,31 @@ def fitting_micro_batch(trainer: Trainer, sample: Batch, neighbours: int) -> int
 
 
 def timed_precision(
-    trainer: Trainer, sample: Batch, wanted: Precision | None
+    trainer: Trainer, sample: Batch, wanted: Precision | None, steps: int
 ) -> Steps[tuple[Precision, float]]:
-    """The `wanted` precision, or else the one that pays, and its seconds per image."""
+    """The `wanted` precision, or else the one that pays, and its seconds per image.
+
+    A training of few `steps` times no attack, and no bfloat16 that would have to be emulated.
+    """
+    short = steps <= SHORT
     trainer.trainee.mixed = wanted == "bfloat16"
-    seconds = yield from _seconds_per_image(trainer, sample)
-    if wanted is None:
+    seconds = yield from _seconds_per_image(trainer, sample, short)
+    if wanted is None and (not short or has_bfloat16(trainer.trainee.device)):
         trainer.trainee.mixed = True
         with suppress(RuntimeError):  # a device or a layer that has no bfloat16
-            mixed = yield from _seconds_per_image(trainer, sample)
+            mixed = yield from _seconds_per_image(trainer, sample, short)
             if seconds > WORTH_IT * mixed:
                 return "bfloat16", mixed
     return wanted or "float32", seconds
 
 
-def _seconds_per_image(trainer: Trainer, sample: Batch) -> Steps[float]:
+def _seconds_per_image(trainer: Trainer, sample: Batch, clean: bool) -> Steps[float]:
     """The best of a few gradients. It moves batch norm's statistics, but no weight."""
     times: list[float] = []
     while len(times) < 2 or (len(times) < 6 and sum(times) < LONG_ENOUGH):
         began = time.perf_counter()
-        float((yield from trainer.gradient(sample, 1)))
+        float((yield from trainer.gradient(sample, 1, clean)))
         times.append(time.perf_counter() - began)
-    return min(times) / len(sample)
+    objective = trainer.objective
+    timed_share = 1 - objective.attack_passes / objective.passes if clean else 1
+    return min(times) / len(sample) / timed_share

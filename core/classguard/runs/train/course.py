@@ -14,6 +14,7 @@ from classguard.data.holdout import held_out
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
 from classguard.frames import describe_size
+from classguard.models.weights import Weights
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import rough_time
 from classguard.runs.setup import Setup
@@ -81,17 +82,14 @@ def prepare(
     yield
     findings = setup_findings(setup) if settings.model and not resumed else []
     enforce(findings, settings.force)
-    holdout = settings.holdout
-    holdout = min(MOST_HELD_OUT, len(setup.reader.images) // 10) if holdout is None else holdout
-    indices, aside = _split(settings, setup, holdout)
-    batch_size = min(settings.batch_size or 1, len(indices))
-    if batch_size < team.size:
-        raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
-    share = math.ceil(batch_size / team.size)
-    settings = settings.but(
-        **dict(setup.settings)
-        | {"batch_size": batch_size, "holdout": holdout, "precision": settings.precision}
-    )
+    indices, aside = _split(settings, setup)
+    settings = _settled(settings, setup, len(indices), team)
+    size, augment = settings.batch_size or 1, settings.augment or "none"
+    feed = Feed(setup.reader, indices, size, augment, settings.seed, trainee.device, team)
+    steps = (settings.epochs or 1) * feed.steps_per_epoch
+    left = steps - (len(resumed.losses) if resumed else 0)
+    share = math.ceil(size / team.size)
+
     began = time.perf_counter()
     held = _batch(setup, aside[: MEASURED * setup.trial.count])
     reading = (time.perf_counter() - began) / max(1, len(held))
@@ -99,52 +97,42 @@ def prepare(
     trainer = Trainer(trainee, objective, settings.optimiser or "", share, team)
     weights, _ = trainer.state()
     sample = _batch(setup, indices[: min(share, 128 if setup.trial.small else 8)])
-    settings, each = yield from _paced(settings, trainer, sample, team)
-    standing = Standing(settings=settings, data_digest=setup.data_digest, model_digest=setup.digest)
-    first = resumed or team.agree(
-        lambda: Checkpoint(standing, card_for(settings, setup), weights, {})
-    )
-    _check_same(first.standing, standing)
+    settings, each = yield from _paced(settings, trainer, sample, left, team)
+    first = _first_checkpoint(settings, setup, weights, resumed, team)
     trainer.restore(first.weights, first.memory)
-    feed = Feed(
-        setup.reader,
-        indices,
-        batch_size,
-        settings.augment or "none",
-        settings.seed,
-        trainee.device,
-        team,
-    )
-    steps = (settings.epochs or 1) * feed.steps_per_epoch
-    measuring = len(held) * objective.judging_passes / (batch_size * objective.passes)  # in steps
-    interval = math.ceil(max(measuring / MEASURING_SHARE, steps / MOST_MEASUREMENTS))
-    interval = min(interval, math.ceil(steps / FEWEST_MEASUREMENTS))
-    left = steps - len(first.losses)
-    seconds = share * each * (left + measuring * (left // interval + 2))
-    seconds += share * reading * (feed.steps_per_epoch if feed.keeps_all else left)
+
+    interval, measuring = _measuring(objective, len(held) / size, steps, left)
+    reads = feed.steps_per_epoch if feed.keeps_all else left
+    seconds = share * (each * (left + measuring) + reading * reads)
     notes = tuple(map(str, [*findings, *_remarks(settings, setup, len(aside), len(held))]))
     plan = Plan(
         settings, len(indices), len(held), steps, interval, seconds, objective.threat, notes
     )
-    return Course(
-        plan,
-        setup,
-        trainer,
-        feed,
-        held[team.share],
-        replace(first, standing=standing.model_copy(update={"history": first.standing.history})),
+    return Course(plan, setup, trainer, feed, held[team.share], first)
+
+
+def _holdout(settings: TrainSettings, setup: Setup) -> int:
+    usual = min(MOST_HELD_OUT, len(setup.reader.images) // 10)
+    return usual if settings.holdout is None else settings.holdout
+
+
+def _settled(settings: TrainSettings, setup: Setup, images: int, team: Team) -> TrainSettings:
+    """With what the set-up chose written in, and a batch that so many `images` can fill."""
+    batch_size = min(settings.batch_size or 1, images)
+    if batch_size < team.size:
+        raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
+    return settings.but(**dict(setup.settings)).but(
+        batch_size=batch_size, holdout=_holdout(settings, setup), precision=settings.precision
     )
 
 
-def _split(
-    settings: TrainSettings, setup: Setup, holdout: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _split(settings: TrainSettings, setup: Setup) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The images to train on and those to measure on, each in a shuffled order."""
     reader = setup.reader
     order = np.random.default_rng(settings.seed).permutation(reader.indices)
     if not settings.denoises:
         order = order[reader.outputs[order] != UNLABELLED]
-    aside = held_out(reader.images, holdout)[order]
+    aside = held_out(reader.images, _holdout(settings, setup))[order]
     if len(indices := order[~aside][: settings.limit]) < 2:
         cause = (
             "are left once --holdout is set aside; lower it"
@@ -178,16 +166,14 @@ def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objec
         case "stability":
             return objectives.Stability(trainee, sigma)
         case "bounds":
-            method, (images, _) = (
-                settings.method or "interval",
-                setup.trial.sample(setup.reader.frame),
-            )
+            method = settings.method or "interval"
+            images, _ = setup.trial.sample(setup.reader.frame)
             Bounder(setup.classifier, images, "linf", method)  # refuses what it cannot cover
             return objectives.Bounded(trainee, attack.eps, method)
 
 
 def _paced(
-    settings: TrainSettings, trainer: Trainer, sample: Batch, team: Team
+    settings: TrainSettings, trainer: Trainer, sample: Batch, steps: int, team: Team
 ) -> Steps[tuple[TrainSettings, float]]:
     """Set the trainer to a size of pass and a precision. Returns them, and seconds per image."""
     if len(sample) < 1:
@@ -195,19 +181,35 @@ def _paced(
     micro_batch = settings.micro_batch or pace.fitting_micro_batch(trainer, sample, team.neighbours)
     trainer.micro_batch = min(micro_batch, settings.batch_size or 1)
     wanted = "float32" if settings.recipe == "bounds" else settings.precision
-    precision, seconds = yield from pace.timed_precision(trainer, sample, wanted)
+    precision, seconds = yield from pace.timed_precision(trainer, sample, wanted, steps)
     trainer.micro_batch, precision = team.agree(lambda: (trainer.micro_batch, precision))
     trainer.trainee.mixed = precision == "bfloat16"
     return settings.but(micro_batch=trainer.micro_batch, precision=precision), seconds
 
 
-def _check_same(first: Standing, now: Standing) -> None:
-    if first.data_digest != now.data_digest:
+def _first_checkpoint(
+    settings: TrainSettings, setup: Setup, weights: Weights, resumed: Checkpoint | None, team: Team
+) -> Checkpoint:
+    """The resumed one or the leader's, if it is of this process's data and model."""
+    now = Standing(settings=settings, data_digest=setup.data_digest, model_digest=setup.digest)
+    first = resumed or team.agree(lambda: Checkpoint(now, card_for(settings, setup), weights, {}))
+    if first.standing.data_digest != now.data_digest:
         raise InputError(
             "The images or their labels are not those that this training began with; give those."
         )
-    if now.settings.denoises and first.model_digest != now.model_digest:
+    if settings.denoises and first.standing.model_digest != now.model_digest:
         raise InputError("The model is not the one that this denoiser began with; give that one.")
+    return replace(first, standing=now.model_copy(update={"history": first.standing.history}))
+
+
+def _measuring(
+    objective: objectives.Objective, batches: float, steps: int, left: int
+) -> tuple[int, float]:
+    """The steps between measurements of so many `batches`, and what those `left` cost, in steps."""
+    each = batches * objective.judging_passes / objective.passes
+    interval = math.ceil(max(each / MEASURING_SHARE, steps / MOST_MEASUREMENTS))
+    interval = min(interval, math.ceil(steps / FEWEST_MEASUREMENTS))
+    return interval, each * (left // interval + 2)
 
 
 def _remarks(settings: TrainSettings, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:

@@ -24,11 +24,12 @@ from classguard.smoothing.dncnn import DnCNN, new_dncnn
 from classguard.training.trainee import Trainee
 
 DENOISER_SIZES = {"small": (6, 32), "full": (17, 64)}  # layers and channels
+CHECK_BATCH = 16  # the frozen model judges too few images to repay a search for its best batch
 
 
 def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tuple[Setup, Trainee]:
     """The set-up as it is before training, and a copy to train. New weights follow the seed."""
-    sources = SetupSettings.of(settings).but(batch_size=None, precision="float32")
+    sources = SetupSettings.of(settings).but(batch_size=CHECK_BATCH, precision="float32")
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(settings.seed)
         if settings.model:

@@ -22,6 +22,7 @@ from classguard.runs.train.keeper import Keeper
 from classguard.runs.train.settings import MOVABLE, TrainSettings
 from classguard.steps import pausing_with
 from classguard.team import ALONE, Team
+from classguard.training.loop import Trainer
 from classguard.training.schedules import SCHEDULES
 
 EXPLOSION = 100  # times the first loss, or guessing's if that is more
@@ -126,7 +127,8 @@ def _work(course: Course, files: Files, team: Team) -> Generator[TrainingEvent |
             rate = (settings.rate or 0) * schedule.factor(step, plan.steps)
             update = trainer.step(batch, step / plan.steps, rate, schedule.clip)
             loss = yield from pausing_with(progress, update)
-            _check_loss(loss, losses[0] if losses else loss, course, files)
+            if not _is_sound(loss, losses[0] if losses else loss, trainer):
+                raise _divergence(loss, settings, files)
             keeper.accept()
             losses.append(loss)
             yield Stepped(loss)
@@ -134,33 +136,23 @@ def _work(course: Course, files: Files, team: Team) -> Generator[TrainingEvent |
             yield (progress := Progress(size * len(losses), progress.total, pace))
             if len(losses) % plan.interval == 0 or len(losses) == plan.steps:
                 yield from measure()
-        weights, _ = trainer.state()
-        _check_loss(
-            sum(0 * float(each.abs().max()) for each in weights.values() if each.numel()),
-            0,
-            course,
-            files,
-        )
-        team.agree(lambda: save_with_card(weights, first.card, files.model))
-    learner = trainer.trainee.handed_back()
-    yield Trained(
-        files.model,
-        learner
-        if settings.denoises
-        else course.setup.network.around(learner).to(trainer.trainee.device).eval(),
-        plan,
-        tuple(losses),
-        tuple(history),
-        time.perf_counter() - began,
-        len(course.feed.unreadable),
-    )
+        if not trainer.is_finite:  # no loss has yet been taken of the last update
+            raise _divergence(math.nan, settings, files)
+        team.agree(lambda: save_with_card(trainer.state()[0], first.card, files.model))
+    model = trainer.trainee.handed_back()
+    if not settings.denoises:
+        model = course.setup.network.around(model).to(trainer.trainee.device).eval()
+    seconds, skipped = time.perf_counter() - began, len(course.feed.unreadable)
+    yield Trained(files.model, model, plan, tuple(losses), tuple(history), seconds, skipped)
 
 
-def _check_loss(loss: float, first: float, course: Course, files: Files) -> None:
-    trainer = course.trainer
+def _is_sound(loss: float, first: float, trainer: Trainer) -> bool:
     limit = EXPLOSION * max(first, math.log(trainer.trainee.classes))
-    if not math.isfinite(loss) or (trainer.objective.steady and loss > limit):
-        raise InputError(
-            f"The loss diverged, to {loss:.3g}; train again with a lower --rate than "
-            f"{course.plan.settings.rate:g}. The last good weights are in '{files.checkpoint}'."
-        )
+    return math.isfinite(loss) and (loss <= limit or not trainer.objective.steady)
+
+
+def _divergence(loss: float, settings: TrainSettings, files: Files) -> InputError:
+    return InputError(
+        f"The loss diverged, to {loss:.3g}; train again with a lower --rate than "
+        f"{settings.rate:g}. The last good weights are in '{files.checkpoint}'."
+    )
