@@ -197,6 +197,20 @@ def test_a_single_sigmoid_output_is_two_classes():
     )
 
 
+class InPlace(nn.Module):
+    def forward(self, x):
+        total = torch.zeros(x.shape)
+        total += x
+        return total
+
+
+def test_a_sum_into_a_constant_changes_no_radius():
+    model, x = toys.linear(), toys.images(3)
+    assert classguard.bound(nn.Sequential(InPlace(), model), x).radii() == pytest.approx(
+        classguard.bound(model, x).radii(), rel=1e-3
+    )
+
+
 class Odd(nn.Module):
     def __init__(self, kind):
         super().__init__()

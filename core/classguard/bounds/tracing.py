@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from classguard.bounds.graph import Node, Pick
 from classguard.bounds.operations import Call, node_for
@@ -105,35 +105,49 @@ class _Recorder(TorchDispatchMode):
         leaves = tree_leaves((args, kwargs))
         sources = {at: known for at, leaf in enumerate(leaves) if (known := self.node(leaf))}
         name, _, overload = func.__name__.partition(".")
-        result = func(*args, **kwargs)
         if not sources or name in SHAPE_ONLY:
-            return result
+            return func(*args, **kwargs)
         mutates, name = func._schema.is_mutable, name.removesuffix("_")
-        place = self._layers[-1] if self._layers else "the model"
-        refused = Node(0, refusal=f"{name.lstrip('_')} in {place}")
+        before = (tree_map_only(Tensor, torch.clone, args[0]), *args[1:]) if mutates else args
+        result = func(*args, **kwargs)
         tensors = [leaf for leaf in tree_leaves(result) if isinstance(leaf, Tensor)]
         if not tensors:
-            raise refusal(f"{place}, which branches on the image")
+            raise refusal(f"{self._place}, which branches on the image")
         pure = getattr(getattr(torch.ops.aten, name, None), overload, func)
-        call = Call(name, pure, args, kwargs, sources, tensors[0])
-        if spoilt := [source for source in sources.values() if source.refusal]:
-            node: Node | None = replace(spoilt[0])
-            if name in RESHAPES and (under := self.unsquashed.get(spoilt[0])):
-                refused, node = replace(spoilt[0]), None
-                self.unsquashed[refused] = node_for(replace(call, sources={0: under})) or refused
-        else:
-            node = None if pure._schema.is_mutable else node_for(call)
-            if node is not None and node not in sources.values():
-                self._calls[node] = call
-            if name in SQUASHERS:
-                self.unsquashed[refused] = sources[0]
+        call = Call(name, pure, before, kwargs, sources, tensors[0])
+        node = self._refused(name) if pure._schema.is_mutable else self._node_of(call)
         if mutates:
-            self._spoil_views(tensors[0], Node(0, refusal=f"a change through a view in {place}"))
-        for tensor in tensors:
-            self.note(tensor, node if node and tensor is tensors[0] else refused)
+            self._spoil_views(tensors[0])
+        for tensor in tensors[1:]:
+            self.note(tensor, self._refused(name))
+        self.note(tensors[0], node)
         return result
 
-    def _spoil_views(self, changed: Tensor, refused: Node) -> None:
+    @property
+    def _place(self) -> str:
+        return self._layers[-1] if self._layers else "the model"
+
+    def _refused(self, what: str) -> Node:
+        return Node(0, refusal=f"{what.lstrip('_')} in {self._place}")
+
+    def _node_of(self, call: Call) -> Node:
+        """A refusal is handed on, and counts only if it reaches the logits."""
+        if spoilt := [source for source in call.sources.values() if source.refusal]:
+            refused = replace(spoilt[0])
+            if call.name in RESHAPES and (under := self.unsquashed.get(spoilt[0])):
+                self.unsquashed[refused] = node_for(replace(call, sources={0: under})) or refused
+            return refused
+        if node := node_for(call):
+            if node not in call.sources.values():
+                self._calls[node] = call
+            return node
+        refused = self._refused(call.name)
+        if call.name in SQUASHERS:
+            self.unsquashed[refused] = call.sources[0]
+        return refused
+
+    def _spoil_views(self, changed: Tensor) -> None:
+        refused = self._refused("a change through a view")
         storage = changed.untyped_storage().data_ptr()
         self._written[storage] = refused
         for tensor, _ in list(self._known.values()):
