@@ -206,8 +206,10 @@ def test_an_onnx_model_may_take_its_channels_last(tmp_path):
     assert_loads_as(toys.convolutional(), tmp_path / "k.onnx", x)
 
 
-@pytest.mark.parametrize("family", ["resnet", "vit"])
-def test_a_hugging_face_folder_brings_its_preprocessing_and_names(tmp_path, family):
+@pytest.mark.parametrize(
+    ("family", "resample"), [("resnet", "BICUBIC"), ("vit", "BILINEAR"), ("vit", "NEAREST")]
+)
+def test_a_hugging_face_folder_brings_its_preprocessing_and_names(tmp_path, family, resample):
     import transformers as hf
 
     names = {"id2label": {0: "benign", 1: "tumour"}}
@@ -219,12 +221,14 @@ def test_a_hugging_face_folder_brings_its_preprocessing_and_names(tmp_path, fami
         config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[8], depths=[1], **names)
         model = hf.ResNetForImageClassification(config)
         processor = hf.ConvNextImageProcessor(size={"shortest_edge": 32}, crop_pct=0.875)
+    processor.resample = Image.Resampling[resample]
     model.save_pretrained(tmp_path), processor.save_pretrained(tmp_path)
     photo = Image.fromarray((255 * noise(1)[0]).byte().permute(1, 2, 0).numpy()).resize((108, 72))
     result = classguard.protect(tmp_path, [(photo, 1)], "tumour")
     expected = model.eval()(**processor(photo, return_tensors="pt")).logits[0].detach().numpy()
     assert result.pictures(0).clean.logits == pytest.approx(expected, abs=2e-3)
     assert result.info.protected == (1,)
+    assert result.info.frame.interpolation == resample.lower()
 
 
 def cut_short(save):

@@ -75,11 +75,11 @@ def _from_transformers(source: str) -> Network:
 
 def _frame(recipe: dict[str, Any], channels: int) -> Frame:
     def sides(size: dict[str, int]) -> tuple[int, int]:
-        return size.get("height") or size["shortest_edge"], size.get("width") or size[
-            "shortest_edge"
-        ]
+        height, width = (size.get(side) or size["shortest_edge"] for side in ("height", "width"))
+        return height, width
 
-    method = Image.Resampling(recipe.get("resample") or Image.Resampling.BILINEAR).name.lower()
+    resample = recipe.get("resample")  # 0 is nearest
+    method = "bilinear" if resample is None else Image.Resampling(resample).name.lower()
     resize = sides(recipe["size"])
     size = sides(recipe["crop_size"]) if recipe.get("do_center_crop") else resize
     keeps_shape = bool(recipe["size"].get("shortest_edge"))
