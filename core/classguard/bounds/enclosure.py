@@ -16,11 +16,8 @@ from classguard.bounds.settings import Method
 from classguard.sizes import NormName
 from classguard.steps import Steps
 
-CHUNK_BYTES = {
-    "cpu": 4 << 20,
-    "mps": 128 << 20,
-    "cuda": 256 << 20,
-}  # per layer; on a CPU, its cache
+# Per layer. On a CPU, a chunk should fit its cache.
+CHUNK_BYTES = {"cpu": 4 << 20, "mps": 128 << 20, "cuda": 256 << 20}
 
 
 class Range(NamedTuple):

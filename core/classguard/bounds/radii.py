@@ -71,9 +71,8 @@ class Bounder:
 
         leads = yield from inside(lambda: full_precision(targets.device), bounded())
         margin = leads.min()
-        if (
-            head.threshold is not None
-        ):  # the odds of the targets are at most theirs against the leader
+        if head.threshold is not None:
+            # The odds of the targets are at most theirs against the leader.
             margin = math.log(head.threshold / (1 - head.threshold)) - (-leads).logsumexp(0)
         return float(margin.nan_to_num(-1e30)) - _allowance(rest.ranges[self.output].low)
 

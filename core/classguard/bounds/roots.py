@@ -39,11 +39,8 @@ def largest_size(
         size = min(max((1 - TOLERANCE / 2) * root, 0.03 * size), 300 * size, limit)
         if len(tries) == 1 and listed and size > listed[0]:  # far too large a ball costs most
             size = math.sqrt(size * listed[0])
-        if (
-            low
-            and high < math.inf
-            and (not low < size < high or (len(tries) > 5 and len(tries) % 2))
-        ):
+        dawdling = len(tries) > 5 and len(tries) % 2  # so every other try halves the bracket
+        if low > 0 and high < math.inf and (dawdling or not low < size < high):
             size = math.sqrt(low * high)
     for size in listed:
         if low < size < min(high, 1.25 * low):

@@ -88,6 +88,5 @@ def _base(settings: ModelSettings, source: str) -> nn.Module:
             raise UnreadableError(f"'{trained.name}' needs '{file}'; put that back, or beside it.")
     if Path(source).is_file() and model_format(Path(source)) == "safetensors":
         raise InputError(f"'{trained.name}' names weights as its base; it may be damaged.")
-    return load_networks(ModelSettings.parse({"model": source, "trust": bool(settings.trust)}))[
-        0
-    ].body()
+    own = ModelSettings.parse({"model": source, "trust": bool(settings.trust)})
+    return load_networks(own)[0].body()

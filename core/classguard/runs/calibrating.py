@@ -8,6 +8,7 @@ from classguard.protection.calibration import Choice, Scores, for_misses, for_re
 from classguard.protection.goals import Goal
 from classguard.protection.metrics import Share, share_of
 from classguard.protection.records import Records
+from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
 from classguard.sizes import format_size
 
@@ -40,23 +41,7 @@ class Calibration(BaseModel, frozen=True):
 def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     by_probability = goal.rule == "threshold"
     rule = info.search_rule if by_probability else info.rules_named(goal.rule, goal.sigma)[0]
-    if rule.snaps and not by_probability:
-        raise InputError("A guard needs the default search; run again without --search published.")
-    if info.erratic:
-        raise InputError(
-            "The model gives one image different outputs; make it deterministic first."
-        )
-    if info.protected is None and (goal.miss or goal.prevalence is not None):
-        raise InputError(
-            "This run protects no class; give --review or --eps, without --prevalence."
-        )
-    if goal.eps and goal.eps > rule.sizes[-1]:
-        raise InputError(
-            f"The run went no further than ε = {format_size(rule.sizes[-1])}; run it again with a "
-            "larger one."
-        )
-    if not len(records) or (goal.prevalence is not None and not info.labelled):
-        raise InputError("The run has no labelled images; finish it, or label its data.")
+    _check_answerable(goal, info, records, rule)
     records = records.take(np.argsort(records.index))
     scores, everything = Scores.of(records, rule, by_probability), np.ones(len(records), bool)
     prevalence = goal.prevalence
@@ -90,6 +75,26 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
             name: share for name, share in under.items() if share is not None and info.protected
         },
     )
+
+
+def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchRule) -> None:
+    if rule.snaps and goal.rule != "threshold":
+        raise InputError("A guard needs the default search; run again without --search published.")
+    if info.erratic:
+        raise InputError(
+            "The model gives one image different outputs; make it deterministic first."
+        )
+    if info.protected is None and (goal.miss or goal.prevalence is not None):
+        raise InputError(
+            "This run protects no class; give --review or --eps, without --prevalence."
+        )
+    if goal.eps and goal.eps > rule.sizes[-1]:
+        raise InputError(
+            f"The run went no further than ε = {format_size(rule.sizes[-1])}; run it again with a "
+            "larger one."
+        )
+    if not len(records) or (goal.prevalence is not None and not info.labelled):
+        raise InputError("The run has no labelled images; finish it, or label its data.")
 
 
 def _estimate(share: Share, confidence: float = 0.95) -> Estimate | None:

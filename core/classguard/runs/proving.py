@@ -91,10 +91,8 @@ def record_polls(records: Records, at: Places, polls: Sequence[Sequence[Poll]]) 
     for place, its_polls in enumerate(polls):
         for row, attack, poll in zip(*at, its_polls, strict=True):
             if (found := poll.certificate) is not None:
-                key, leading = (
-                    (row, attack, place),
-                    np.argsort(-poll.votes, kind="stable")[:TOP_VOTES],
-                )
+                key = row, attack, place
+                leading = np.argsort(-poll.votes, kind="stable")[:TOP_VOTES]
                 leading = leading[poll.votes[leading] > 0]
                 records.voted[key] = NO_CLASS if found.prediction is None else found.prediction
                 records.class_radius[key], records.clearance[key] = found.radius, found.clearance
