@@ -11,6 +11,7 @@ import toys
 from classguard.attacks.norms import NORMS
 from classguard.models import devices
 from classguard.models.classifier import Classifier
+from classguard.models.mixing import Mixed
 from classguard.protection.nearest import NearestSearch
 from classguard.steps import finish
 
@@ -51,6 +52,38 @@ def test_an_image_on_which_the_twin_is_wrong_is_searched_again_in_float32():
     exact = toys.boundary_distances(toys.linear(2), x[outside], "linf")[:, 0]
     assert found.distance == pytest.approx(exact, rel=0.02)
     assert not found.failed.any()
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_every_witness_has_had_one_verdict_and_the_last_point_no_gradient(precision, monkeypatch):
+    x = toys.images(60)
+    classifier = Classifier(layered(), x[:2], None, precision)
+    x = x[classifier.logits(x).argmax(1) != 0]
+    shown = x, classifier.logits(x), classifier.mask([0]).expand(len(x), -1)
+    given = {"logits": [], "differentiate": []}
+    for name, seen in given.items():
+        own = getattr(classifier, name)
+        monkeypatch.setattr(classifier, name, lambda *a, f=own, s=seen: s.append(a[0]) or f(*a))
+    found = finish(NearestSearch(classifier, NORMS["linf"], SIZES).alone(*shown))
+    verdicts, gradients = (
+        (found.points[:, None] == torch.cat(seen)).flatten(2).all(2).sum(1)
+        for seen in given.values()
+    )
+    assert verdicts.tolist() == [1] * len(x)
+    assert (gradients == 0).float().mean() > 0.5
+    torch.testing.assert_close(found.logits, layered()(found.points).detach())
+
+
+@pytest.mark.parametrize("shape", [{}, {"groups": 3, "stride": 2}])
+def test_the_twin_feels_a_change_that_bfloat16_would_round_away(shape):
+    first = nn.Conv2d(3, 3, 1, **shape)
+    model = nn.Sequential(first, nn.Conv2d(3, 3, 1, bias=False), nn.Conv2d(3, 3, 1, bias=False))
+    for layer in model:
+        nn.init.dirac_(layer.weight, layer.groups)
+    nn.init.constant_(first.bias, -0.5)
+    grey = torch.full_like(toys.images(1), 0.5)
+    assert (grey + 1e-4).bfloat16().equal(grey.bfloat16())
+    assert Mixed(model, grey)(grey + 1e-4).detach().numpy() == pytest.approx(1e-4, rel=0.01)
 
 
 class Waits(TorchDispatchMode):

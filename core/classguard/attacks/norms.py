@@ -23,17 +23,13 @@ def just_inside(radius: Tensor) -> Tensor:
 
 
 class Norm(ABC):
-    order: float
-    dual_order: float
-
+    @abstractmethod
     def measure(self, perturbation: Tensor) -> Tensor:
-        size: Tensor = torch.linalg.vector_norm(perturbation.flatten(1), self.order, dim=1)
-        return size
+        """The norm of each row."""
 
+    @abstractmethod
     def dual(self, gradient: Tensor) -> Tensor:
         """The most that a linear function with this gradient gains per unit of radius."""
-        slope: Tensor = torch.linalg.vector_norm(gradient.flatten(1), self.dual_order, dim=1)
-        return slope
 
     def distance(self, images: Tensor, others: Tensor) -> NDArray[np.float64]:
         """The distance to record: rounded up, so that it also holds when checked in float32."""
@@ -54,7 +50,11 @@ class Norm(ABC):
 
 
 class LInfinity(Norm):
-    order, dual_order = torch.inf, 1
+    def measure(self, perturbation: Tensor) -> Tensor:
+        return perturbation.flatten(1).abs().amax(1)  # on a CPU, thrice as fast as vector_norm
+
+    def dual(self, gradient: Tensor) -> Tensor:
+        return gradient.flatten(1).abs().sum(1)
 
     def ascent(self, gradient: Tensor) -> Tensor:
         return gradient.sign()
@@ -68,7 +68,12 @@ class LInfinity(Norm):
 
 
 class L2(Norm):
-    order, dual_order = 2, 2
+    def measure(self, perturbation: Tensor) -> Tensor:
+        size: Tensor = torch.linalg.vector_norm(perturbation.flatten(1), dim=1)
+        return size
+
+    def dual(self, gradient: Tensor) -> Tensor:
+        return self.measure(gradient)
 
     def ascent(self, gradient: Tensor) -> Tensor:
         return gradient / per_image(self.measure(gradient).clamp_min(TINY), gradient)

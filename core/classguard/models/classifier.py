@@ -8,7 +8,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from classguard.errors import InputError, blaming, summary
+from classguard.errors import InputError, blaming
 from classguard.frames import describe_size
 from classguard.models.devices import bytes_per_image, fitting_batch, full_precision
 from classguard.models.exported import Exported
@@ -17,7 +17,7 @@ from classguard.models.head import Head
 from classguard.models.mixing import has_bfloat16, margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
-from classguard.models.speedup import ChannelsLast, faster_twin, rough_twin
+from classguard.models.speedup import ChannelsLast, Rewriter
 
 MOST_CLASSES = 25_000
 BLIND_BATCH = 2**19  # numbers
@@ -46,7 +46,7 @@ class Classifier:
         shape = describe_size(probe.shape[1:])
         with blaming(f"The model fails on {shape} images", "check their size, or give --size"):
             self.model = Logits(module, probe, next(fixed, None))
-            self.classes = self.judge(probe).shape[1]
+        self.classes = self.model.classes
         if self.classes > MOST_CLASSES:
             raise InputError(
                 f"The model has {self.classes:,} outputs, past the limit of {MOST_CLASSES:,}; "
@@ -93,20 +93,20 @@ class Classifier:
         return other
 
     @cached_property
+    def _rewriter(self) -> Rewriter:
+        return Rewriter(self.model, self._probe)
+
+    @property
     def gradient_fault(self) -> str | None:
         """Why the model cannot be differentiated. Its gradients then count as zero."""
-        try:
-            differentiate(self.model, self._probe, lambda logits: logits[:, 0])
-        except Exception as error:
-            return summary(error)
-        return None
+        return self._rewriter.fault
 
     @cached_property
     def _twin(self) -> Callable[[Tensor], Tensor]:
         if self.gradient_fault:
             return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
-        with full_precision(self.device), torch.inference_mode(False):
-            twin = faster_twin(self.model, self._probe)
+        with torch.inference_mode(False):
+            twin = self._rewriter.faster(self.model)
         if isinstance(twin.module, ChannelsLast):  # then the model itself is faster on such images
             self._layout = torch.channels_last
         return twin
@@ -120,7 +120,7 @@ class Classifier:
         if self._precision is None and not (has_bfloat16(self.device) and self._footprint > HEAVY):
             return twin
         with torch.inference_mode(False):
-            return rough_twin(twin, self._probe)
+            return self._rewriter.rough(twin)
 
     @property
     def rough(self) -> bool:

@@ -36,9 +36,9 @@ def margin_error(exact: Forward, rough: Forward, like: Tensor) -> float:
 
 
 class Mixed(nn.Module):
-    """The first and the last layer stay in float32.
+    """bfloat16 has 8 bits, so it would round a small perturbation away, and logits to a tenth.
 
-    bfloat16 has 8 bits, so it would round a small perturbation away, and logits to a tenth.
+    So the first layer takes 16 bits of each pixel, and the last stays in float32.
     """
 
     def __init__(self, module: nn.Module, probe: Tensor) -> None:
@@ -54,14 +54,34 @@ class Mixed(nn.Module):
         first, *inner, last = dict.fromkeys(layers)
         for layer in inner:
             layer.bfloat16()
-        first.forward = partial(_in_float32, first.forward, torch.bfloat16)
-        last.forward = partial(_in_float32, last.forward, torch.float32)
+        first.forward = _in_two_parts(first)
+        last.forward = partial(_in_float32, last.forward)
 
     def forward(self, images: Tensor) -> object:
         with torch.autocast(images.device.type, torch.bfloat16):
             return self.module(images)
 
 
-def _in_float32(forward: Forward, then: torch.dtype, given: Tensor) -> Tensor:
+def _in_two_parts(layer: nn.Module) -> Forward:
+    """A convolution of each channel's first 8 bits and of the rest, side by side.
+
+    The layer itself keeps its type, to which some models cast their images.
+    """
+    if not isinstance(layer, nn.Conv2d):
+        return partial(_in_float32, layer.forward)
+    wide = copy.deepcopy(layer).bfloat16()
+    weight = wide.weight.repeat_interleave(2, 1).contiguous(memory_format=torch.channels_last)
+    wide.weight = nn.Parameter(weight, requires_grad=False)
+
+    def forward(images: Tensor) -> Tensor:
+        pixels = images.permute(0, 2, 3, 1)
+        coarse = pixels.bfloat16()
+        both = torch.stack([coarse, (pixels - coarse).detach().bfloat16()], 4)
+        return wide.forward(both.flatten(3).permute(0, 3, 1, 2))
+
+    return forward
+
+
+def _in_float32(forward: Forward, given: Tensor) -> Tensor:
     with torch.autocast(given.device.type, enabled=False):
-        return forward(given.float()).to(then)
+        return forward(given.float())

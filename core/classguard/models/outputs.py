@@ -1,14 +1,15 @@
 """Logits from whatever a model returns."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from classguard.errors import InputError, listing
-from classguard.models.batching import any_batch
+from classguard.models.batching import fastest_batching
 
 SQUASHERS = ("softmax", "_softmax", "sigmoid")
 
@@ -28,10 +29,15 @@ class Logits(nn.Module):
                 with _Squashes() as squashes:  # they may yet be small logits
                     scores = _scores(module(images), len(images))
                 self.squashed = squashes.undo(scores) is not None
-        self._forward = any_batch(self._logits, probe, fixed_batch)
+        self.classes = max(2, scores.shape[1])
+        self._batching = fastest_batching(self._logits, probe, fixed_batch)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self._forward(images)
+        return self._batching(self._logits, images)
+
+    def around(self, module: nn.Module) -> Self:
+        """The same reading of a `module` that returns the same."""
+        return copy.deepcopy(self, {id(self.module): module})
 
     def first_scores(self, image: Tensor) -> Tensor:
         """What the model itself returns for a batch of one, with any softmax left in."""

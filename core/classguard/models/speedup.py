@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
+from classguard.errors import summary
+from classguard.models.devices import full_precision
 from classguard.models.gradients import differentiate
 from classguard.models.mixing import Mixed
 from classguard.models.outputs import Logits
@@ -26,39 +28,45 @@ class ChannelsLast(nn.Module):
         return self.module(images.contiguous(memory_format=torch.channels_last))
 
 
-def faster_twin(model: Logits, probe: Tensor) -> Logits:
-    folded = if_alike(model, fuse, probe, "folding batch norm")
-    return if_alike(
-        folded, lambda module: ChannelsLast(copy.deepcopy(module)), probe, "channels-last"
-    )
+class Rewriter:
+    """Rewrites a model with convolutions, for as long as its logits and gradient stay the same."""
 
+    def __init__(self, model: Logits, probe: Tensor) -> None:
+        self._probe = probe
+        self.fault: str | None = None  # why the model gives no gradient
+        try:
+            self._expected = self._behaviour(model)
+        except Exception as error:
+            self.fault = summary(error)
 
-def rough_twin(twin: Logits, probe: Tensor) -> Logits:
-    return if_alike(twin, lambda module: Mixed(module, probe), probe, "bfloat16", (0.1, 0.7))
+    def faster(self, model: Logits) -> Logits:
+        folded = self.if_alike(model, fuse, "folding batch norm")
+        return self.if_alike(folded, lambda own: ChannelsLast(copy.deepcopy(own)), "channels-last")
 
+    def rough(self, model: Logits) -> Logits:
+        return self.if_alike(model, lambda own: Mixed(own, self._probe), "bfloat16", (0.1, 0.7))
 
-def if_alike(
-    model: Logits,
-    rewrite: Callable[[nn.Module], nn.Module],
-    probe: Tensor,
-    name: str,
-    bounds: tuple[float, float] = (1e-4, 5e-2),  # the gradient's is loose: rounding flips ReLUs
-) -> Logits:
-    """A model with convolutions rewritten, if its logits and gradient stay within `bounds`."""
+    def if_alike(
+        self,
+        model: Logits,
+        rewrite: Callable[[nn.Module], nn.Module],
+        name: str,
+        bounds: tuple[float, float] = (1e-4, 5e-2),  # the gradient's is loose: rounding flips ReLUs
+    ) -> Logits:
+        if self.fault or not any(isinstance(layer, nn.Conv2d) for layer in model.modules()):
+            return model
+        try:
+            trial = model.around(rewrite(model.module))
+            behaviour = self._behaviour(trial)
+            for got, wanted, bound in zip(behaviour, self._expected, bounds, strict=True):
+                if not (got - wanted).norm() <= bound * wanted.norm():
+                    raise ValueError("the model behaves differently")
+        except Exception as error:  # tracing arbitrary code can raise anything
+            log.info("Going without %s: %s", name, error)
+            return model
+        return trial
 
-    def behaviour(module: Logits) -> list[Tensor]:
-        slope = differentiate(module, probe, lambda logits: logits[:, 0] - logits[:, 1])
+    def _behaviour(self, model: Logits) -> list[Tensor]:
+        with full_precision(self._probe.device):
+            slope = differentiate(model, self._probe, lambda logits: logits[:, 0] - logits[:, 1])
         return [slope.logits, slope.gradient]
-
-    if not any(isinstance(layer, nn.Conv2d) for layer in model.modules()):
-        return model
-    try:
-        expected = behaviour(model)
-        trial = Logits(rewrite(model.module), probe, model.fixed_batch)
-        for got, wanted, bound in zip(behaviour(trial), expected, bounds, strict=True):
-            if not (got - wanted).norm() <= bound * wanted.norm():
-                raise ValueError("the model behaves differently")
-    except Exception as error:  # tracing arbitrary code can raise anything
-        log.info("Going without %s: %s", name, error)
-        return model
-    return trial

@@ -10,7 +10,8 @@ from classguard.attacks.margins import only
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import random_start
 from classguard.models.classifier import Classifier
-from classguard.protection.nearest_step import MOST_STEPS, Climbers, advance
+from classguard.protection.climbers import Climbers
+from classguard.protection.nearest_step import MOST_STEPS, advance
 from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
@@ -40,9 +41,10 @@ def search_harder(
     aim = only(ranked[torch.arange(starts) % rivals], classifier.classes)
     sizes = image.new_tensor([reach])
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
-    climbers = replace(Climbers.start(images, logits, masks, aim), point=start)
+    unjudged = torch.full_like(logits, torch.nan)
+    climbers = replace(Climbers.start(images, logits, masks, aim), point=start, verdict=unjudged)
     for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
-        climbers = replace(advance(exact, climbers, norm, sizes), done=climbers.done)
+        climbers = advance(exact, climbers, norm, sizes)
         best = climbers.distance.argmin().expand(starts)
         shared = {"distance": climbers.distance[best], "witness": climbers.witness[best]}
         # Sharing too early would pull every start into the first basin that one of them finds.
@@ -53,6 +55,11 @@ def search_harder(
         yield
     found = climbers.distance[:1].isfinite()
     offer = Candidates(
-        climbers.witness[:1], found, found, torch.zeros_like(found), climbers.steps[:1]
+        climbers.witness[:1],
+        found,
+        found,
+        torch.zeros_like(found),
+        climbers.steps[:1],
+        unjudged[:1],
     )
     return confirm(classifier, image, targets, norm, offer)

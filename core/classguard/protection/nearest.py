@@ -10,10 +10,13 @@ from torch import Tensor
 from classguard.attacks.norms import Norm
 from classguard.models import devices
 from classguard.models.classifier import Classifier
-from classguard.protection.nearest_step import Climbers, advance
+from classguard.protection.climbers import Climbers
+from classguard.protection.nearest_step import advance, judge
 from classguard.protection.scouting import nearest_class
 from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
+
+WAITING = 3  # images that climb, for each that waits for a verdict
 
 
 class NearestSearch:
@@ -21,22 +24,27 @@ class NearestSearch:
         self._classifier, self._norm = classifier, norm
         self._sizes = torch.tensor(sizes, dtype=torch.float32, device=classifier.device)
         self._climbers: Climbers | None = None
-        self._owners: list[tuple[Candidates, int]] = []  # where each climber's result goes
+        self._owners: dict[int, tuple[Candidates, int]] = {}  # by row, where its result goes
+        self._climbing = 0  # how many wanted a gradient when they were last looked at
         self._steps, self._unwatched = 0, devices.steps_unwatched(classifier.device)
 
     @property
     def full(self) -> bool:
         """A GPU needs images in reserve, for those that finish while nobody looks."""
-        return len(self._owners) >= self._classifier.batch_size * min(2, self._unwatched)
+        return self._climbing >= self._classifier.batch_size * min(2, self._unwatched)
 
     def submit(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Candidates]:
         """Queue images that are predicted outside their targets. `step` fills the result in."""
         aim = yield from nearest_class(self._classifier, images, logits, targets, self._norm)
         new = Climbers.start(images, logits, targets, aim)
         offered, failed = torch.zeros(2, len(images), dtype=torch.bool, device=images.device)
-        result = Candidates(images.clone(), offered, offered, failed, new.steps.long().cpu())
-        self._climbers = new if self._climbers is None else self._climbers + new
-        self._owners += [(result, row) for row in range(len(images))]
+        unjudged, steps = torch.full_like(logits, torch.nan), new.steps.long().cpu()
+        result = Candidates(images.clone(), offered, offered, failed, steps, unjudged)
+        if self._climbers is not None and self._owners:
+            new = self._climbers[torch.tensor(list(self._owners), device=images.device)] + new
+        owners = [*self._owners.values(), *((result, row) for row in range(len(images)))]
+        self._climbers, self._owners = new, dict(enumerate(owners))
+        self._climbing += len(images)
         return result
 
     def confirm(
@@ -60,24 +68,30 @@ class NearestSearch:
         return (yield from self.confirm(images, logits, targets, candidates))
 
     def step(self) -> None:
-        """Take one gradient for a batch of the longest-waiting images."""
-        if not self._climbers:
+        """Take one gradient for a batch of the longest-waiting images, and any verdicts due."""
+        if (climbers := self._climbers) is None or not self._owners:
             return
-        climbers, batch = self._climbers, self._classifier.batch_size
-        if len(climbers) <= batch:
-            self._climbers = advance(self._classifier, climbers, self._norm, self._sizes)
-        else:
-            rows = climbers.done.int().argsort(stable=True)[:batch]
-            moved = advance(self._classifier, climbers[rows], self._norm, self._sizes)
-            self._climbers = climbers.put(rows, moved)
+        count = min(self._climbing, self._classifier.batch_size)
+        rows = climbers.resting.int().argsort(stable=True)[:count]
+        before = climbers[rows]
+        after = advance(self._classifier, before, self._norm, self._sizes)
+        climbers[rows] = after.unless(before.resting, before) if self._unwatched > 1 else after
         self._steps += 1
         if self._steps % self._unwatched == 0:
-            self._hand_over(self._climbers)
+            self._judge(climbers)
+            self._hand_over(climbers)
+
+    def _judge(self, climbers: Climbers) -> None:
+        """Verdicts wait until there are enough of them to be worth a pass."""
+        rows = climbers.asking.nonzero()[:, 0]
+        if len(rows) and WAITING * len(rows) >= int((~climbers.resting).sum()):
+            climbers[rows] = judge(self._classifier, climbers[rows], self._norm)
 
     def _hand_over(self, climbers: Climbers) -> None:
         found, steps = climbers.distance.isfinite(), climbers.steps.long().cpu()
-        for place in reversed(climbers.done.nonzero()[:, 0].tolist()):
+        for place in self._owners.keys() & climbers.done.nonzero()[:, 0].tolist():
             result, row = self._owners.pop(place)
             result.points[row], result.offered[row] = climbers.witness[place], found[place]
             result.failed[row], result.steps[row] = climbers.broken[place], steps[place]
-        self._climbers = climbers[(~climbers.done).nonzero()[:, 0]]
+            result.verdicts[row] = climbers.witness_verdict[place]
+        self._climbing = int((~climbers.resting).sum())

@@ -30,4 +30,5 @@ def published_search(
         classifier.differentiate, images, targets, norm, sizes, STEPS, start
     )
     every = torch.ones_like(steered)
-    return Candidates(points, offered=every, claimed=~every, failed=~steered, steps=every * STEPS)
+    unjudged = images.new_full(targets.shape, torch.nan)
+    return Candidates(points, every, ~every, ~steered, every * STEPS, unjudged)

@@ -27,10 +27,8 @@ def nearest_class(
     estimates = torch.full_like(deficits, torch.inf)
     for rank, rows in enumerate(contends.T):
         if rows.any():
-            aim, cold = (
-                only(classes[rows, rank], classifier.classes),
-                torch.full_like(deficits[rows, 0], 1e-3),
-            )
+            aim = only(classes[rows, rank], classifier.classes)
+            cold = torch.full_like(deficits[rows, 0], 1e-3)
             slope = classifier.differentiate(
                 images[rows], tempered_margin, aim, targets[rows], cold
             )

@@ -23,6 +23,7 @@ class Candidates:
     claimed: Tensor  # whether the search took it for a witness
     failed: Tensor  # whether the search broke down
     steps: Tensor  # gradients spent; 0 until the image has finished
+    verdicts: Tensor  # the logits of the user's own model at the points; NaN where it was not asked
 
     @property
     def complete(self) -> bool:
@@ -62,9 +63,9 @@ def confirm(
 
     A claim that the model does not bear out is a failure of the search, not a lack of witnesses.
     """
-    offered = candidates.offered
-    logits = images.new_full(targets.shape, torch.nan)
-    logits[offered] = classifier.logits(candidates.points[offered])
+    offered, logits = candidates.offered, candidates.verdicts.clone()
+    unjudged = offered & logits.isnan().any(1)
+    logits[unjudged] = classifier.logits(candidates.points[unjudged])
     found = clearly_inside(logits, targets)
     failed = candidates.failed | (candidates.claimed & ~found) | (offered & logits.isnan().any(1))
     distance = np.where(found.cpu().numpy(), norm.distance(images, candidates.points), np.inf)

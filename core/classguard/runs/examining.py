@@ -48,7 +48,8 @@ class _Inputs:
     logits: Tensor
 
     def where(self, keep: Tensor) -> "_Inputs":
-        mask = keep.cpu().numpy()
+        if (mask := keep.cpu().numpy()).all():
+            return self
         return _Inputs(self.row[mask], self.attack[mask], self.images[keep], self.logits[keep])
 
 
@@ -134,12 +135,11 @@ class Examiner:
         clean = _Inputs(rows, np.zeros_like(rows), images, self._classifier.logits(images))
         yield
         inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
-        searched = inputs.where(_usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)])
+        outside = _usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)]
+        searched = inputs.where(
+            outside & self._searching
+        )  # without a search, they are inconclusive
         # From here on there is no label and no clean image, so the check of the search is fair.
-        if not self._searching:  # so these stay inconclusive
-            searched = searched.where(
-                searched.logits.new_zeros(len(searched.row), dtype=torch.bool)
-            )
         images, targets = searched.images, self._targets(searched.logits)
         found = []
         for eps in self._info.search_sizes:
@@ -240,8 +240,9 @@ class Examiner:
         records.prediction[at] = inputs.logits.argmax(1).cpu().numpy()
         probability = target_probability(inputs.logits, self._targets(inputs.logits))
         records.probability[at] = probability.cpu().numpy()
-        clean = inputs.images[np.searchsorted(inputs.row[inputs.attack == 0], inputs.row)]
-        records.moved[at] = self._norm.distance(clean, inputs.images)
+        changed = inputs.where(torch.from_numpy(inputs.attack > 0))
+        clean = inputs.images[np.searchsorted(inputs.row[inputs.attack == 0], changed.row)]
+        records.moved[changed.row, changed.attack] = self._norm.distance(clean, changed.images)
         flagged = self._info.search_rule.flagged(records)
         records.distance[flagged], records.failed[flagged] = 0, False
         return records

@@ -16,7 +16,7 @@ from classguard.models.classifier import Classifier
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import View, encode_view, thumbnail
 
-GRADIENTS = {"nearest": 9.0, "published": 31.0}  # per search, with its float32 checks
+GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks
 COST_GRADIENTS = 15
 ADAPTIVE_EFFORT = 3  # times PGD's, over both kinds of row
 ROW_BYTES = 80
@@ -57,10 +57,8 @@ def forecast(
     )
 
     image, logits = images[0].cpu().numpy(), np.zeros(classifier.classes, np.float32)
-    clean, changed = (
-        len(encode_view(View(image, logits)) or b""),
-        0.7 * image.nbytes + logits.nbytes,
-    )
+    clean = len(encode_view(View(image, logits)) or b"")
+    changed = 0.7 * image.nbytes + logits.nbytes
     pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
     rows = ROW_BYTES * len(settings.attacks) * len(info.search_sizes)
     return Forecast(

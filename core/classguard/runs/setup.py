@@ -132,10 +132,8 @@ def bring_together(
     device = pick_device(settings.device)
     sample = readable_sample(images, networks[0].frame.channels)
     sizes = {(pixels.shape[0], pixels.shape[1]) for pixels in sample}
-    channels, native = (
-        max(pixels.shape[2] for pixels in sample),
-        None if len(sizes) > 1 else sizes.pop(),
-    )
+    channels = max(pixels.shape[2] for pixels in sample)
+    native = None if len(sizes) > 1 else sizes.pop()
     allowed, rivals = readings(networks, settings, channels, native)
     network, frame, outputs = _first_contact(allowed, sample, device)
     labels = labels or map_labels(

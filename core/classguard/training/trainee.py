@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import Loss, Slope, differentiate
 from classguard.models.outputs import Logits
-from classguard.models.speedup import ChannelsLast, if_alike
+from classguard.models.speedup import ChannelsLast, Rewriter
 
 
 class Trainee:
@@ -28,7 +28,7 @@ class Trainee:
         for weight in self.weights:
             weight.requires_grad_()
         self.model = Logits(module.to(self.device).eval(), probe, like.model.fixed_batch)
-        self._fast = if_alike(self.model, ChannelsLast, probe, "channels-last")
+        self._fast = Rewriter(self.model, probe).if_alike(self.model, ChannelsLast, "channels-last")
         if self._fast is self.model:  # its layers may have refused the new layout
             module.to(memory_format=torch.contiguous_format)
         self._head = like.head

@@ -1,0 +1,80 @@
+"""The state of the images under a nearest-witness search."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from classguard.attacks.norms import per_image
+
+
+@dataclass(frozen=True)
+class Climbers:
+    """One image a row. A verdict is the logits of the user's model, or NaN until it is asked."""
+
+    images: Tensor
+    logits: Tensor  # of the images
+    targets: Tensor
+    aim: Tensor  # the target class to head for during the opening
+    point: Tensor
+    verdict: Tensor  # on the point
+    momentum: Tensor
+    witness: Tensor
+    witness_verdict: Tensor
+    distance: Tensor  # of the witness; infinite until there is one
+    steps: Tensor
+    misses: Tensor  # steps in a row that fell short of the boundary
+    offset: Tensor  # the model's logits less its twin's, where they were last compared
+    rugged: Tensor  # from 0 to 1: how little its recent gradients had to do with its perturbation
+    bend: Tensor  # the largest relative error seen in the linear picture of the model
+    asking: Tensor  # waiting for the verdict on the point
+    closing: Tensor  # done, should that verdict make the point a witness
+    done: Tensor
+    broken: Tensor  # done for want of a usable gradient
+
+    @classmethod
+    def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
+        """No two fields share memory, so that rows can be assigned."""
+        numbers = ("steps", "misses", "rugged", "bend")
+        flags = ("asking", "closing", "done", "broken")
+        return cls(
+            images=images.clone(),
+            logits=logits.clone(),
+            targets=targets.clone(),
+            aim=aim.clone(),
+            point=images.clone(),
+            verdict=logits.clone(),
+            momentum=torch.zeros_like(images),
+            witness=images.clone(),
+            witness_verdict=torch.full_like(logits, torch.nan),
+            distance=images.new_full([len(images)], torch.inf),
+            offset=torch.zeros_like(logits),
+            **{name: images.new_zeros(len(images)) for name in numbers},
+            **{name: images.new_zeros(len(images), dtype=torch.bool) for name in flags},
+        )
+
+    @property
+    def resting(self) -> Tensor:
+        return self.done | self.asking
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, rows: Tensor) -> Self:
+        return type(self)(*(each.index_select(0, rows) for each in self._tensors()))
+
+    def __setitem__(self, rows: Tensor, others: Self) -> None:
+        for own, other in zip(self._tensors(), others._tensors(), strict=True):
+            own.index_copy_(0, rows, other)
+
+    def __add__(self, others: Self) -> Self:
+        return type(self)(*map(torch.cat, zip(self._tensors(), others._tensors(), strict=True)))
+
+    def unless(self, kept: Tensor, old: Self) -> Self:
+        """A copy with the `kept` rows as they are in `old`."""
+        pairs = zip(old._tensors(), self._tensors(), strict=True)
+        return type(self)(*(a if a is b else a.where(per_image(kept, a), b) for a, b in pairs))
+
+    def _tensors(self) -> list[Tensor]:
+        return [getattr(self, field.name) for field in fields(self)]

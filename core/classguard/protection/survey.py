@@ -1,0 +1,84 @@
+"""What one gradient says about the way to the boundary."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from classguard.attacks.margins import hard_margin, tempered_margin
+from classguard.attacks.norms import TINY, Norm, per_image
+from classguard.models.classifier import Classifier
+from classguard.models.gradients import differentiate
+from classguard.protection.climbers import Climbers
+from classguard.protection.witnesses import clearly_inside
+
+OPENING = 3  # steps that settle the direction, short of the boundary
+
+
+@dataclass(frozen=True)
+class Survey:
+    """One entry for each climber's point. Lengths are in the norm of the search."""
+
+    inside: Tensor  # whether the point seems to be in the target set
+    sure: Tensor  # whether that can be taken without a verdict
+    size: Tensor  # of its perturbation
+    uphill: Tensor  # the gradient over the pixels that the box leaves free, of dual norm 1
+    boundary: Tensor  # the radius at which the margin would be 0, if only the radius changed
+    slack: Tensor  # the Frank–Wolfe gap: the most radius that a better direction could save
+    turning: Tensor  # the part of it that is not about rival classes
+    blur: Tensor  # how far a rough twin may misplace the boundary
+    offset: Tensor
+    bend: Tensor
+    broken: Tensor  # no usable gradient, or a twin that a verdict has shown to be far off
+
+
+def survey(model: Classifier, climbers: Climbers, norm: Norm) -> Survey:
+    point, targets, steps = climbers.point, climbers.targets, climbers.steps
+    aim = torch.where((steps < OPENING)[:, None], climbers.aim, targets)
+    deficit = -hard_margin(climbers.logits, targets)
+    temperature = (deficit * (0.28 * 0.75**steps).clamp_min(0.01)).clamp_min(1e-6)
+    logits, _, gradient = model.differentiate(point, tempered_margin, aim, targets, temperature)
+
+    # Most of a rough twin's error is the same all around an image, and each verdict shows it.
+    judged, offset = ~climbers.verdict.isnan().any(1), climbers.offset
+    misled = torch.zeros_like(judged)
+    if model.rough:
+        surprise = hard_margin(logits + offset, targets) - hard_margin(climbers.verdict, targets)
+        misled = (steps > 0) & (surprise.abs() > 3 * model.doubt + deficit / 2)
+        offset = (climbers.verdict - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)
+        logits = logits + offset
+    inside = clearly_inside(logits, targets, caution=2)
+    sure = judged | (hard_margin(logits, targets) >= model.doubt)
+
+    # On a linear model, the gradient accounts for all that the logits have gained since x.
+    change = point - climbers.images
+    *_, weights = differentiate(torch.clone, logits, tempered_margin, aim, targets, temperature)
+    gained = _dot(weights, (logits - climbers.logits).nan_to_num(0))
+    bend = (_dot(gradient, change) / gained - 1).abs().nan_to_num(0) * (steps > 0)
+
+    free = (point - 0.5).mul_(gradient.sign()).lt_(0.5)  # 0 where uphill leads out of [0, 1]
+    gradient = gradient * free
+    steepness = norm.dual(gradient)
+    broken = ~(steepness.isfinite() & logits.amax(1).isfinite()) | ((steepness == 0) & ~inside)
+    steepness = steepness.clamp_min(TINY)
+    uphill, size = gradient / per_image(steepness, gradient), norm.measure(change)
+    margin = hard_margin(logits.masked_fill(targets & ~aim, -torch.inf), targets)
+    turning = norm.measure(change * free) - _dot(uphill, change)
+    levelling = (_dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / steepness  # of the rivals
+    return Survey(
+        inside=inside,
+        sure=sure,
+        size=size,
+        uphill=uphill,
+        boundary=size - margin / steepness,
+        slack=turning.clamp_min(0) + levelling.clamp_min(0),
+        turning=turning,
+        blur=model.doubt / steepness,
+        offset=offset,
+        bend=bend,
+        broken=broken | misled,
+    )
+
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    return (first * second).flatten(1).sum(1)
