@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from classguard.protection.records import Records
 from classguard.runs.checking import check_run
 from classguard.runs.entries import Entries, entries
 from classguard.runs.events import Event, Finished, Progress, Recorded, Started
@@ -109,29 +110,30 @@ def _assist(
 def _work(
     info: RunInfo, setup: Setup, left: NDArray[np.int64], team: Team, writer: RunWriter | None
 ) -> Generator[Event]:
-    """Each member examines its share of the images, and the leader records them all."""
+    """Each member examines its share of the images, and the leader records them all.
+
+    Blocks are compressed and committed while the model goes on. A lone process never pauses
+    between starting a commit and reporting it, so a stop leaves the file as it was reported.
+    """
     examiner = Examiner(setup, info)
     blocks = _blocks(left[team.share], examiner.block_size)
     before = done = info.total - len(left)
     began, cutoff, rate = time.perf_counter(), math.inf, None
-    packing: deque[Future[Entries]] = deque()  # pictures are compressed while the model goes on
-    with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(1) as packer:
+    packing: deque[Future[Entries]] = deque()
+    saving: Future[list[Records]] | None = None
+    with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
         steps = examiner.examine(batches)
         while done < info.total:
             until, idle = time.perf_counter() + ROUND * (team.size > 1), True
             for block in steps:
-                packing += [] if block is None else [packer.submit(entries, info, block, cutoff)]
+                if block is not None:
+                    packing.append(background.submit(entries, info, block, cutoff))
                 if time.perf_counter() >= until:
                     idle = False
                     break
                 yield Progress(done, info.total, rate)
-            found = []
-            while packing and (idle or packing[0].done() or len(packing) > MOST_PACKING):
-                found.append(packing.popleft().result())
-            for each in chain.from_iterable(team.gather(found)):
-                assert writer is not None
-                writer.commit(each)
-                yield Recorded(each.records)
+            if saving is not None:
+                yield Recorded(Records.join(saving.result()))
             earlier = done
             done, cutoff = (
                 team.agree(lambda: (writer.written, writer.cutoff)) if writer else team.hear()
@@ -139,6 +141,17 @@ def _work(
             if done > earlier and done - before >= examiner.warm_up:
                 rate = (done - before) / (time.perf_counter() - began)
             yield Progress(done, info.total, rate)
+            packed = []
+            while packing and (idle or packing[0].done() or len(packing) > MOST_PACKING):
+                packed.append(packing.popleft().result())
+            found = [*chain.from_iterable(team.gather(packed))]
+            saving = background.submit(_save, writer, found) if writer and found else None
+
+
+def _save(writer: RunWriter, blocks: list[Entries]) -> list[Records]:
+    for block in blocks:
+        writer.commit(block)
+    return [block.records for block in blocks]
 
 
 def _blocks(indices: NDArray[np.int64], largest: int) -> Iterator[list[int]]:
