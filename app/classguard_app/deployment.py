@@ -13,6 +13,7 @@ from classguard.guard.guard import Guard
 from classguard.guard.sorting import Sorted, sort_folder
 from classguard.protection.goals import Goal
 from classguard.reports.documents.formats import write_figures, write_report
+from classguard.reports.export import refuse_to_replace
 from classguard.reports.promise import Advice
 from classguard.runs.events import Progress
 from classguard_app import dialogs
@@ -33,10 +34,10 @@ def sort_a_folder(parent: QWidget, session: Session) -> None:
         and (folder := dialogs.ask_data_folder(parent))
         and (out := dialogs.ask_new_file(parent, "Save the decisions", "decisions.csv"))
     ):
-        _sort(parent, session, guard, folder, out)
+        sort_with(parent, session, guard, folder, out)
 
 
-def _sort(
+def sort_with(
     parent: QWidget, session: Session, guard: str, folder: str, out: Path, trust: bool | None = None
 ) -> None:
     progress = QProgressDialog("Loading the model…", "Cancel", 0, 0, parent, autoReset=False)
@@ -58,14 +59,15 @@ def _sort(
         if not isinstance(end.error, ConsentError):
             session.report(end)
         elif dialogs.ask_consent(parent, end.error):
-            _sort(parent, session, guard, folder, out, True)
+            sort_with(parent, session, guard, folder, out, True)
 
     progress.canceled.connect(session.engine.submit(steps(), hear, ended).stop)
     progress.show()
 
 
 def make_report(parent: QWidget, session: Session, goal: Goal | None) -> ReportDialog:
-    dialog = ReportDialog(parent, session, session.side_by_side, goal)
+    runs = session.side_by_side
+    dialog = ReportDialog(parent, session, runs, goal)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
 
     def save() -> None:
@@ -73,8 +75,10 @@ def make_report(parent: QWidget, session: Session, goal: Goal | None) -> ReportD
         if report is not None and (
             path := dialogs.ask_new_file(parent, "Save the report", f"report{suffix}", suffix)
         ):
+            for run in runs:
+                refuse_to_replace(path, run.info)
             session.write(path, partial(write_report if suffix else write_figures, report))
 
-    dialog.accepted.connect(save)
+    dialog.accepted.connect(partial(session.attempt, save))
     dialog.open()
     return dialog

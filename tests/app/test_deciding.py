@@ -110,6 +110,21 @@ def test_advice_that_comes_late_is_not_offered_for_another_run(user):
     assert not user.commands.save_guard.isEnabled()
 
 
+def test_a_report_does_not_replace_its_own_run(user):
+    user.set_up()
+    user.run()
+    (copy := user.folder / "run.html").write_bytes(run := user.session.shown.file.path.read_bytes())
+    failures = []
+    user.session.failed.connect(failures.append)
+    user.keys("Ctrl+P")
+    dialog = user.window.findChild(ReportDialog)
+    user.wait(lambda: dialog.report)
+    answer_with(user, getSaveFileName=copy)
+    dialog.accept()
+    assert "is a run or one of its sources" in str(failures[0])
+    assert copy.read_bytes() == run
+
+
 def test_adding_a_reports_suffix_overwrites_nothing_unasked(user):
     user.set_up()
     user.run()

@@ -133,7 +133,8 @@ def test_a_run_file_cannot_make_its_code_run_for_someone_who_never_named_it(cli,
 
 
 def test_the_copied_command_line_repeats_the_run(cli):
-    cli(f"{PROTECT} --protect ant,2 --norm l2 --attack pgd --attack-steps 2 --no-cost --seed 4")
+    attack = "--attack pgd --attack-eps 1/7 --attack-steps 2"
+    cli(f"{PROTECT} --protect ant,2 --norm l2 {attack} --no-cost --seed 4")
     first = classguard.open_run("run").info.settings
     assert cli(first.command_line().removeprefix("classguard "))[0] == 0
     assert classguard.open_run("run.cgrun").info.settings == first

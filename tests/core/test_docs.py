@@ -91,7 +91,7 @@ def stand_ins(tmp_path_factory):
     return folder, model
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_the_examples_of(page, stand_ins, tmp_path, monkeypatch):
     (folder, model), blocks = stand_ins, examples(page)
     monkeypatch.chdir(shutil.copytree(folder, tmp_path / "here"))

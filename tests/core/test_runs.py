@@ -18,6 +18,7 @@ from classguard.runs.events import Finished, Progress, Recorded, Started
 from classguard.runs.pictures import View, decode_view, encode_view
 from classguard.runs.runfile import RunFile
 from classguard.runs.schema import connect
+from classguard.runs.trial import Trial
 
 MODEL = toys.linear()
 DATA = toys.labelled(MODEL, 60)
@@ -66,6 +67,20 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
     unbroken = classguard.protect(MODEL, DATA, limit=50, **OPTIONS)
     assert resumed.complete
     assert_same(resumed.records, unbroken.records, 1e-3)
+
+
+def test_a_run_is_resumed_in_its_own_frame_whatever_its_source_says_now(tmp_path, monkeypatch):
+    size = DATA[0].shape[2:]
+    larger = DATA[0].repeat(1, 1, 2, 2), DATA[1]
+    given = {"model": "python:", "data": "python:", "size": tuple(size), "fit": "squash"}
+    settings = RunSettings.parse(given | OPTIONS)
+    with closing(classguard.run(settings, tmp_path / "run", model=MODEL, data=larger)) as events:
+        next(event for event in events if isinstance(event, Recorded))
+    own = Trial.frame
+    monkeypatch.setattr(
+        Trial, "frame", lambda *given: dataclasses.replace(own(*given), interpolation="nearest")
+    )
+    assert classguard.resume(tmp_path / "run", MODEL, larger).complete
 
 
 def test_a_run_is_not_resumed_on_other_weights_or_images(tmp_path):

@@ -107,6 +107,14 @@ def test_a_python_modules_file_loads_back_into_it(data):
         classguard.check(trained.path, data)
 
 
+def test_weights_given_to_code_still_keep_a_run_to_their_held_out_images(data, tmp_path):
+    settings = QUICK | {"holdout": 7, "force": True}
+    trained = classguard.train(toys.convolutional(), data, "standard", **settings)
+    (code := tmp_path / "net.py").write_text("from toys import convolutional\n")
+    model = f"{code}:convolutional"
+    assert len(classguard.protect(model, data, 0, weights=trained.path, force=True).index) == 7
+
+
 @pytest.mark.parametrize("recipe", ["pgd", "gaussian", "bounds", "stability"])
 def test_a_stopped_training_resumes_to_the_very_same_weights(recipe, data, tmp_path, monkeypatch):
     monkeypatch.setattr(keeper, "COPYING_SHARE", np.inf)

@@ -72,8 +72,6 @@ class SetupPanel(QWidget):
     ) -> None:
         """Show these settings, without asking for anything to be loaded."""
         values = settings.model_dump(exclude_defaults=True) | {"attack": settings.attacks[-1].name}
-        if not isinstance(settings.class_names, str):
-            values.pop("class_names", None)
         values["trust"] = False  # a run file may name code, but only the user can agree to run it
         self.set_values(
             {name: as_text(name, values.get(name)) for name in self.fields}, quietly=True

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from classguard.data.batches import Reader, Sample
+from classguard.data.batches import Sample
 from classguard.data.imageset import ImageSet
 from classguard.data.loading import new_images
 from classguard.guard.file import GuardFile, read_guard
@@ -82,9 +82,7 @@ class Guard:
 
     def decide(self, images: ImageSet) -> Generator[tuple[Sequence[Sample], Decisions] | None]:
         """Block by block, with a None after each model step. Any labels are ignored."""
-        reader = Reader(
-            images, self.info.frame or self._setup.reader.frame, self._setup.reader.labels
-        )
+        reader = replace(self._setup.reader, images=images)
         examiner = self._examiner or self._new_examiner()
         examiner.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
         self._examiner = None  # one that is abandoned half-way still holds images

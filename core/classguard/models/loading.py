@@ -47,12 +47,13 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     elif is_factory(source):
         path, function = factories.locate(source)
         built, source = factories.build(source, settings.trust), f"{path}:{function}"
+        card = None  # the code does its own preprocessing, but the held-out images still count
         if settings.weights:
             weights = existing(settings.weights, "checkpoint")
-            content, _ = read_checkpoint(weights, settings.trust)
+            content, card = read_checkpoint(weights, settings.trust)
             state = content.state_dict() if isinstance(content, nn.Module) else content
             load_weights(built, state, function)
-        networks = [Network(f"{path.name}:{function}", lambda: built)]
+        networks = [Network(f"{path.name}:{function}", lambda: built, card=card)]
     elif settings.weights:
         raise InputError("--weights goes with file.py:function; give a checkpoint as --model.")
     elif scheme.lower() in ZOOS and name:

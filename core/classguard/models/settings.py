@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from classguard.errors import InputError
 from classguard.frames import Fit
-from classguard.options import AnyCase, Numbers, Options, Source
+from classguard.options import AnyCase, Numbers, Options, Source, json_list
 
 Shortcut = Literal["centred", "trailing"]
 """Where a CIFAR ResNet's widening shortcut puts its zero channels. Weights do not record it."""
@@ -52,7 +52,7 @@ class ModelSettings(Options):
         None, description="The model's normalisation: the mean of each channel, in [0, 1]."
     )
     std: Numbers | None = Field(None, description="The standard deviations that go with --mean.")
-    class_names: Source | tuple[str, ...] | None = Field(
+    class_names: Annotated[Source | tuple[str, ...] | None, BeforeValidator(json_list)] = Field(
         None, description="A file of the model's class names, one a line, in output order."
     )
     size: Annotated[tuple[Side, Side] | None, BeforeValidator(_height_and_width)] = Field(

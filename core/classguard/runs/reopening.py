@@ -1,6 +1,7 @@
 """Loading a stored run's model and data again, and making sure that they are the same."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from torch import nn
 
@@ -26,7 +27,7 @@ def set_up_again(
 def set_up_model(
     info: RunInfo, module: nn.Module | None = None, dataset: object = None, **changes: object
 ) -> Setup:
-    """The run's own model, on any data."""
+    """The run's own model and frame, on any data."""
     changes = changes_within(CHANGEABLE, info.settings, changes)
     if not isinstance(denoiser := changes.get("denoiser"), nn.Module):
         denoiser = None
@@ -43,7 +44,7 @@ def set_up_model(
             "The denoiser's weights are not the ones that were used before; give those, or start "
             "a new run."
         )
-    return setup
+    return replace(setup, reader=replace(setup.reader, frame=info.frame or setup.reader.frame))
 
 
 def changes_within(

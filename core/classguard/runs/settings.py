@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from classguard.attacks.settings import Attack, AttackName, AttackSettings
 from classguard.bounds.settings import BoundSettings
@@ -15,10 +15,10 @@ from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError, suggestion
 from classguard.files import existing
 from classguard.models.settings import ModelSettings, Precision, is_factory
-from classguard.options import AnyCase, Options, flag, json_list
+from classguard.options import AnyCase, Options, flag
 from classguard.protection.settings import ProtectionSettings
 from classguard.settings_file import read_settings
-from classguard.sizes import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size
+from classguard.sizes import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size, parse_size
 from classguard.smoothing.settings import (
     LARGEST_SIGMA,
     MOST_SIGMAS,
@@ -49,8 +49,6 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
         description="The arithmetic of gradients. Verdicts are always in float32. "
         "[default: bfloat16 where it pays]",
     )
-
-    _list_names = field_validator("class_names", mode="before")(json_list)
 
     @staticmethod
     def of(settings: "SetupSettings") -> "SetupSettings":
@@ -254,15 +252,19 @@ def as_text(name: str, value: Any) -> str:
     if isinstance(value, dict) or _needs_json(name, value):
         return json.dumps(value, ensure_ascii=False)
     if name == "attack_against" and isinstance(value, float):
-        return format_size(value)
+        return _exactly(value)
     if not isinstance(value, tuple | list):
         return "" if value is None else str(value)
     sized = name.endswith(("eps", "sigma", "radius"))
     # Zero stays 0.0, because a comma after a lone 0 is a decimal one.
     return ",".join(
-        format_size(each) if sized and each and isinstance(each, float) else str(each)
+        _exactly(each) if sized and each and isinstance(each, float) else str(each)
         for each in value
     )
+
+
+def _exactly(size: float) -> str:
+    return short if parse_size(short := format_size(size)) == size else repr(size)
 
 
 def _needs_json(name: str, value: object) -> bool:

@@ -32,7 +32,7 @@ def card_for(settings: TrainSettings, setup: Setup) -> ModelCard:
     if names.names != tuple(map(str, range(len(names.names)))):
         card = card.model_copy(update={"classes": names.names, "aliases": names.aliases})
     card = card.model_copy(update={"mean": mean, "std": std})
-    if earlier:
+    if earlier and not settings.weights:
         return card.model_copy(update=earlier.model_dump(include={"arch", "shortcut", "base"}))
     source = setup.settings.model
     arch = network.settled.get("arch") or _zoo_name(source)
