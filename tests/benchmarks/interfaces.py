@@ -1,14 +1,20 @@
-"""One job as the API, the command line and the window each do it."""
+"""One job as the API, the command line and the window each do it.
+
+The window has a process of its own. Beside a second thread that uses torch, OpenMP's workers stop
+spinning between operations, which costs a small model a fifth of its speed.
+"""
 
 import subprocess
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cache, partial
+from multiprocessing import get_context
 from unittest import mock
 
 from PIL import Image
-from reference import cifar10
+from reference import cifar10, timed
 from watching import open_window, wait
 
 import classguard
@@ -18,84 +24,91 @@ from classguard.runs.train.settings import TrainSettings
 from classguard_app import deployment
 from classguard_app.runner import Waiting
 
-__all__ = ["open_window", "time_in_the_model", "ways"]
+until = partial(wait, tick=20)  # each tick takes the interpreter from the job
 
 
-def command(*words, **settings):
-    for name, value in settings.items():
+@contextmanager
+def window_process():
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        yield process
+        process.submit(_close).result()
+
+
+def each_way(job, settings, folder, process):
+    """The seconds of the three ways, and the share of the API's that the model took."""
+    api, words, flags = _prepare(job, settings, folder)
+    with time_in_the_model() as inside:
+        seconds = timed(api)[1]
+    for name, value in flags.items():
         words += (flag(name), *[value] * (value is not True))
-    subprocess.run(
-        [sys.executable, "-m", "classguard", *map(str, words)], check=True, capture_output=True
-    )
+    command = [sys.executable, "-m", "classguard", job, *map(str, words)]
+    typed = timed(partial(subprocess.run, command, check=True, capture_output=True))[1]
+    clicked = process.submit(_in_the_window, job, settings, folder).result()
+    return [seconds, typed, clicked], sum(inside) / seconds
 
 
-def ways(job, settings, folder, window):
-    """Three functions. What they need beforehand is made now."""
-    if job in ("guard", "report"):
-        result = classguard.protect(**settings, out=folder / "first.cgrun")
-        return (_guard if job == "guard" else _report)(result, folder, window)
-    out = (
-        {}
-        if job == "check"
-        else {"out": folder / ("m.safetensors" if job == "train" else "r.cgrun")}
-    )
+def _prepare(job, settings, folder):
+    """The API's call, and the command's arguments and flags. What they need is made now."""
+    if job not in ("guard", "report"):
+        out = (
+            None if job == "check" else folder / ("m.safetensors" if job == "train" else "r.cgrun")
+        )
+        return (
+            partial(getattr(classguard, job), **settings),
+            (),
+            settings | ({"out": out} if out else {}),
+        )
+    result = classguard.protect(**settings, out=folder / "first.cgrun")
+    if job == "report":
+        api = partial(classguard.report, result, out=folder / "a.html")
+        return api, (result.path,), {"out": folder / "c.html"}
+    result.calibrate(guard := folder / "guard.json", eps="4/255")
+    (new := folder / "new").mkdir()
+    for at, image in enumerate(cifar10()[0][: len(result.index)]):
+        levels = (255 * image).round().byte().permute(1, 2, 0).numpy()
+        Image.fromarray(levels).save(new / f"{at}.png")
+    flags = {"data": new, "out": folder / "command.csv"}
+    return lambda: classguard.Guard.load(guard)(sorted(new.iterdir())), (guard,), flags
 
-    def in_the_window():
-        if job == "check":
-            texts = {name: str(settings.get(name, "")) for name in window.panel.source_values()}
-            window.panel.set_values(texts, quietly=True)
-            window.preview.refresh()
-            return wait(lambda: not window.preview.pending)
+
+@cache
+def _window():
+    return open_window(1280, 720)
+
+
+def _close():
+    _window().close()
+
+
+def _in_the_window(job, settings, folder):
+    window = _window()
+    if job == "report":
+        window.open(run := folder / "first.cgrun")
+        until(lambda: window.session.shown and window.session.shown.file.path == run)
+    began = time.perf_counter()
+    if job == "report":
+        dialog = deployment.make_report(window, window.session, None)
+        until(lambda: dialog.report is not None)
+        with mock.patch("classguard_app.dialogs.ask_new_file", return_value=folder / "w.html"):
+            dialog.accept()
+        until((folder / "w.html").exists)
+    elif job == "guard":
+        out = folder / "window.csv"
+        deployment.sort_with(window, window.session, folder / "guard.json", folder / "new", out)
+        until(out.exists)
+    elif job == "check":
+        texts = {name: str(settings.get(name, "")) for name in window.panel.source_values()}
+        window.panel.set_values(texts, quietly=True)
+        window.preview.refresh()
+        until(lambda: not window.preview.pending)
+    else:
         if job == "train":
             window.training.start(TrainSettings.parse(settings), {})
         else:
             window.runner.add(Waiting(classguard.RunSettings.gather(settings, None, job)))
-        wait(lambda: not window.runner.busy)
+        until(lambda: not window.runner.busy)
         assert not window.banner.isVisible(), window.banner.message.text()
-        return None
-
-    return (
-        partial(getattr(classguard, job), **settings),
-        partial(command, job, **settings, **out),
-        in_the_window,
-    )
-
-
-def _guard(result, folder, window):
-    result.calibrate(guard := folder / "guard.json", eps="4/255")
-    (new := folder / "new").mkdir()
-    for at, image in enumerate(cifar10()[0][: len(result.index)]):
-        Image.fromarray((255 * image).round().byte().permute(1, 2, 0).numpy()).save(
-            new / f"{at}.png"
-        )
-
-    def in_the_window():
-        deployment._sort(window, window.session, guard, new, out := folder / "window.csv")
-        wait(out.exists)
-
-    return (
-        lambda: classguard.Guard.load(guard)(sorted(new.iterdir())),
-        partial(command, "guard", guard, data=new, out=folder / "command.csv"),
-        in_the_window,
-    )
-
-
-def _report(result, folder, window):
-    window.open(result.path)
-    wait(lambda: window.session.shown and window.session.shown.file.path == result.path)
-
-    def in_the_window():
-        dialog = deployment.make_report(window, window.session, None)
-        wait(lambda: dialog.report is not None)
-        with mock.patch("classguard_app.dialogs.ask_new_file", return_value=folder / "w.html"):
-            dialog.accept()
-        wait(lambda: any(folder.glob("w.*")))
-
-    return (
-        partial(classguard.report, result, out=folder / "a.html"),
-        partial(command, "report", result.path, out=folder / "c.html"),
-        in_the_window,
-    )
+    return time.perf_counter() - began
 
 
 @contextmanager
@@ -105,9 +118,8 @@ def time_in_the_model():
 
     def clocked(function):
         def call(*arguments):
-            began = time.perf_counter()
-            result = function(*arguments)
-            seconds.append(time.perf_counter() - began)
+            result, taken = timed(partial(function, *arguments))
+            seconds.append(taken)
             return result
 
         return call

@@ -76,9 +76,13 @@ def in_batches(attack, model, images, labels, *settings, batch):
     return torch.cat([attack(model, *pair, *settings).detach() for pair in pairs])
 
 
-def fastest_pgd(model, images, norm, batches=(32, 64, 128), steps=10):
+def is_small(images):
+    return images.shape[-1] <= 64
+
+
+def fastest_pgd(model, images, norm):
     """The name, batch size and seconds per gradient of the peer that is quickest in a trial."""
-    trials = []
+    trials, (batches, steps) = [], ((32, 64, 128), 10) if is_small(images) else ((4, 8), 3)
     for name, attack in PGD.items():
         for batch in batches if norm == "linf" or attack is not by_adv_lib else ():
             few = images[:batch]

@@ -1,8 +1,8 @@
 """The search and the attacks beside their peers, on the same model, images and machine.
 
 classguard's time is the whole call: set-up, check, search, float32 verdicts and the run file. It is
-taken before and after the peer's, so that a drift in the machine's speed evens out. Needs
-CLASSGUARD_REFERENCE_DATA, and what peers.py names.
+taken before and after each part of the peer's work, so that a drift in the machine's speed evens
+out. Needs CLASSGUARD_REFERENCE_DATA, what peers.py names, and for resnet18 the model hub.
 """
 
 import math
@@ -11,8 +11,8 @@ from functools import partial
 import click
 import numpy as np
 import torch
-from peers import PGD, adv_lib, fastest_pgd, in_batches, predictions
-from reference import MODELS, cifar10, load, timed
+from peers import PGD, adv_lib, fastest_pgd, in_batches, is_small, predictions
+from reference import MODELS, cifar10, load, resnet18_and_photos, timed
 
 from classguard import protect
 from classguard.attacks.attacker import attacked
@@ -24,29 +24,30 @@ SIZES = [level / 255 for level in (2, 4, 8, 16, 32)]
 
 
 @click.group(help=__doc__)
-@click.option("--model", type=click.Choice(list(MODELS)), default="resnet20_pgd")
-@click.option("--protect", default="ship")
-@click.option("--first", default=5000, help="The position of the first test image.")
+@click.option("--model", type=click.Choice([*MODELS, "resnet18"]), default="resnet20_pgd")
+@click.option("--protect", default=8, help="A class; in CIFAR-10, 2 is bird and 8 is ship.")
+@click.option("--first", default=5000, help="The position of the first CIFAR-10 test image.")
 @click.option("--count", default=512)
 @click.pass_context
 def main(context, model, protect, first, count):
-    images, labels, names = cifar10()
     torch.manual_seed(0)
-    chosen = slice(first, first + count)
-    context.obj = (
-        load(model).requires_grad_(False),
-        images[chosen],
-        labels[chosen],
-        names.index(protect),
-    )
+    if model == "resnet18":
+        module, images, labels = resnet18_and_photos(count)
+    else:
+        module = load(model)
+        images, labels = (each[first : first + count] for each in cifar10()[:2])
+    context.obj = module.requires_grad_(False), images, labels, protect
 
 
-def beside(ours, theirs):
-    """Both results, and the times in words."""
+def beside(ours, *parts):
+    """Our result, those of the peer's parts, and the times in words."""
     result, before = timed(ours)
-    other, peer = timed(theirs)
-    seconds = (before + timed(ours)[1]) / 2
-    return result, other, f"{seconds:.1f} s against {peer:.1f} s, {peer / seconds:.1f}×"
+    own, theirs = [before], []
+    for part in parts:
+        theirs.append(timed(part))
+        own.append(timed(ours)[1])
+    others, seconds, peer = [each[0] for each in theirs], np.mean(own), sum(t for _, t in theirs)
+    return result, others, f"{seconds:.1f} s against {peer:.1f} s, {peer / seconds:.1f}×"
 
 
 @main.command()
@@ -56,14 +57,15 @@ def table(case):
     model, images, labels, target = case
     name, batch, _ = fastest_pgd(model, images, "linf")
 
-    def peer():
-        outside = images[predictions(model, images) != target]
-        attack = partial(in_batches, PGD[name], model, outside, torch.full([len(outside)], target))
-        found = (attack(eps, 30, "linf", True, batch=batch) for eps in SIZES)
-        return [int((predictions(model, points) == target).sum()) for points in found]
+    outside = images[predictions(model, images) != target]
+
+    def peer(eps):
+        goal = model, outside, torch.full([len(outside)], target), eps, 30, "linf", True
+        return int((predictions(model, in_batches(PGD[name], *goal, batch=batch)) == target).sum())
 
     result, theirs, times = beside(
-        partial(protect, model, (images, labels), target, eps=SIZES), peer
+        partial(protect, model, (images, labels), target, eps=SIZES),
+        *(partial(peer, eps) for eps in SIZES),
     )
     assert result.metrics(SIZES[0]).inconclusive == 0
     ours = [int(result.rejected(eps).sum()) for eps in SIZES]
@@ -97,14 +99,17 @@ def distances(case, eps, stride):
     model, images, labels, target = case
     outside = (predictions(model, images) != target).numpy()
 
-    def peer():
-        goals = torch.full([outside.sum()], target)
-        fmn = partial(adv_lib.fmn, α_init=stride)
-        points = in_batches(fmn, model, images[outside], goals, math.inf, True, 100, batch=64)
-        sizes = (points - images[outside]).abs().amax((1, 2, 3))
+    def peer(some):
+        goals = torch.full([len(some)], target)
+        points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=stride).detach()
+        sizes = (points - some).abs().amax((1, 2, 3))
         return torch.where(predictions(model, points) == target, sizes, math.nan).numpy()
 
-    result, theirs, times = beside(partial(protect, model, (images, labels), target, eps=eps), peer)
+    result, found, times = beside(
+        partial(protect, model, (images, labels), target, eps=eps),
+        *(partial(peer, some) for some in images[outside].split(64 if is_small(images) else 8)),
+    )
+    theirs = np.concatenate(found)
     ratio = result.distances()[outside] / theirs
     nearest = theirs <= np.nanquantile(theirs, 0.1)
     print(
@@ -130,8 +135,8 @@ def attack(case, eps, steps):
         return finish(attacked(classifier, images, labels, classifier.mask(()), attacks, randoms))
 
     peer = partial(in_batches, PGD[name], model, images, labels, eps / 255, steps, "linf", False)
-    *points, times = beside(ours, partial(peer, batch=batch))
-    left = [int((predictions(model, each) == labels).sum()) for each in points]
+    own, theirs, times = beside(ours, partial(peer, batch=batch))
+    left = [int((predictions(model, each) == labels).sum()) for each in (own, *theirs)]
     print(f"{name}: {times}; {left[0]} images stay right against {left[1]}")
 
 

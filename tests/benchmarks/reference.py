@@ -11,6 +11,8 @@ import torch
 from classguard.models.loading import load_networks
 from classguard.models.readings import USUAL_NORMALISATIONS
 from classguard.models.settings import ModelSettings
+from classguard.runs.settings import SetupSettings
+from classguard.runs.setup import set_up
 
 ROOT = Path(os.environ["CLASSGUARD_REFERENCE_DATA"])
 MODELS = {
@@ -32,6 +34,13 @@ def cifar10():
     with np.load(ROOT / "cifar10/test.npz") as file:
         images = torch.tensor(file["images"]).permute(0, 3, 1, 2).contiguous() / 255
         return images, torch.tensor(file["labels"]).long(), file["classes"].tolist()
+
+
+def resnet18_and_photos(count):
+    """A standard ImageNet model, and a seeded sample of photos with their labels."""
+    setup = set_up(SetupSettings(model="timm:resnet18.a1_in1k", data=ROOT / "imagenet"))
+    photos = setup.trial.read(setup.trial.order[::-1][:count].tolist(), setup.reader.frame)
+    return setup.network.module().eval(), *photos
 
 
 def timed(function):

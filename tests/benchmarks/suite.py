@@ -15,6 +15,7 @@ from pathlib import Path
 
 import click
 import interfaces
+import numpy as np
 import torch
 from peers import bare_rates, fastest_pgd
 from reference import ROOT, timed
@@ -79,15 +80,20 @@ def limits(model, norm):
     """The bare model's two rates, and the fastest peer with its seconds per gradient."""
     setup = set_up(SetupSettings.parse(MODELS[model]))
     images, module = setup.trial.sample(setup.reader.frame)[0], Plain(setup.network.module()).eval()
-    trial = {} if setup.trial.small else {"batches": [4], "steps": 3}
-    name, batch, each = fastest_pgd(module, images, norm, **trial)
+    name, batch, each = fastest_pgd(module, images, norm)
     return bare_rates(module, images[:batch]), name, each
+
+
+def one_round(job, settings, window):
+    with tempfile.TemporaryDirectory() as folder:
+        return interfaces.each_way(job, settings, Path(folder), window)
 
 
 @click.command(help=__doc__)
 @click.argument("words", nargs=-1)
-def main(words):
-    window = interfaces.open_window(1280, 720)
+@click.option("--rounds", default=1, help="Take the three ways in turn, and give the best times.")
+def main(words, rounds):
+    window = click.get_current_context().with_resource(interfaces.window_process())
     helping = partial(
         subprocess.run, [sys.executable, "-m", "classguard", "--help"], capture_output=True
     )
@@ -97,22 +103,17 @@ def main(words):
         if words and not any(word in f"{feature} {model} {count}." for word in words):
             continue
         (forward, both), peer, each = limits(model, own.get("norm", "linf"))
-        with tempfile.TemporaryDirectory() as folder:
-            ways = interfaces.ways(
-                job, MODELS[model] | own | {"limit": count}, Path(folder), window
-            )
-            with interfaces.time_in_the_model() as inside:
-                seconds = [timed(ways[0])[1]]
-            seconds += [timed(way)[1] for way in ways[1:]]
+        settings = MODELS[model] | own | {"limit": count}
+        results = [one_round(job, settings, window) for _ in range(rounds)]
+        seconds, share = np.min([times for times, _ in results], 0), min(results)[1]
         theirs = count * (gradients * each + passes / forward)
         cells = [feature, model, f"{count:,}", *(f"{each:.1f} s" for each in seconds)]
         cells.append(f"{peer if gradients else 'ART'}, {theirs:,.0f} s" if theirs else "")
         cells += [
-            f"{sum(inside) / seconds[0]:.0%}" * (job not in ("train", "bound", "report")),
+            f"{share:.0%}" * (job not in ("train", "bound", "report")),
             f"{forward:,.0f}; {both:,.1f}",
         ]
         print("|", " | ".join(cells), "|", flush=True)
-    window.close()
 
 
 if __name__ == "__main__":

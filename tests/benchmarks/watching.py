@@ -24,9 +24,9 @@ def open_window(width, height):
     return window
 
 
-def wait(condition):
-    """The seconds until `condition` holds, and the longest gap between 1 ms ticks."""
-    loop, timer, ticks = QEventLoop(), QTimer(interval=1), [time.perf_counter()]
+def wait(condition, tick=1):
+    """The seconds until `condition` holds, and the longest gap between ticks of so many ms."""
+    loop, timer, ticks = QEventLoop(), QTimer(interval=tick), [time.perf_counter()]
     timer.timeout.connect(lambda: (ticks.append(time.perf_counter()), condition() and loop.quit()))
     timer.start()
     loop.exec()
