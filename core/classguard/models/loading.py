@@ -19,6 +19,7 @@ from classguard.models.network import Network
 from classguard.models.settings import ModelSettings, is_factory
 from classguard.models.weights import load_weights
 from classguard.models.zoos import timm_network, torchvision_network
+from classguard.settings_file import file_of
 from classguard_resources import DEMO
 
 ZOOS = {"torchvision": torchvision_network, "timm": timm_network, "hf": hub_network}
@@ -82,7 +83,7 @@ def _base(settings: ModelSettings, source: str) -> nn.Module:
             f"'{trained.name}' was trained from a Python object; build that in file.py:function, "
             "and give this file as --weights."
         )
-    file = Path(source.rpartition(":")[0] if is_factory(source) else source)
+    file = Path(file_of(source))
     if file.is_absolute() and not file.exists():  # the two may have moved together
         source = str(trained.with_name(Path(source).name))
         if not trained.with_name(file.name).exists():

@@ -136,9 +136,7 @@ class Examiner:
         yield
         inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
         outside = _usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)]
-        searched = inputs.where(
-            outside & self._searching
-        )  # without a search, they are inconclusive
+        searched = inputs.where(outside & self._searching)  # the unsearched stay inconclusive
         # From here on there is no label and no clean image, so the check of the search is fair.
         images, targets = searched.images, self._targets(searched.logits)
         found = []
