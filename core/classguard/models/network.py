@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from classguard.errors import InputError
 from classguard.frames import Frame
 from classguard.models.card import ModelCard
-from classguard.models.settings import DESCRIPTION
+from classguard.models.settings import DESCRIPTION, ChannelOrder
 
 Normalisation = tuple[tuple[float, ...], tuple[float, ...]]
 """The mean and the standard deviation: one number for all channels, or one for each."""
@@ -31,6 +31,10 @@ class Network:
     guessed: tuple[str, ...] = ()  # which of "normalisation" and "size" the source does not state
     card: ModelCard | None = None
     settled: Mapping[str, Any] = field(default_factory=dict)  # settings that pick this reading
+    channel_order: ChannelOrder = "rgb"  # of the body's input, and so of the normalisation
+    multi_label: bool | None = None  # None where the source does not say
+    # The source's own runtime. It takes what the body takes, and returns what the body should.
+    reference: Callable[[Tensor], object] | None = None
 
     @property
     def choices(self) -> dict[str, Any]:
@@ -42,9 +46,14 @@ class Network:
         return self.around(self.body())
 
     def around(self, body: nn.Module) -> nn.Module:
-        if self.normalisation == UNNORMALISED:
-            return body
-        return nn.Sequential(Normalise(*self.normalisation), body)
+        return nn.Sequential(*steps, body) if (steps := self.preprocessing()) else body
+
+    def preprocessing(self) -> list[nn.Module]:
+        """The layers that turn RGB images in [0, 1] into the body's input."""
+        steps: list[nn.Module] = [ReverseChannels()] if self.channel_order == "bgr" else []
+        if self.normalisation != UNNORMALISED:
+            steps.append(Normalise(*self.normalisation))
+        return steps
 
     def check_channels(self, channels: int) -> None:
         if any(len(values) not in (1, channels) for values in self.normalisation):
@@ -52,6 +61,11 @@ class Network:
                 f"The images have {channels} channel(s), so --mean and --std each need "
                 f"{channels} number(s), or one for all channels."
             )
+
+
+class ReverseChannels(nn.Module):
+    def forward(self, images: Tensor) -> Tensor:
+        return images.flip(1)
 
 
 class Normalise(nn.Module):

@@ -1,5 +1,6 @@
 """Which model to load, and what its file does not say."""
 
+import json
 import re
 from typing import Annotated, Literal, Self
 
@@ -12,6 +13,7 @@ from classguard.options import AnyCase, Numbers, Options, Source, json_list
 Shortcut = Literal["centred", "trailing"]
 """Where a CIFAR ResNet's widening shortcut puts its zero channels. Weights do not record it."""
 
+ChannelOrder = Literal["rgb", "bgr"]
 Precision = Literal["float32", "bfloat16"]
 Side = Annotated[int, Field(gt=0, le=4096)]
 
@@ -21,11 +23,25 @@ def _height_and_width(typed: object) -> object:
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
 
 
+def _json_object(typed: object) -> object:
+    return json.loads(typed) if isinstance(typed, str) else typed
+
+
+def _number_as_text(typed: object) -> object:
+    return str(typed) if isinstance(typed, int) else typed
+
+
 def is_factory(source: str) -> bool:
     return source.lower().endswith(".py") or source.rpartition(":")[0].lower().endswith(".py")
 
 
-DESCRIPTION = ("arch", "shortcut", "mean", "std", "size", "fit", "class_names")
+ArchOptions = dict[str, bool | int | float | str | tuple[int, ...]]
+"""Keywords for torchvision's or timm's builder."""
+
+DESCRIPTION = (
+    *("arch", "arch_options", "shortcut", "weights_key", "mean", "std", "channel_order"),
+    *("size", "fit", "output", "multi_label", "class_names"),
+)
 """The settings that describe a model, and can be saved beside it."""
 
 
@@ -45,6 +61,16 @@ class ModelSettings(Options):
         description="The checkpoint's architecture, such as resnet56, torchvision:resnet18 or "
         "timm:convnext_tiny. [default: recognised]",
     )
+    arch_options: Annotated[ArchOptions | None, BeforeValidator(_json_object)] = Field(
+        None,
+        description="Options of the architecture's builder, in JSON, such as "
+        '{"transform_input": false}. [default: what fits the weights and the data]',
+    )
+    weights_key: str | None = Field(
+        None,
+        description="Which of a checkpoint's sets of weights to use, such as state_dict_ema. "
+        "[default: the one that fits the data best]",
+    )
     shortcut: Annotated[Shortcut | None, AnyCase] = Field(
         None, description="Where a CIFAR ResNet pads its shortcut. [default: what fits the data]"
     )
@@ -52,6 +78,21 @@ class ModelSettings(Options):
         None, description="The model's normalisation: the mean of each channel, in [0, 1]."
     )
     std: Numbers | None = Field(None, description="The standard deviations that go with --mean.")
+    channel_order: Annotated[ChannelOrder | None, AnyCase] = Field(
+        None,
+        description="The order in which the model takes its colours; --mean and --std follow it. "
+        "[default: what fits the data]",
+    )
+    output: Annotated[str | None, BeforeValidator(_number_as_text)] = Field(
+        None,
+        description="The name or position of the class scores, if the model returns several "
+        "things. [default: the one that fits the classes and labels]",
+    )
+    multi_label: bool | None = Field(
+        None,
+        description="Each output is a finding with a sigmoid of its own, so an image may have "
+        "several, or none. [default: if the model ends in sigmoids]",
+    )
     class_names: Annotated[Source | tuple[str, ...] | None, BeforeValidator(json_list)] = Field(
         None, description="A file of the model's class names, one a line, in output order."
     )
