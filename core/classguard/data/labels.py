@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,23 @@ from classguard.errors import InputError, listing
 
 UNLABELLED = -1
 BLANKS = ("", "?", "-", "-1", "na", "n/a", "nan", "null", "unlabelled", "unlabeled")
+NO_FINDING = "no finding"  # the label of a row of zeros
 
 
 @dataclass(frozen=True)
 class Labels:
+    """Each distinct combination of findings is one label, so an image has one number."""
+
     values: NDArray[np.int64] | None  # positions in `classes`; None if known only on reading
     classes: tuple[str, ...] | None = None  # without names, a value is a model output's index
     ordered: bool = True  # whether someone chose the order of `classes`, not merely the alphabet
+    findings: tuple[str, ...] = ()  # what the labels combine, unless each stands for itself
+    members: tuple[tuple[int, ...], ...] = ()  # by label, its positions in `findings`
+
+    @property
+    def multi_hot(self) -> bool:
+        """Whether some image has several findings, or a row of zeros."""
+        return any(len(each) != 1 for each in self.members)
 
 
 def plain(name: str) -> str:
@@ -42,7 +53,27 @@ def labels_from_names(names: Sequence[str], classes: Sequence[str] | None = None
         raise InputError(f"The labels {listing(unknown)} are not in 'classes'; add them.")
     numbers = {name: positions.get(key, UNLABELLED) for name, key in spellings.items()}
     values = np.array([numbers[name] for name in names], np.int64)
-    return Labels(values, tuple(classes) or None, ordered)
+    labels = Labels(values, tuple(classes) or None, ordered)
+    return labels if ordered or not any("|" in name for name in classes) else _split(labels)
+
+
+def _split(labels: Labels) -> Labels:
+    parts = [[part.strip() for part in name.split("|")] for name in labels.classes or ()]
+    findings = labels_from_names(list(chain(*parts))).classes or ()
+    members = (set(labels_from_names(each, findings).values.tolist()) for each in parts)
+    return replace(
+        labels,
+        findings=findings,
+        members=tuple(tuple(sorted(each - {UNLABELLED})) for each in members),
+    )
+
+
+def labels_from_marks(marks: NDArray[np.bool_], findings: Sequence[str]) -> Labels:
+    """`marks` has a row for each image, and a column for each finding."""
+    rows, values = np.unique(marks, axis=0, return_inverse=True)
+    members = tuple(tuple(np.flatnonzero(row).tolist()) for row in rows)
+    names = tuple("|".join(findings[at] for at in each) or NO_FINDING for each in members)
+    return Labels(values.ravel().astype(np.int64), names, True, tuple(findings), members)
 
 
 def labels_from_array(given: NDArray[Any], count: int, classes: Sequence[str] | None) -> Labels:
@@ -58,6 +89,8 @@ def labels_from_array(given: NDArray[Any], count: int, classes: Sequence[str] | 
         raise InputError("The labels are not classes; give one whole number or name an image.")
     if table.shape[1] > 1 and np.isin(table, (0, 1)).all() and (table.sum(1) == 1).all():
         table = table.argmax(1)[:, None]
+    elif table.shape[1] > 1 and np.isin(table, (0, 1)).all():
+        return labels_from_marks(table == 1, classes or [str(at) for at in range(table.shape[1])])
     values = np.nan_to_num(table.astype(float), nan=UNLABELLED)
     if table.shape[1] > 1 or (values % 1 != 0).any():
         raise InputError("The labels are not classes; give one whole number or name an image.")
