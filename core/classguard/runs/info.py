@@ -38,6 +38,7 @@ class RunInfo(BaseModel, frozen=True):
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
     labelled: bool = True  # whether any image has a label
     erratic: bool = False  # the model gives one image different outputs, so no search counts
+    added_sizes: tuple[float, ...] = ()  # those of its ε that were added to suit the model
     shape: tuple[int, int, int]  # channels, height, width
     frame: Frame | None = None  # how an image is brought to that shape
     total: int  # images in the finished run
@@ -57,6 +58,17 @@ class RunInfo(BaseModel, frozen=True):
     def gain(self) -> str:
         """What a curve's `recall` stands for."""
         return "Recall" if self.protected else "Errors caught"
+
+    @property
+    def initial_eps(self) -> float:
+        """Where the slider and a report start: the middle of the sizes that suit the model."""
+        sizes = self.settings.sizes
+        return sizes[2 if self.added_sizes else len(sizes) // 2]
+
+    @property
+    def limit_sizes(self) -> tuple[float, ...]:
+        """Where CI limits are judged. A weaker model must not pass by being given smaller sizes."""
+        return tuple(size for size in self.settings.sizes if size not in self.added_sizes)
 
     @property
     def search_rule(self) -> SearchRule:
