@@ -1,6 +1,7 @@
 """Running jobs one after another."""
 
 import secrets
+import threading
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
@@ -41,6 +42,7 @@ class Runner(QObject):
         super().__init__(session)
         self._session = session
         self._job: Job | None = None
+        self._writing = threading.Event()  # set on the engine's thread, before any record is made
         self.queue: list[Waiting] = []
 
     @property
@@ -84,7 +86,7 @@ class Runner(QObject):
         if self._job is not None:
             self._job.stop()
             self._session.said.emit("Stopping…")
-            if self._session.live is None:  # loading cannot pause, but nobody need wait for it
+            if not self._writing.is_set():  # loading cannot pause, but nobody need wait for it
                 self._finish(Ended(stopped=True))
 
     def _start(self, waiting: Waiting, show: bool) -> None:
@@ -93,12 +95,13 @@ class Runner(QObject):
         self._follow(run(waiting.settings, path), path, waiting, show)
 
     def _follow(self, events: Generator[Event], path: Path, asked: Waiting, show: bool) -> None:
-        session = self._session
+        session, writing = self._session, self._writing
 
         def steps() -> Generator[Any]:
             with closing(events):
                 for event in events:
                     if isinstance(event, Started):
+                        writing.set()
                         yield Shown(RunFile(path), event.records, event.setup)
                     else:
                         yield event
@@ -134,6 +137,7 @@ class Runner(QObject):
         session, stopped = self._session, self._job is not None and self._job.stopping.is_set()
         watched = session.live in (session.shown, None)
         self._job = session.live = None
+        self._writing = threading.Event()
         session.redraw()
         session.said.emit("Stopped." if end.stopped or end.error else "Finished.")
         session.report(end)

@@ -113,27 +113,32 @@ def _work(
     """Each member examines its share of the images, and the leader records them all.
 
     Blocks are compressed and committed while the model goes on. A lone process never pauses
-    between starting a commit and reporting it, so a stop leaves the file as it was reported.
+    between starting a commit and reporting it, and a failure waits for that report. So however
+    the run ends, the file is as it was reported.
     """
     examiner = Examiner(setup, info)
     blocks = _blocks(left[team.share], examiner.block_size)
     before = done = info.total - len(left)
     began, cutoff, rate = time.perf_counter(), math.inf, None
     packing: deque[Future[Entries]] = deque()
-    saving: Future[list[Records]] | None = None
+    saving: Future[None] | None = None
+    saved: list[Records] = []  # committed, and not yet reported
     with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
         steps = examiner.examine(batches)
         while done < info.total:
             until, idle = time.perf_counter() + ROUND * (team.size > 1), True
-            for block in steps:
-                if block is not None:
-                    packing.append(background.submit(entries, info, block, cutoff))
-                if time.perf_counter() >= until:
-                    idle = False
-                    break
-                yield Progress(done, info.total, rate)
-            if saving is not None:
-                yield Recorded(Records.join(saving.result()))
+            try:
+                for block in steps:
+                    if block is not None:
+                        packing.append(background.submit(entries, info, block, cutoff))
+                    if time.perf_counter() >= until:
+                        idle = False
+                        break
+                    yield Progress(done, info.total, rate)
+            except (Exception, SystemExit):
+                yield from _report(saving, saved)
+                raise
+            yield from _report(saving, saved)
             earlier = done
             done, cutoff = (
                 team.agree(lambda: (writer.written, writer.cutoff)) if writer else team.hear()
@@ -145,13 +150,23 @@ def _work(
             while packing and (idle or packing[0].done() or len(packing) > MOST_PACKING):
                 packed.append(packing.popleft().result())
             found = [*chain.from_iterable(team.gather(packed))]
-            saving = background.submit(_save, writer, found) if writer and found else None
+            saving = background.submit(_save, writer, found, saved) if writer and found else None
 
 
-def _save(writer: RunWriter, blocks: list[Entries]) -> list[Records]:
+def _save(writer: RunWriter, blocks: list[Entries], saved: list[Records]) -> None:
     for block in blocks:
         writer.commit(block)
-    return [block.records for block in blocks]
+        saved.append(block.records)
+
+
+def _report(saving: Future[None] | None, saved: list[Records]) -> Generator[Event]:
+    """Wait for the commits, and report those that were made, even if a later one failed."""
+    failure = saving.exception() if saving else None
+    if saved:
+        yield Recorded(Records.join(saved))
+        saved.clear()
+    if failure is not None:
+        raise failure
 
 
 def _blocks(indices: NDArray[np.int64], largest: int) -> Iterator[list[int]]:
