@@ -1,11 +1,20 @@
 """The progress bars that libraries draw on standard error, relayed to the window."""
 
 import io
+import os
 import re
+import sys
 from collections.abc import Callable
 from typing import TextIO
 
 BAR = re.compile(r"([^\r\n|]*\d%)\|[^|]*\|([^\r\n]*)")
+
+
+def relay_progress(say: Callable[[str], None]) -> None:
+    """A window started without a console has no standard streams, yet libraries write to both."""
+    sys.stderr = ProgressRelay(sys.stderr, say)
+    if sys.stdout is None:
+        sys.stdout = open(os.devnull, "w", encoding="utf-8")  # noqa: SIM115, PTH123
 
 
 class ProgressRelay(io.TextIOBase):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from classguard_app.downloads import ProgressRelay
+from classguard_app.downloads import relay_progress
 
 NO_DISPLAY = "There is no display; run 'classguard demo' or 'classguard protect' instead."
 
@@ -47,13 +47,13 @@ def main(run: Path | None, demo: bool) -> None:
 
     application.setWindowIcon(QIcon(str(ICON)))
     window = Window()
+    relay_progress(window.status.flash.emit)
     window.show()
     if run is not None:
         window.open(run)
     elif demo:
         window.fill_in_demo()
     sys.excepthook = lambda _kind, error, _trace: window.session.failed.emit(error)
-    sys.stderr = ProgressRelay(sys.stderr, window.status.flash.emit)
     warnings.showwarning = lambda message, *_: window.runner.noted.emit(f"Warning: {message}")
     signal.signal(signal.SIGINT, lambda *_: window.close())
 

@@ -1,5 +1,6 @@
 """The open runs, the one on screen, and what is selected in it."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
@@ -27,6 +28,7 @@ class Session(QObject):
     recorded = Signal()  # one of them has other records
     selected = Signal()  # ε or the attack changed
     filtered = Signal()
+    merged = Signal()  # a mark turned out to have changes from another window
     listed = Signal()  # the open runs or their progress changed
     model_loaded = Signal()
     said = Signal(str)
@@ -39,7 +41,7 @@ class Session(QObject):
         self.runs: list[Shown] = []
         self.shown: Shown | None = None
         self.live: Shown | None = None  # the one that is being written
-        self._unsaved: dict[tuple[Shown, int], Mark] = {}
+        self._unsaved: deque[tuple[Shown, int, Mark, Mark]] = deque()
         self._openings = 0
 
     @property
@@ -87,9 +89,12 @@ class Session(QObject):
             self.runs.append(shown)
         else:
             self.runs[self.runs.index(old)] = shown
-            for name in ("letter", "compared", "eps", "attack", "form", "moved", "marks"):
+            for name in ("letter", "compared", "eps", "attack", "form", "moved"):
                 if old.info == shown.info:
                     setattr(shown, name, getattr(old, name))
+            if old.info == shown.info:
+                shown.edited = old.edited
+                shown.marks |= {index: old.marks[index] for index in old.edited}
             shown.eps = shown.rule.nearest_size(shown.eps)
         spare = [
             each for each in self.runs[:-1] if each not in (*self.side_by_side, self.live, shown)
@@ -158,21 +163,24 @@ class Session(QObject):
         self.recorded.emit()
         self.listed.emit()
 
-    def mark(self, shown: Shown, index: int, mark: Mark) -> None:
-        """The newest mark is the one written, whatever order the writes take."""
-        key = shown, index
-        shown.marks[index] = self._unsaved[key] = mark
-
-        def saved(written: Mark) -> None:
-            if self._unsaved.get(key) == written:
-                del self._unsaved[key]
-
-        def save() -> Mark:
-            shown.file.mark(index, newest := shown.marks[index])
-            return newest
-
-        self.reader.call(save, saved, self.report)
+    def mark(self, shown: Shown, index: int, mark: Mark, seen: Mark) -> None:
+        """The user has changed `seen` to `mark`. Changes are written in the order they were made."""
+        shown.marks[index] = mark.over(shown.marks.get(index, Mark()), seen)
+        shown.edited.add(index)
+        self._unsaved.append((shown, index, mark, seen))
+        self.reader.call(self._save_mark, self._take_mark, self.report)
         self.filtered.emit()
+
+    def _save_mark(self) -> tuple[Shown, int, Mark, Mark]:
+        shown, index, mark, seen = self._unsaved.popleft()
+        return shown, index, mark, shown.file.mark(index, mark, seen)
+
+    def _take_mark(self, saved: tuple[Shown, int, Mark, Mark]) -> None:
+        shown, index, mark, stored = saved
+        if shown.marks[index] == mark != stored:
+            shown.marks[index] = stored
+            self.merged.emit()
+            self.filtered.emit()
 
     def with_model(self, then: Callable[[], object] = lambda: None) -> None:
         """Load the model and data of the run on screen, if that is not done yet."""
@@ -231,8 +239,7 @@ class Session(QObject):
         self.engine.shut_down()
         self.reader.shut_down()
         while self._unsaved:
-            (shown, index), mark = self._unsaved.popitem()
-            shown.file.mark(index, mark)
+            self._save_mark()
 
     def _find(self, path: Path) -> Shown | None:
         return next(

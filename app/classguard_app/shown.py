@@ -36,9 +36,9 @@ class Shown:
 
     def __init__(self, file: RunFile, records: Records, setup: Setup | None = None) -> None:
         self.file, self.info, self.marks = file, file.info, file.marks()
+        self.edited: set[int] = set()  # the images whose marks were changed in this window
         self.figures = finish(figures(self.info, records, self.info.rule))
-        sizes = self.info.settings.sizes
-        self.attack, self.eps = 0, sizes[len(sizes) // 2]
+        self.attack, self.eps = 0, self.info.initial_eps
         self.filter = Filter(Group.ALL if self.rule.sigma else Group.REJECTED)
         self.chart = next(iter(self.drawn.charts), False)  # whether it is about the protected set
         self.letter, self.compared = "", False

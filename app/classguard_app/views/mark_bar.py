@@ -15,6 +15,7 @@ class MarkBar(QWidget):
         super().__init__()
         self._session, self._flag = session, flag
         self._image: tuple[Shown, int] | None = None
+        self._seen = Mark()  # what the controls showed before the user's latest change
         self.note = named(
             QLineEdit(placeholderText="Note"),
             "Note",
@@ -24,12 +25,14 @@ class MarkBar(QWidget):
         row(button(flag), (self.note, 1), on=self, spacing=4)
         flag.triggered.connect(self.save)
         self.note.editingFinished.connect(self.save)
+        session.merged.connect(lambda: self.present(self._image))
         self.present(None)
 
     def present(self, image: tuple[Shown, int] | None) -> None:
         self.save()
         self._image = image
         mark = Mark() if image is None else image[0].marks.get(image[1], Mark())
+        self._seen = mark
         self._flag.setChecked(mark.flagged)
         self.note.setText(mark.note)
         for each in (self._flag, self.note):
@@ -37,5 +40,6 @@ class MarkBar(QWidget):
 
     def save(self) -> None:
         mark = Mark(self._flag.isChecked(), self.note.text().strip())
-        if self._image is not None and mark != self._image[0].marks.get(self._image[1], Mark()):
-            self._session.mark(*self._image, mark)
+        seen, self._seen = self._seen, mark
+        if self._image is not None and mark != seen:
+            self._session.mark(*self._image, mark, seen)

@@ -17,7 +17,7 @@ from classguard.runs.evidence import Fetch, read_by_hand, read_evidence
 from classguard.runs.info import RunInfo
 from classguard.runs.packing import pack, unpack
 from classguard.runs.pictures import Pictures, decode_view
-from classguard.runs.safekeeping import replacing_run, saving, sole_writer
+from classguard.runs.safekeeping import check_destination, replacing_run, saving, sole_writer
 from classguard.runs.schema import HARDER, SEARCH, connect
 
 CHUNK = 2048  # rows
@@ -28,6 +28,20 @@ class Mark(NamedTuple):
 
     flagged: bool = False
     note: str = ""
+
+    def over(self, stored: "Mark", seen: "Mark") -> "Mark":
+        """`stored`, with the changes that made this mark out of `seen`.
+
+        A note that someone else has written meanwhile is kept, ahead of this one.
+        """
+        flagged = stored.flagged if self.flagged == seen.flagged else self.flagged
+        if self.note == seen.note:
+            return Mark(flagged, stored.note)
+        theirs = "" if stored.note in (seen.note, self.note) else stored.note
+        return Mark(flagged, " | ".join(filter(None, [theirs, self.note])))
+
+
+UNMARKED = Mark()
 
 
 class RunFile:
@@ -113,11 +127,17 @@ class RunFile:
         rows = self._query("SELECT image, flagged, note FROM marks")
         return {index: Mark(bool(flagged), str(note)) for index, flagged, note in rows}
 
-    def mark(self, index: int, mark: Mark) -> None:
+    def mark(self, index: int, mark: Mark, seen: Mark = UNMARKED) -> Mark:
+        """Store what differs from `seen`, the mark that the user started from. Gives the result."""
         with saving(self.path), self._lock, self._database as database:
+            database.execute("BEGIN IMMEDIATE")
+            row = database.execute("SELECT flagged, note FROM marks WHERE image = ?", (index,))
+            flagged, note = row.fetchone() or UNMARKED
+            merged = mark.over(Mark(bool(flagged), str(note)), seen)
             database.execute("DELETE FROM marks WHERE image = ?", (index,))
-            if any(mark):
-                database.execute("INSERT INTO marks VALUES (?, ?, ?)", (index, *mark))
+            if any(merged):
+                database.execute("INSERT INTO marks VALUES (?, ?, ?)", (index, *merged))
+        return merged
 
     def keep_nearer(
         self, index: int, attacks: Sequence[int], distance: float, pictures: Pictures
@@ -136,6 +156,7 @@ class RunFile:
     def copy_to(self, path: Path) -> None:
         """Write a consistent copy, even while the run goes on."""
         if path.resolve() != self.path.resolve():
+            check_destination(path, overwrite=True)
             with sole_writer(path), replacing_run(path) as copy, self._lock:
                 self._database.backup(copy)
 

@@ -1,12 +1,15 @@
 """The layout of a run file, and opening one. docs/run-file.md describes every column."""
 
+import os
 import sqlite3
-from pathlib import Path
+from contextlib import closing
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 from classguard.errors import InputError
 
 APPLICATION_ID = int.from_bytes(b"clgd")
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # Rows of the `methods` table. Each σ takes two from SMOOTHING on: its class, then its clearance.
 SEARCH, WORST_POINT, BOUND, HARDER, SMOOTHING = 0, 1, 2, 3, 10
@@ -52,12 +55,25 @@ COMMIT;
 """
 
 
+def database_uri(path: PurePath) -> str:
+    """Of an absolute path. SQLite refuses a host, so a Windows share stays part of the path."""
+    name = quote(os.fsencode(path.as_posix()), safe="/:")
+    return f"file://{name if name.startswith('/') else f'/{name}'}"
+
+
 def is_run_file(path: Path) -> bool:
-    """By the application ID in the SQLite header."""
+    """By the application ID in its header. Ask this before opening a file that could be a run.
+
+    Only SQLite may open a run: closing any other handle drops the process's POSIX locks on it.
+    """
+    uri = f"{database_uri(path.absolute())}?mode=ro&immutable=1"  # no lock, and no journal
     try:
-        with path.open("rb") as file:
-            return file.read(72)[68:] == APPLICATION_ID.to_bytes(4)
-    except OSError:
+        if not path.is_file():
+            return False
+        with closing(sqlite3.connect(uri, uri=True)) as database:
+            database.execute("PRAGMA writable_schema = ON")  # a file cut short still has its ID
+            return bool(database.execute("PRAGMA application_id").fetchone() == (APPLICATION_ID,))
+    except (OSError, sqlite3.Error):
         return False
 
 
@@ -65,7 +81,8 @@ def connect(path: Path) -> sqlite3.Connection:
     """Readers too ask for write access: after a kill, the first to come rolls the journal back."""
     if not is_run_file(path):
         raise InputError(f"'{path.name}' is not a classguard run; check the path.")
-    database = sqlite3.connect(f"{path.as_uri()}?mode=rw", 60, uri=True, check_same_thread=False)
+    uri = f"{database_uri(path)}?mode=rw"
+    database = sqlite3.connect(uri, 60, uri=True, check_same_thread=False)
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version > FORMAT_VERSION:
         database.close()
