@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from classguard.errors import InputError
@@ -16,23 +16,46 @@ DEFAULT_SIZES: dict[NormName, tuple[float, ...]] = {
 }
 SMALLEST_SIZE = 1e-5  # about a hundred float32 steps of a pixel near 1
 MOST_SIZES = 64
+FIGURES = 3
+
+AFTER_LONE_ZERO = re.compile(r"(?<![\d./]0)(?<=0),(?=0*[1-9]\d*(?![\d.]))")
+"""A comma that may be a decimal one: in 0,5 but not in 10,5 or 0,0 or 0,0.5."""
 
 
 def parse_numbers(typed: object) -> tuple[float, ...]:
     """The numbers in a text, a number or a list of either.
 
     Commas separate, except after a lone zero (0,031) or in a list separated by semicolons.
+    A text that could be read either way, such as 0,1,2, is refused.
     """
     if isinstance(typed, str):
         text = re.sub(r"\s*/\s*", "/", typed.strip(" []()"))
-        decimal_comma = (
-            r"(?<=\d),(?=\d)" if ";" in text else r"(?<![\d.]0)(?<=0),(?=0*[1-9]\d*(?![\d./]))"
-        )
-        words = re.split(r"[,;\s]+", re.sub(decimal_comma, ".", text))
-        return tuple(_number(word) for word in words if word)
+        if ";" in text:
+            text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+        elif typed.lstrip().startswith(("[", "(")) and not re.search(r",(0\d|\s)", text):
+            text = text.replace(",", " ")  # a list as compact JSON writes it
+        words = (word for part in re.findall(r"[^;\s]+", text) for word in _between_commas(part))
+        return tuple(map(_number, words))
     if isinstance(typed, Iterable) and getattr(typed, "ndim", None) != 0:
         return tuple(number for item in typed for number in parse_numbers(item))
     return (_number(str(typed.item() if hasattr(typed, "item") else typed)),)
+
+
+def _between_commas(text: str) -> list[str]:
+    """The numbers in a text without spaces, written with decimal points."""
+    listed = [word for word in text.split(",") if word]
+    decimal = [word for word in AFTER_LONE_ZERO.sub(".", text).split(",") if word]
+    if any(re.match(r"0\d", word) for word in decimal[1:]):  # 1,05
+        decimal = [word for word in re.sub(r",(?=0\d)", ".", ",".join(decimal)).split(",") if word]
+    elif (
+        decimal == listed
+        or re.fullmatch(r"-?0,\d+(,-?0,\d+)*,?", text)  # 0,5 and 0,25,0,5
+        or not re.search(r"(?<![\d./])0,[1-9]\d*(?![\d.])", text)  # 0,05,1: nobody writes 05 for 5
+    ):
+        return decimal
+    raise InputError(
+        f"'{text}' can be read in two ways; write '{', '.join(listed)}' or '{', '.join(decimal)}'."
+    )
 
 
 def parse_size(typed: object) -> float:
@@ -99,7 +122,7 @@ def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
 
 
 def format_size(size: float) -> str:
-    """A listed size, in the form in which it was most likely typed."""
+    """A setting, such as σ, in the form in which it was most likely typed."""
     level = size * 255
     is_fraction = abs(level - round(level, 6)) < 1e-9 and abs(size - round(size, 6)) > 1e-12
     return f"{level:.6g}/255" if is_fraction else f"{size:.6g}"
@@ -110,13 +133,28 @@ def axis_unit(norm: NormName) -> tuple[int, str]:
     return (255, ", in 1/255") if norm == "linf" else (1, "")
 
 
-def format_distance(distance: float, norm: NormName) -> str:
-    """A measured size to three digits: grey levels in ℓ∞, a plain number in ℓ2."""
-    return f"{distance * 255:.3g}/255" if norm == "linf" else f"{distance:.3g}"
+def format_distance(size: float, norm: NormName, listed: Collection[float] = ()) -> str:
+    """Any size of a run, in its norm's unit: grey levels in ℓ∞, a plain number in ℓ2.
+
+    It has three figures, or as many as it takes to differ from the other `listed` sizes.
+    """
+    scale, unit = (255, "/255") if norm == "linf" else (1, "")
+    for figures in range(FIGURES, 18):
+        text = f"{size * scale:.{figures}g}"
+        if all(text != f"{other * scale:.{figures}g}" for other in listed if other != size):
+            return text + unit if size else "0"
+    return repr(float(size))
+
+
+def listed_size(typed: object, norm: NormName, listed: Collection[float]) -> float:
+    """The listed size that prints as `typed`, or else the size as it was typed."""
+    size = parse_size(typed)
+    printed = {parse_size(format_distance(each, norm, listed)): each for each in listed}
+    return size if size in listed else printed.get(size, size)
 
 
 def format_radius(radius: float, norm: NormName) -> str:
     """As `format_distance`, but rounded down, since a proof must not be overstated."""
     scale = 255 if norm == "linf" else 1
-    unit = 10.0 ** (math.floor(math.log10(radius * scale)) - 2)
+    unit = 10.0 ** (math.floor(math.log10(radius * scale)) - (FIGURES - 1))
     return format_distance(math.floor(radius * scale / unit + 1e-9) * unit / scale, norm)

@@ -1,9 +1,21 @@
+import re
+
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
+import classguard
+import toys
 from classguard import InputError, RunSettings
-from classguard.sizes import format_size, parse_numbers
+from classguard.runs.settings import as_text
+from classguard.sizes import (
+    format_distance,
+    format_radius,
+    format_size,
+    listed_size,
+    parse_numbers,
+    parse_size,
+)
 
 
 def settings(**values):
@@ -22,7 +34,18 @@ def settings(**values):
         ("0,01, 0,02", [0.01, 0.02]),
         ("1,5; 2,5", [1.5, 2.5]),
         ("0.10,0.20", [0.1, 0.2]),
-        ("0,2/255", [0, 2 / 255]),
+        ("0, 2/255", [0, 2 / 255]),
+        ("0,031/255", [0.031 / 255]),
+        ("0,5", [0.5]),
+        ("0,25,0,5", [0.25, 0.5]),
+        ("0,485,0,456,0,406", [0.485, 0.456, 0.406]),
+        ("0,5, 1", [0.5, 1]),
+        ("0,05,1", [0.05, 1]),
+        ("0,0.5,1", [0, 0.5, 1]),
+        ("1,5", [1, 5]),
+        ("[0,1,2]", [0, 1, 2]),
+        ("[0,25, 0,5]", [0.25, 0.5]),
+        ("0;1;2", [0, 1, 2]),
         ("0,0,0", [0, 0, 0]),
         ("10,20", [10, 20]),
         ("1.0,2", [1, 2]),
@@ -32,6 +55,85 @@ def settings(**values):
 )
 def test_sizes_are_read_as_people_type_them(typed, meant):
     assert list(parse_numbers(typed)) == meant
+
+
+@pytest.mark.parametrize(
+    ("typed", "ways"),
+    [
+        ("0,1,2", "'0, 1, 2' or '0.1, 2'"),
+        ("0,0,1", "'0, 0, 1' or '0, 0.1'"),
+        ("0.5,0,1", "'0.5, 0, 1' or '0.5, 0.1'"),
+        ("0,5/255", "'0, 5/255' or '0.5/255'"),
+        ("1,05", "'1, 05' or '1.05'"),
+    ],
+)
+@pytest.mark.parametrize("name", ["radius", "eps", "attack_eps", "sigma", "mean", "std"])
+def test_an_ambiguous_list_is_shown_both_ways(name, typed, ways):
+    with pytest.raises(InputError, match=re.escape(ways)):
+        settings(**{name: typed})
+
+
+@given(st.lists(st.sampled_from(["0", "0", "1", "20", "0.5", "1.5", "2/255"]), min_size=1))
+@example(["0", "1", "20"])
+def test_a_list_is_read_as_it_was_meant_or_refused_with_a_spelling_that_is(words):
+    meant = [2 / 255 if word == "2/255" else float(word) for word in words]
+    for text in (", ".join(words), ";".join(words), f"[{','.join(words)}]"):
+        assert list(parse_numbers(text)) == meant
+    assert list(parse_numbers(";".join(words).replace(".", ",") + ";")) == meant
+    assert list(parse_numbers(as_text("radius", meant))) == meant
+    if set(words[::2]) == {"0"} and len(words) % 2 == 0:
+        return  # 0,1 and 0,1,0,20 are decimals
+    try:
+        found = parse_numbers(",".join(words))
+    except InputError as error:
+        found = parse_numbers(re.search("write '(.*?)'", str(error))[1])
+    assert list(found) == meant
+
+
+@pytest.mark.parametrize(
+    ("norm", "sizes", "printed"),
+    [
+        ("linf", [0.0625 / 255, 0.01, 32 / 255], ["0.0625/255", "2.55/255", "32/255"]),
+        ("linf", [0.0078125 / 255, 0.03], ["0.00781/255", "7.65/255"]),
+        ("l2", [40 / 255, 0.5, 640 / 255], ["0.157", "0.5", "2.51"]),
+        ("l2", [0.12341, 0.12349, 0.23456], ["0.1234", "0.1235", "0.235"]),
+    ],
+)
+def test_a_runs_sizes_share_a_unit_and_have_three_figures(norm, sizes, printed):
+    assert [format_distance(size, norm, sizes) for size in sizes] == printed
+
+
+@given(
+    st.sampled_from(["linf", "l2"]),
+    st.floats(1e-5, 0.4),
+    st.sets(st.floats(1, 2) | st.floats(1, 1.002), min_size=1, max_size=8),
+)
+def test_printed_sizes_differ_and_lead_back_to_the_listed_ones(norm, base, factors):
+    sizes = sorted({base * factor for factor in factors})
+    printed = [format_distance(size, norm, sizes) for size in sizes]
+    assert [listed_size(text, norm, sizes) for text in printed] == sizes
+    assert [parse_size(text) for text in printed] == pytest.approx(sizes, rel=0.0051)
+    assert parse_size(format_radius(base, norm)) <= base * (1 + 1e-9)
+
+
+def test_a_size_from_the_table_can_be_typed_back():
+    model, exact = toys.linear(), [0.0078125 / 255, 0.0123]
+    result = classguard.protect(model, toys.labelled(model), 0, eps=exact, search="published")
+    printed = re.findall(r"\S+/255", repr(result))
+    assert printed == ["0.00781/255", "3.14/255"]
+    assert [result.metrics(text).eps for text in printed] == exact
+    assert result.rejected("3.14/255").tolist() == result.rejected(0.0123).tolist()
+    nearest = classguard.protect(model, toys.labelled(model), 0, eps=exact)
+    assert nearest.calibrate(eps="3.14/255").chosen.eps == 0.0123
+
+
+def test_a_certified_table_of_many_sizes_is_printed_whole():
+    levels = [0.0625, 0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32]
+    sizes = [level / 255 for level in levels]
+    text = repr(classguard.bound(toys.linear(), toys.images(2), sizes))
+    headings = " ".join(line for line in text.splitlines() if "ℓ∞ radius" in line)
+    assert re.findall(r"(\S+)/255", headings) == list(map(str, levels))
+    assert "…" not in text
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ class Headline(QWidget):
             "Hold back every image that has a witness within this size.",
         )
         self.size_text = QLabel()
-        self.size_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.0000/255"))
+        self.size_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.000000/255"))
         self.rule = chooser(
             "Rule shown",
             "The search rule holds back what has a witness.",

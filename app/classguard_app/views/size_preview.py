@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from classguard.runs.pictures import Array
 from classguard.runs.previews import changed_by
-from classguard.sizes import NormName, format_size
+from classguard.sizes import NormName, format_distance, format_size
 from classguard_app.views.image_pane import to_qimage
 from classguard_app.views.text import MUTED, named
 from classguard_app.worker import Latest, Worker
@@ -36,9 +36,12 @@ class SizePreview(QWidget):
         self.setVisible(bool(sizes))
         top, left = (max(0, (side - SIDE) // 2) for side in image.shape[1:])
 
+        def title(size: float) -> str:
+            return format_distance(size, norm, sizes) if norm else format_size(size)
+
         def draw() -> dict[str, QImage]:
             return {
-                format_size(size) if size else "none": to_qimage(
+                title(size) if size else "none": to_qimage(
                     changed_by(image, size, norm)[:, top : top + SIDE, left : left + SIDE]
                 )
                 for size in (0, *sizes[-MOST:])

@@ -20,7 +20,7 @@ from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.export import Destination, export
 from classguard.reports.limits import judge
 from classguard.reports.promise import Advice, advise
-from classguard.reports.table import Row, rows_at, table
+from classguard.reports.table import Row, rows_at, size_meant, table
 from classguard.reports.terminal import rendered
 from classguard.runs.pictures import Pictures
 from classguard.runs.recovery import recover
@@ -37,7 +37,7 @@ class Result:
 
     An `attack` is a position in `info.settings.attacks`, where 0 is the clean row. A `sigma` picks
     a smoothed classifier, by default the first, and 0 the model itself. A `rule` is "search" or
-    "strict", by default the run's own.
+    "strict", by default the run's own. A listed size can be given as the tables print it.
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class Result:
     def certified_accuracy(self, radius: Size, attack: int = 0, sigma: Size | None = None) -> float:
         """The share of the images that the classifier of `predictions` gets provably right."""
         wanted = self._classifier(sigma).sigma
-        sizes = np.array([radius and parse_size(radius)], float)
+        sizes = np.array([radius and size_meant(self.info, radius)], float)
         for each in series(self.info, self.records, attack, False, sizes):
             if each.kind in ("smoothed", "bound") and each.sigma == wanted:
                 return float(each.values[0])
@@ -82,7 +82,8 @@ class Result:
         self, eps: Size, attack: int = 0, rule: str | None = None, sigma: Size | None = None
     ) -> NDArray[np.bool_]:
         """Which images are held back at `eps`, the inconclusive ones included."""
-        return self._rules(rule, sigma)[0].held_back(self.records, parse_size(eps))[:, attack]
+        size = size_meant(self.info, eps)
+        return self._rules(rule, sigma)[0].held_back(self.records, size)[:, attack]
 
     def metrics(
         self,
@@ -92,7 +93,7 @@ class Result:
         sigma: Size | None = None,
     ) -> Row:
         """One row of the table, at any size up to the largest listed. None is no protection."""
-        size = None if eps is None else parse_size(eps)
+        size = None if eps is None else size_meant(self.info, eps)
         return rows_at(self.info, self.records, self._rules(rule, sigma)[0], size)[attack]
 
     def table(self, rule: str | None = None, sigma: Size | None = None) -> list[Row]:

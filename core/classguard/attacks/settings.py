@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from classguard.options import AnyCase, Numbers, Options, Size
-from classguard.sizes import NORM_SYMBOLS, NormName, format_size
+from classguard.sizes import NORM_SYMBOLS, NormName, format_distance
 
 AttackName = Literal["none", "fgsm", "pgd", "adaptive"]
 Goal = Literal["untargeted", "random", "hide"]
@@ -44,9 +44,14 @@ class Attack(BaseModel, frozen=True):
     eps: float = 0.0
     goal: Goal = "untargeted"
     steps: int = 0
+    listed: tuple[float, ...] = Field((), repr=False)  # its name differs from those at these sizes
 
     def __str__(self) -> str:
         if self.name == "none":
             return "clean"
         name = self.name.capitalize() if self.name == "adaptive" else self.name.upper()
-        return f"{name} {NORM_SYMBOLS[self.norm]} {format_size(self.eps)}"
+        return f"{name} {self.budget}"
+
+    @property
+    def budget(self) -> str:
+        return f"{NORM_SYMBOLS[self.norm]} {format_distance(self.eps, self.norm, self.listed)}"

@@ -1,6 +1,6 @@
 """From evidence to a decision."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import ClassVar
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from classguard.errors import InputError, listing
 from classguard.protection.records import NO_CLASS, Records
-from classguard.sizes import format_size
+from classguard.sizes import NormName, format_distance
 
 
 class Status(IntEnum):
@@ -36,6 +36,7 @@ class SearchRule:
     snaps: bool = False  # whether there is evidence at the listed sizes only
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
     sigma: float = 0.0  # of the classifier that it guards; 0 for the model itself
+    norm: NormName = field(default="linf", kw_only=True)  # for the unit of its messages
 
     name: ClassVar[str] = "search"
 
@@ -124,16 +125,19 @@ class SearchRule:
         table = np.isin(np.arange(NO_CLASS, max(first, *others) + 2), self.protected or ())
         return table.take(classes - NO_CLASS, mode="clip")
 
+    def _text(self, eps: float) -> str:
+        return format_distance(eps, self.norm, self.sizes)
+
     def _search_for(self, eps: float) -> int:
         column = self.column(eps)
         if self.snaps and column is None:
             raise InputError(
-                f"The published search has no verdict at ε = {format_size(eps)}; "
-                f"choose from {listing(map(format_size, self.sizes))}."
+                f"The published search has no verdict at ε = {self._text(eps)}; "
+                f"choose from {listing(map(self._text, self.sizes))}."
             )
         if eps > self.sizes[-1]:
             raise InputError(
-                f"The run went no further than ε = {format_size(self.sizes[-1])}; "
+                f"The run went no further than ε = {self._text(self.sizes[-1])}; "
                 "run it again with a larger one."
             )
         return column if self.snaps and column is not None else 0

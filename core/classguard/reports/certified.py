@@ -1,5 +1,7 @@
 """Certified accuracy against the radius: the curves, their envelope, and the table of both."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,11 +12,13 @@ from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.strict import SmoothedRule
-from classguard.reports.table import DASH
+from classguard.reports.table import DASH, size_text
 from classguard.runs.info import RunInfo
 from classguard.sizes import NORM_SYMBOLS, format_size
 
 Kind = Literal["smoothed", "envelope", "bound", "search"]
+
+MOST_COLUMNS = 7  # of figures, across a page
 
 
 @dataclass(frozen=True)
@@ -105,8 +109,18 @@ def certified_table(
             return f"({100 * smoothed[smoothed[:, column].argmax(), 0]:.1f}) {100 * value:.1f}"
         return f"{100 * value:.1f}"
 
-    headings = [f"{NORM_SYMBOLS[info.settings.norm]} radius", "0", *map(format_size, sizes[1:])]
+    headings = [f"{NORM_SYMBOLS[info.settings.norm]} radius", *(size_text(info, s) for s in sizes)]
     return headings, [[each.title, *(cell(each, at) for at in range(len(sizes)))] for each in found]
+
+
+def in_parts(
+    headings: list[str], rows: list[list[str]]
+) -> Iterator[tuple[list[str], list[list[str]]]]:
+    """A `certified_table` as several that each fit a page, all with its first column."""
+    figures = np.arange(1, len(headings))
+    for part in np.array_split(figures, math.ceil(len(figures) / MOST_COLUMNS)):
+        first, *rest = ([line[at] for at in (0, *part)] for line in (headings, *rows))
+        yield first, rest
 
 
 def guarantees(info: RunInfo, records: Records) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from classguard.reports.table import DASH, Column, Row, protection_label
-from classguard.sizes import format_size
 
 RUN = "Run", "Which of the compared runs."
 ATTACK = "Attack", "What the images went through first."
@@ -51,9 +50,10 @@ def all_columns(entries: Sequence[Entry]) -> list[Column]:
 def as_list(entries: Sequence[Entry]) -> Sheet:
     """Like rows of different runs lie next to each other."""
     columns, several = all_columns(entries), _several(entries)
+    sizes = {size for each in entries for size in each.row.rule.sizes}
 
     def line(entry: Entry) -> list[Spot]:
-        labels = [str(entry.row.attack), protection_label(entry.row), *[entry.run] * several]
+        labels = [str(entry.row.attack), protection_label(entry.row, sizes), *[entry.run] * several]
         return [
             *(Spot(entry, label=text) for text in labels),
             *(_figure(entry, each) for each in columns),
@@ -75,7 +75,8 @@ def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
         ]
         line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(sizes))
         line[len(labels) + sizes.index(entry.row.eps or 0)] = _figure(entry, column)
-    headings = [(format_size(size) if size else "without", column.meaning) for size in sizes]
+    rows = {each.row.eps or 0: each.row for each in entries}
+    headings = [(protection_label(rows[size], sizes), column.meaning) for size in sizes]
     return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
 
 

@@ -6,9 +6,8 @@ from classguard.attacks.settings import Attack
 from classguard.protection.metrics import Share, share_of
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule, Status
-from classguard.reports.table import DASH
+from classguard.reports.table import DASH, size_text
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, format_size
 
 HEADINGS = ("Attacker's budget", "Against the guard's ε", "Past it: PGD", "Past it: adaptive")
 
@@ -51,7 +50,7 @@ def evasions(info: RunInfo, records: Records, rule: SearchRule) -> list[Evasion]
 
 
 def evasion_title(info: RunInfo) -> str:
-    eps = format_size(info.settings.against or 0)
+    eps = size_text(info, info.settings.against or 0)
     return f"Correctly classified protected images that get past a guard at ε = {eps}"
 
 
@@ -63,7 +62,7 @@ def evasion_rows(found: list[Evasion]) -> list[list[str]]:
 
     return [
         [
-            f"{NORM_SYMBOLS[each.attack.norm]} {format_size(each.attack.eps)}",
+            each.attack.budget,
             each.relation,
             text(each.plain),
             text(each.adaptive),
@@ -78,7 +77,7 @@ def evasion_verdict(info: RunInfo, found: list[Evasion]) -> str:
         return max((share for share in shares if share is not None), default=None)
 
     within, beyond, words = worst("below", "at"), worst("above", "another norm"), []
-    eps = format_size(info.settings.against or 0)
+    eps = size_text(info, info.settings.against or 0)
     if within is not None:
         words.append(
             f"An attacker who knows a guard at ε = {eps}, and stays within that, got {within:.1%} "

@@ -3,23 +3,23 @@
 from classguard.errors import InputError
 from classguard.protection.goals import Limits
 from classguard.protection.records import Records
-from classguard.reports.table import Row, rows_at
+from classguard.reports.table import Row, rows_at, size_text
 from classguard.runs.info import RunInfo
-from classguard.sizes import format_share, format_size
+from classguard.sizes import format_share
 
 
 def judge(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
-    """Whether one listed ε meets them all, and a sentence that says so."""
+    """Whether one of the run's `limit_sizes` meets them all, and a sentence that says so."""
     if limits.min_recall is not None and not (info.protected and info.labelled):
         raise InputError("--min-recall needs a protected class and labelled images; drop it.")
     if len(records) < info.total:
         return False, "Limits missed: the run is partial."
     shortfalls = []
-    for eps in info.settings.sizes:
+    for eps in info.limit_sizes:
         rows = rows_at(info, records, info.rule, eps)
         if not (shortfall := _shortfall(rows, limits)):
-            return True, f"Limits met at ε = {format_size(eps)}."
-        shortfalls.append(f"at {format_size(eps)}, {shortfall}")
+            return True, f"Limits met at ε = {size_text(info, eps)}."
+        shortfalls.append(f"at {size_text(info, eps)}, {shortfall}")
     return False, f"Limits missed: {'; '.join(shortfalls)}."
 
 

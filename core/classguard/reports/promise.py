@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
-from classguard.reports.table import DASH
+from classguard.reports.table import DASH, size_meant, size_text
 from classguard.runs.calibrating import Calibration, Estimate, calibrate
 from classguard.runs.info import RunInfo
-from classguard.sizes import format_distance, format_share, format_size
+from classguard.sizes import format_share, format_size
 
 RULES = {"search": "Search rule", "strict": "Strict rule", "threshold": "Probability threshold"}
 
@@ -91,6 +91,7 @@ class Advice:
 
 
 def advise(info: RunInfo, records: Records, goal: Goal) -> Advice:
+    goal = goal.but(eps=size_meant(info, goal.eps)) if goal.eps else goal
     chosen, rival = calibrate(info, records, goal), None
     if not goal.eps:
         with suppress(InputError):
@@ -104,9 +105,7 @@ def level_text(info: RunInfo, calibration: Calibration) -> str:
     if (eps := calibration.eps) is None:
         return f"P ≥ {calibration.threshold:.4g}"
     smoothed = f", smoothed at σ = {format_size(calibration.sigma)}" if calibration.sigma else ""
-    if calibration.goal.eps or eps in (0, *info.settings.sizes):
-        return f"ε = {format_size(eps) if eps else 0}{smoothed}"
-    return f"ε = {format_distance(eps, info.settings.norm)}{smoothed}"
+    return f"ε = {size_text(info, eps)}{smoothed}"
 
 
 def promise_text(calibration: Calibration) -> list[str]:

@@ -1,5 +1,6 @@
 """The paper's table, and the sentences that go with it, for every place that shows them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from classguard.protection.metrics import SHARES, Cell, Share, cells, top_1_accu
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, NormName, format_distance, format_size
+from classguard.sizes import NORM_SYMBOLS, NormName, format_distance, listed_size
 
 DASH = "–"
 
@@ -150,10 +151,20 @@ def table(info: RunInfo, records: Records, rule: SearchRule) -> list[Row]:
     return [row for by_attack in zip(*by_size, strict=True) for row in by_attack]
 
 
-def protection_label(row: Row) -> str:
+def protection_label(row: Row, beside: Iterable[float] = ()) -> str:
+    """`beside` are the sizes of other runs in the same table."""
     if row.eps is None:
         return "without"
-    return format_size(row.eps) if row.eps in row.rule.sizes else format_distance(row.eps, row.norm)
+    return format_distance(row.eps, row.norm, [*row.rule.sizes, *beside])
+
+
+def size_text(info: RunInfo, size: float) -> str:
+    return format_distance(size, info.settings.norm, info.settings.sizes)
+
+
+def size_meant(info: RunInfo, typed: object) -> float:
+    """A listed size can be typed as it is printed."""
+    return listed_size(typed, info.settings.norm, info.settings.sizes)
 
 
 def percent(value: float | None) -> str:

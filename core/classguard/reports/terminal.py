@@ -12,7 +12,13 @@ from classguard.errors import listing
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.reports import evasion
-from classguard.reports.certified import about_protection, certified_table, chart_title, guarantees
+from classguard.reports.certified import (
+    about_protection,
+    certified_table,
+    chart_title,
+    guarantees,
+    in_parts,
+)
 from classguard.reports.promise import Advice
 from classguard.reports.table import (
     cautions,
@@ -73,10 +79,10 @@ def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
     attacks = info.settings.attacks
     for protection in about_protection(info):
         for place, attack in enumerate(attacks):
-            headings, rows = certified_table(info, records, place, protection)
-            grid = _filled(headings, rows)
             under = f", {attack}" if len(attacks) > 1 else ""
-            yield from (Text(f"\n{chart_title(info, protection)}, %{under}", "bold"), grid)
+            yield Text(f"\n{chart_title(info, protection)}, %{under}", "bold")
+            for headings, rows in in_parts(*certified_table(info, records, place, protection)):
+                yield _filled(headings, rows)
 
 
 def _protection(info: RunInfo, records: Records, rule: SearchRule) -> Iterator[RenderableType]:

@@ -16,7 +16,7 @@ from classguard.runs.findings import Finding
 from classguard.runs.info import RunInfo
 from classguard.runs.proving import expected_samples
 from classguard.runs.setup import Setup
-from classguard.sizes import format_radius, format_size
+from classguard.sizes import format_distance, format_radius, format_size
 from classguard.smoothing.certificates import Procedure
 
 PATIENCE = 2.0  # seconds that the trial under noise may take, past its first batch
@@ -68,8 +68,9 @@ def _cap(procedure: Procedure, info: RunInfo) -> Generator[Finding]:
             first = next(
                 s for s, r in zip(info.settings.sizes, procedure.radii, strict=True) if r > cap
             )
+            missed = format_distance(first, info.settings.norm, info.settings.sizes)
             remedy = "raise --samples or --sigma"
-            yield Finding("warning", f"{text}, so none at {format_size(first)}; {remedy}.")
+            yield Finding("warning", f"{text}, so none at {missed}; {remedy}.")
         else:
             yield Finding("note", f"{text}.")
 
@@ -100,12 +101,13 @@ def bound_prospects(
     found = outlook(bounder, images[outside], logits[outside], targets[outside], smallest)
     if not found.promising:
         slow = found.seconds > SLOW
+        size = format_distance(smallest, info.settings.norm, info.settings.sizes)
         remedies = ["smoothing ('classguard certify')", "a smaller --eps"]
         remedies += ["--method crown"] if bounder.method != "crown" and found.depth < 8 else []
         yield Finding(
             "stop" if slow else "warning",
             f"With {found.depth} ReLU layer(s), this network is too deep or too steep for {name} "
-            f"to prove anything at ε = {format_size(smallest)}, going by a sample"
+            f"to prove anything at ε = {size}, going by a sample"
             f"{', and each image would take minutes' if slow else ''}; try {' or '.join(remedies)}"
             f"{', or add --force' if slow else ''}.",
         )

@@ -9,7 +9,7 @@ from classguard.errors import InputError, listing
 from classguard.protection.goals import Goal
 from classguard.protection.rules import SearchRule
 from classguard.reports import evasion
-from classguard.reports.certified import chart_title
+from classguard.reports.certified import chart_title, in_parts
 from classguard.reports.comparison import Entry, as_list
 from classguard.reports.documents.charts import certified_chart, run_charts, trade_off_chart
 from classguard.reports.documents.gallery import cases
@@ -38,7 +38,7 @@ INTRODUCTION = (
 
 
 def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> Steps[Report]:
-    """The conclusion is at the goal's ε, or without one at the middle listed size."""
+    """The conclusion is at the goal's ε, or without one at the run's `initial_eps`."""
     if not 0 < len(files) <= len(ascii_uppercase):
         raise InputError(f"A report takes 1 to {len(ascii_uppercase)} runs.")
     runs = []
@@ -161,7 +161,8 @@ def _certificates(run: Run) -> Iterator[Block]:
         title = chart_title(run.info, protection)
         for attack, drawn in run.attacks.items():
             chart = drawn.charts[protection]
-            yield Grid(f"{title}, %: {attack}", chart.headings, chart.rows)
+            for part, (headings, rows) in enumerate(in_parts(chart.headings, chart.rows)):
+                yield Grid(f"{title}, %: {attack}{', continued' * bool(part)}", headings, rows)
 
 
 def _recipe(run: Run) -> Iterator[Block]:

@@ -10,7 +10,7 @@ from classguard.protection.rules import SearchRule
 from classguard.reports.documents.privacy import public
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.promise import Advice, advise
-from classguard.reports.table import Row, row_at
+from classguard.reports.table import Row, row_at, size_meant
 from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 from classguard.steps import Steps
@@ -58,7 +58,7 @@ def seen_at(goal: Goal | None, file: RunFile, letter: str, names: bool) -> Steps
     """A run that lacks the goal's rule or ε is shown at the nearest that it has."""
     info, records = public(file.info, names), file.records()
     rule = _rule(info, goal)
-    eps = rule.nearest_size((goal and goal.eps) or rule.sizes[len(rule.sizes) // 2])
+    eps = rule.nearest_size(size_meant(info, goal.eps) if goal and goal.eps else info.initial_eps)
     advice: Advice | str | None = None
     if goal is not None and not goal.eps:
         try:
