@@ -32,6 +32,9 @@ class Classes:
                 by_alias[alias].append(output)
         return {**by_alias, **by_name}
 
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and plain(name) in self._outputs
+
     def find(self, name: str) -> int | None:
         outputs = self._outputs.get(plain(name), [])
         exact = [output for output in outputs if self.names[output] == name]
@@ -45,8 +48,10 @@ class Classes:
         for item in wanted:
             if isinstance(item, str) and (named := self.find(item)) is not None:
                 outputs.add(named)
-            elif isinstance(item, str) and re.search("[,;]|^$", item):
-                outputs.update(self.select(part for part in re.split("[,;]", item) if part.strip()))
+            elif isinstance(item, str) and re.search("[,;|]|^$", item):
+                outputs.update(
+                    self.select(part for part in re.split("[,;|]", item) if part.strip())
+                )
             elif re.fullmatch(r"\s*-?\d+\s*", str(item)):
                 if not 0 <= int(item) < len(self.names):
                     raise InputError(

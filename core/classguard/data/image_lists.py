@@ -1,94 +1,199 @@
 """A CSV list of image paths, with their labels and groups."""
 
+import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from classguard.data.decoding import SUFFIXES
 from classguard.data.image_files import FileImages, image_files
-from classguard.data.labels import labels_from_names, plain
+from classguard.data.label_columns import (
+    Column,
+    class_columns,
+    labels_from_columns,
+    labels_from_own_column,
+    mark,
+)
+from classguard.data.labels import Labels, labels_from_names, plain
 from classguard.data.settings import DataSettings
 from classguard.data.tables import read_rows
 from classguard.errors import InputError, UnreadableError, listing, suggestion
 
 # Headings without their spaces. The first of each kind wins; among the others, none does.
 HEADINGS = {
-    "path": "path filepath imagepath imgpath file filename image imagename imageid img id",
+    "path": "path filepath imagepath imgpath file filename image imagename imageid img id "
+    "imageindex imgname imgid isicid idcode",
     "label": "label labels class classname category target dx diagnosis y",
     "group": "group groupid patient patientid subject subjectid video videoid lesionid",
 }
+USUAL = {kind: names.split() for kind, names in HEADINGS.items()}
+FINDINGS = ("findinglabels", "findinglabel", "findings", "finding", "tags")  # failing a label
 PREAMBLE = 30  # rows that may stand above the headings
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Where things are in a list."""
+
+    start: int  # the first row of data
+    headings: Sequence[str]  # none, for a list without
+    path: int
+    labels: Sequence[int]
+    group: int | None
+
+
 def read_list(path: Path, settings: DataSettings) -> FileImages:
-    rows = read_rows(path)
-    top = list(islice(rows, PREAMBLE))
-    start, columns, note = _layout(path, top, settings.columns)
-    entries: dict[str, list[str]] = {}
-    for row in chain(top[start:], rows):
-        file, *rest = (row[at] if at is not None and at < len(row) else "" for at in columns)
-        if file and plain(entries.setdefault(file, rest)[0]) != plain(rest[0]):
-            raise InputError(f"'{path.name}' gives {file} two different labels; keep one.")
-    if not entries:
+    rows = list(read_rows(path))
+    layout = _layout(path, rows[:PREAMBLE], settings.columns)
+    rows = [row for row in rows[layout.start :] if any(row[layout.path : layout.path + 1])]
+    if not rows:
         raise UnreadableError(f"'{path.name}' lists no images; check how it was saved.")
-    labels, groups = zip(*entries.values(), strict=True)
-    images = FileImages(path, _located(path, entries), labels_from_names(labels), settings.white)
-    images.groups = np.array([plain(group) for group in groups]) if any(groups) else None
-    images.notes = (note,)
+
+    def column(at: int) -> Column:
+        heading = layout.headings[at] if layout.headings else str(at - 1)
+        return Column(heading, [row[at] if at < len(row) else "" for row in rows])
+
+    files = column(layout.path).cells
+    others = {
+        at: column(at)
+        for at in (range(len(layout.headings)) if layout.headings else layout.labels)
+        if at != layout.path
+    }
+    labels, read_as = _labels(layout, others, files, bool(settings.columns))
+    if labels.marked and (long := [row for row in rows if any(row[len(others) + 1 :])]):
+        raise InputError(
+            f"The row of {long[0][layout.path]} in '{path.name}' has more cells than there are "
+            "columns; put quotes around cells that hold the separator."
+        )
+    kept, labels = _once_each(path, files, labels)
+    images = FileImages(path, _located(path, (files[at] for at in kept)), labels, settings.white)
+    groups = [] if layout.group is None else column(layout.group).cells
+    if groups and any(groups[at] for at in kept):
+        names = {group: plain(group) for group in set(groups)}
+        images.groups = np.array([names[groups[at]] for at in kept])
+    images.notes = (_note(layout, read_as),)
     return images
 
 
-def _layout(
-    path: Path, rows: Sequence[list[str]], chosen: str | None
-) -> tuple[int, list[int | None], str]:
-    """The first row of data, and the columns of the path, the label and the group."""
-    named = [_heading(name) for name in [*(chosen or "").split(","), "", ""][:3]]
-    for line, row in enumerate(rows):
-        if not chosen and len(row) <= 3 and row[0].lower().endswith(SUFFIXES):
-            return (
-                line,
-                [0, 1, 2],
-                "The list has no headings, so its columns are path, label, group.",
+def _labels(
+    layout: Layout, columns: Mapping[int, Column], files: Sequence[str], chosen: bool
+) -> tuple[Labels, str]:
+    """The labels, and in words where they come from. `columns` are all but the path's."""
+    named = [columns[at] for at in layout.labels]
+    if len(named) > 1:
+        return labels_from_columns(named, files), f"labels {_quoted(named)}"
+    if named:
+        words = f"label {_quoted(named)}"
+        if not (chosen and named[0].is_clean) or _heading(named[0].heading) in USUAL["label"]:
+            return labels_from_names(named[0].cells), words
+        classes = {at: columns[at] for at in class_columns(columns)}
+        group = classes.get(-1 if layout.group is None else layout.group)
+        if group and group.is_clean and not (group.marks(files) * named[0].marks(files) == 1).any():
+            raise InputError(
+                f"The third of --columns is the group, but '{group.heading}' "
+                "looks like a class; join label columns with +, as in PATH,A+B."
             )
-        headings = [_heading(cell) for cell in row]
-        is_path = [each in (named[:1] if chosen else HEADINGS["path"].split()) for each in headings]
-        # A title or a line of export details is narrower than the table under it.
-        if any(is_path) and all(len(row) >= len(below) for below in rows[line + 1 : line + 2]):
-            wanted = dict(zip(HEADINGS, named, strict=True)) if chosen else None
-            columns = [_column(path, row, kind, wanted) for kind in HEADINGS]
-            found = zip(HEADINGS, columns, strict=True)
-            words = (
-                f"{kind} '{row[at]}'" if at is not None else f"no {kind}" for kind, at in found
-            )
-            return line + 1, columns, f"The list's columns are read as {listing(words)}."
-    raise InputError(
-        f"'{path.name}' has no column named {named[0] or 'path'}; head it so, or give --columns."
+        return labels_from_own_column(named[0], list(classes.values()), files), words
+    free = {} if chosen else {at: each for at, each in columns.items() if at != layout.group}
+    named = [free.pop(at) for at in class_columns(free)]
+    if len(named) < 2:
+        hint = f" (name {_quoted(named)} in --columns if it is one)" if named else ""
+        return labels_from_names([""] * len(files)), f"no label{hint}"
+    rest = [each for each in free.values() if each.holds_marks and each.heading]
+    labels = replace(
+        labels_from_columns(named, files), passed_over=tuple(each.heading for each in rest)
+    )
+    return labels, f"classes {_quoted(named)}" + (f" (but not {_quoted(rest)})" if rest else "")
+
+
+def _quoted(columns: Sequence[Column]) -> str:
+    return listing((f"'{each.heading}'" for each in columns), 30)
+
+
+def _note(layout: Layout, labels: str) -> str:
+    if not layout.headings:
+        rest = "label, group" if len(layout.labels) == 1 else "and one for each class"
+        return f"The list has no headings, so its columns are path, {rest}."
+    group = "no group" if layout.group is None else f"group '{layout.headings[layout.group]}'"
+    return (
+        f"The list's columns are read as path '{layout.headings[layout.path]}', {labels}, {group}."
     )
 
 
-def _column(path: Path, row: list[str], kind: str, wanted: dict[str, str] | None) -> int | None:
-    headings = [_heading(cell) for cell in row]
-    if wanted is not None:
-        if wanted[kind] and wanted[kind] not in headings:
-            raise InputError(
-                f"'{path.name}' has no column '{wanted[kind]}'; {suggestion(wanted[kind], row)}"
-            )
-        return headings.index(wanted[kind]) if wanted[kind] else None
-    usual = HEADINGS[kind].split()
-    if kind == "path":  # a wrong pick finds no files, so it cannot pass unnoticed
-        return next(headings.index(name) for name in usual if name in headings)
-    fitting = [at for at, name in enumerate(headings) if name == kind]
-    fitting = fitting or [at for at, name in enumerate(headings) if name in usual]
-    if len(fitting) > 1:
+def _once_each(path: Path, files: Sequence[str], labels: Labels) -> tuple[list[int], Labels]:
+    """The first row of each file, and those rows' labels."""
+    assert labels.values is not None
+    first: dict[str, int] = {}
+    firsts = [first.setdefault(file, row) for row, file in enumerate(files)]
+    if len(differing := np.flatnonzero(labels.values != labels.values[firsts])):
         raise InputError(
-            f"The {kind} in '{path.name}' could be any of {listing(row[at] for at in fitting)}; "
-            "choose with --columns PATH,LABEL,GROUP."
+            f"'{path.name}' gives {files[differing[0]]} two different labels; keep one, or write "
+            "both in one row as A|B."
         )
-    return next(iter(fitting), None)
+    kept = list(first.values())
+    return kept, replace(labels, values=labels.values[kept])
+
+
+def _layout(path: Path, rows: Sequence[list[str]], chosen: str | None) -> Layout:
+    named = [*(chosen or "").split(","), "", ""]
+    if any(name.strip() for name in named[3:]):
+        raise InputError(
+            "--columns takes a path, a label and a group; join several label columns with +, as "
+            "in PATH,A+B+C."
+        )
+    paths = [_heading(named[0])] if chosen else USUAL["path"]
+    for line, row in enumerate(rows):
+        if not chosen and row[0].lower().endswith(SUFFIXES):
+            if len(row) <= 3:
+                return Layout(line, (), 0, [1], 2)
+            if all(mark(cell) is not None for cell in row[1:]):
+                return Layout(line, (), 0, range(1, len(row)), None)
+        headings = [_heading(cell) for cell in row]
+        # A wrong pick finds no files, so it cannot pass unnoticed.
+        found = [headings.index(name) for name in paths if name in headings]
+        # A title or a line of export details is narrower than the table under it.
+        if found and all(len(row) >= len(below) for below in rows[line + 1 : line + 2]):
+            if chosen:
+                labels, groups = (_named(path, row, name) for name in named[1:3])
+            else:
+                labels, groups = (_usual(path, row, kind) for kind in ("label", "group"))
+            return Layout(line + 1, row, found[0], labels, next(iter(groups), None))
+    raise InputError(
+        f"'{path.name}' has no column named {_heading(named[0]) or 'path'}; head it so, or give "
+        "--columns."
+    )
+
+
+def _named(path: Path, row: list[str], name: str) -> list[int]:
+    """The columns of a heading, of A+B+C, or of the range A..C."""
+    headings = [_heading(cell) for cell in row]
+    if not (wanted := _heading(name)):
+        return []
+    if wanted in headings:
+        return [headings.index(wanted)]
+    if len(parts := re.split(r"[+|]", name)) > 1:
+        return list(dict.fromkeys(at for part in parts for at in _named(path, row, part)))
+    if len(ends := name.split("..")) == 2 and all(map(_heading, ends)):
+        first, last = sorted(_named(path, row, end)[0] for end in ends)
+        return list(range(first, last + 1))
+    raise InputError(f"'{path.name}' has no column '{wanted}'; {suggestion(wanted, row)}")
+
+
+def _usual(path: Path, row: list[str], kind: str) -> list[int]:
+    headings = [_heading(cell) for cell in row]
+    for names in ([kind], USUAL[kind], FINDINGS if kind == "label" else ()):
+        if len(fitting := [at for at, name in enumerate(headings) if name in names]) > 1:
+            raise InputError(
+                f"The {kind} in '{path.name}' could be any of "
+                f"{listing(row[at] for at in fitting)}; choose with --columns PATH,LABEL,GROUP."
+            )
+        if fitting:
+            return fitting
+    return []
 
 
 def _heading(cell: str) -> str:

@@ -19,10 +19,11 @@ def read_rows(path: Path) -> Iterator[list[str]]:
             if any(cells := [cell.strip() for cell in row]):
                 yield cells
 
-    def fit(separator: str) -> tuple[int, int]:
+    def fit(separator: str) -> tuple[int, bool, int]:
         """Most rows split alike. csv.Sniffer is thrown by a title above the table."""
         widths = [len(row) for row in rows(lines[:200], separator) if len(row) > 1]
-        return max(((widths.count(width), width) for width in set(widths)), default=(0, 0))
+        count, width = max(((widths.count(each), each) for each in set(widths)), default=(0, 0))
+        return count, separator != "|", width  # bars also stand between an image's findings
 
     with reading(path, "a CSV file", "check its quotes"):
         yield from rows(lines, max(SEPARATORS, key=fit))
