@@ -12,8 +12,8 @@ from classguard.guard.file import describe_guard, write_guard
 from classguard.guard.guard import Guard
 from classguard.guard.sorting import Sorted, sort_folder
 from classguard.protection.goals import Goal
-from classguard.reports.documents.formats import write_figures, write_report
-from classguard.reports.export import refuse_to_replace
+from classguard.reports.destinations import refuse_to_replace
+from classguard.reports.documents.formats import write_report
 from classguard.reports.promise import Advice
 from classguard.runs.events import Progress
 from classguard_app import dialogs
@@ -77,7 +77,9 @@ def make_report(parent: QWidget, session: Session, goal: Goal | None) -> ReportD
         ):
             for run in runs:
                 refuse_to_replace(path, run.info)
-            session.write(path, partial(write_report if suffix else write_figures, report))
+            # The dialog has asked about replacing a file, but not about the files in a folder.
+            out, figures = (path, None) if suffix else (None, path)
+            session.write(path, lambda _: write_report(report, out, figures, bool(suffix)))
 
     dialog.accepted.connect(partial(session.attempt, save))
     dialog.open()

@@ -14,13 +14,18 @@ from classguard_app.worker import Ended, Job
 
 
 def export_run(session: Session, part: str, path: Path) -> None:
-    """`part` is one of `classguard export`'s, or "run" for a copy of the whole file."""
+    """`part` is one of `classguard export`'s, or "run" for a copy of the whole file.
+
+    The user has agreed to replace any file at `path`.
+    """
     shown = session.on_screen
     if part == "run":
         session.write(path, shown.file.copy_to)
     else:
         worker = session.engine if part in ("witnesses", "images") else session.reader
-        steps = export(shown.file, shown.setup, rule=shown.rule.name, **{part: path})
+        steps = export(
+            shown.file, shown.setup, rule=shown.rule.name, overwrite=True, **{part: path}
+        )
         ended = session.announce(path)
         worker.submit(steps, lambda remark: session.failed.emit(UserWarning(remark)), ended)
 

@@ -1,12 +1,19 @@
 """The one exception that stands for a user's mistake."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+"""What a terminal would obey: control characters, and overrides of the text's direction."""
+
 
 class InputError(ValueError):
     """Something that the user can put right. The message names the cause and the remedy."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class UnreadableError(InputError):
@@ -15,6 +22,11 @@ class UnreadableError(InputError):
 
 class ConsentError(InputError):
     """Opening the model would run code that the user has not agreed to run."""
+
+
+def printable(text: str) -> str:
+    """For a terminal. A control character in a name is spelled out, as in \\x1b."""
+    return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def summary(error: BaseException) -> str:

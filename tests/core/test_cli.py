@@ -345,3 +345,28 @@ def test_no_export_or_report_replaces_what_the_run_was_made_from(cli, command):
 @pytest.mark.skipif(sys.platform == "win32", reason="has colons in a file's name")
 def test_a_file_name_is_printed_as_it_is(cli):
     assert "saved as a:b:[red]c." in cli(f"{PROTECT} --limit 2 --out a:b:[red]c")[2]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="has control characters in file names")
+@pytest.mark.parametrize("code", ["\x1b[8m", "\x1b]0;title\x07", "\x9b8m", "\u202e"])
+def test_no_name_can_steer_the_terminal(cli, code):
+    names = [f"{name}{code}" for name in toys.NAMES]
+    for name in names:
+        Path(f"d{code}", name).mkdir(parents=True)
+        Image.new("RGB", (8, 6)).save(f"d{code}/{name}/a.png")
+    Path(f"d{code}/{names[0]}/bad{code}.png").write_text("x")
+    given = f"--model net.py:build --data 'd{code}' --force --protect"
+    commands = f"check {given} 0", f"protect {given} 0 --out 'r{code}'", f"check {given} nobody"
+    texts = ["".join(cli(command)[1:]) for command in (*commands, f"show '--{code}'")]
+    for text in (*texts, repr(classguard.open_run(f"r{code}"))):
+        assert ascii(code[0])[1:-1] in text
+        assert code[0] not in text
+
+
+def test_overwrite_lets_an_export_or_a_report_replace_another_file(cli):
+    cli(f"{PROTECT} --limit 4")
+    for command in ("export run --samples mine.csv", "report run --out mine.csv"):
+        Path("mine.csv").write_text("a,b")
+        assert (cli(command)[0], Path("mine.csv").read_text()) == (2, "a,b")
+        assert cli(f"{command} --overwrite")[0] == 0
+        assert "attack" in read_csv("mine.csv")[0]

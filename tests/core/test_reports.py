@@ -138,15 +138,16 @@ def test_several_runs_share_a_table_and_a_partial_one_says_so(run, tmp_path):
     assert "Certificates, run B" in [section.title for section in made.sections]
 
 
-def test_a_failed_export_leaves_the_old_file_and_no_other(run, tmp_path, monkeypatch):
+@pytest.mark.parametrize("kind", ["html", "pdf"])
+def test_a_failed_export_leaves_the_old_file_and_no_other(run, tmp_path, monkeypatch, kind):
     def fill_the_disk(path, content):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    (path := tmp_path / "r.html").write_text("old")
+    (path := tmp_path / f"r.{kind}").write_text("old")
     monkeypatch.setattr(type(path), "write_bytes", fill_the_disk)
     with pytest.raises(InputError, match="No space left"):
-        classguard.report(run, out=path)
+        classguard.report(run, out=path, overwrite=True)
     assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "old")]
 
 
@@ -157,10 +158,92 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(run, tmp_path, monkeyp
         (r"C:\Users\Ann Lee\a.png", "a.png"),
         ("~/scans/a.png", "a.png"),
         ("8/255 and/or t-shirt/top, a / b / c", "8/255 and/or t-shirt/top, a / b / c"),
+        ("see file:///home/ann/a.png", "see a.png"),
+        ("source:/scans/ann/a.png", "source:a.png"),
+        ("(path=/scans/Doe, John/IM0001)", "(path=IM0001)"),
+        ("见/home/ann/a.png", "见a.png"),
+        ("~ann/a.png, $HOME/ann/b.png", "a.png, b.png"),
+        (r"%USERPROFILE%\ann\a.png", "a.png"),
+        (r"\\nas\ward 3\a.png and //nas/ann/b.png or smb://nas/ann/c", "a.png and b.png or c"),
+        ("/my scans/ann/a.png /2024/ann/b.png", "a.png b.png"),
+        ("/home/ann/Patient 4/5.png", "5.png"),
+        ("/home/ann/a.png is left/right", "a.png is left/right"),
+        ("/home/ann/scans, BI-RADS 4/5", "scans, BI-RADS 4/5"),
+        ("/home/ann/a and/or D:/bo/b", "a and/or b"),
     ],
 )
 def test_only_the_folders_of_absolute_paths_are_cut(text, expected):
     assert without_folders(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "lesion 3 mm /2 views, BI-RADS 4/5",
+        "3 mm /2 views, on 12/03/2024",
+        "ER+/PR-/HER2+, 5%/10%/20%, (a)/(b)/(c), +/- 2",
+        "10 cells /field, left/right, ~3/4/5",
+        "https://example.org/home/a.html",
+        "scans/home/a.png, ./data/a.png, ../data/a.png",
+        "猫/犬/鳥",
+    ],
+)
+def test_text_with_slashes_but_no_absolute_path_stays_whole(text):
+    assert without_folders(text) == text
+
+
+@pytest.mark.parametrize("kind", ["html", "pdf", "tex", "json", "csv"])
+def test_a_report_replaces_only_an_earlier_report_unasked(run, tmp_path, kind):
+    (path := tmp_path / f"r.{kind}").write_text("Made by me")
+    with pytest.raises(InputError, match="--overwrite"):
+        classguard.report(run, out=path, figures=tmp_path / "figures")
+    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "Made by me")]
+    classguard.report(run, out=path, overwrite=True, gallery=0, pictures=False)
+    first = path.read_bytes()
+    classguard.report(run, run, out=path, gallery=0, pictures=False)
+    assert path.read_bytes() != first
+
+
+def test_figures_replace_only_earlier_figures_unasked(run, tmp_path):
+    for _ in range(2):
+        classguard.report(run, figures=tmp_path)
+    Image.new("L", (2, 2)).save(mine := tmp_path / "by-eps.png")
+    with pytest.raises(InputError, match=r"by-eps\.png"):
+        classguard.report(run, out=tmp_path / "r.csv", figures=tmp_path)
+    assert (mine.stat().st_size < 200, (tmp_path / "r.csv").exists()) == (True, False)
+
+
+@pytest.mark.parametrize("part", ["metrics", "samples", "witnesses"])
+def test_an_export_replaces_only_its_own_kind_unasked(run, tmp_path, part):
+    run.export(**{name: tmp_path / name for name in ("metrics", "samples", "witnesses")})
+    toys.save_npz(tmp_path / "data.npz")
+    header = (tmp_path / "samples").read_text("utf-8").splitlines()[0]
+    (tmp_path / "reviewed").write_text(f"{header},verdict\n")
+    for path in sorted(tmp_path.iterdir()):
+        if path.name != part:
+            before = path.read_bytes()
+            with pytest.raises(InputError, match="--overwrite"):
+                run.export(**{part: path})
+            assert path.read_bytes() == before
+        run.export(**{part: path}, overwrite=path.name != part)
+    with pytest.raises(InputError, match="is a run"):
+        run.export(**{part: run.path}, overwrite=True)
+
+
+def test_exported_witnesses_name_their_attack(tmp_path):
+    attack = {"attack": "adaptive", "attack_eps": 0.01, "attack_steps": 2}
+    result = classguard.protect(toys.linear(), toys.labelled(toys.linear(), 8), 0, **attack)
+    result.export(witnesses=tmp_path / "w.npz", images=tmp_path / "pictures")
+    wanted = [
+        (name, index)
+        for row, name in enumerate(("none", "pgd", "adaptive"))
+        for index in result.index[(result.distances(row) > 0) & (result.distances(row) < np.inf)]
+    ]
+    with np.load(tmp_path / "w.npz") as file:
+        assert list(zip(file["attack"], file["index"], strict=True)) == wanted
+    with (tmp_path / "pictures/witnesses.csv").open() as file:
+        assert [(row["attack"], int(row["index"])) for row in csv.DictReader(file)] == wanted
+    assert {name for name, _ in wanted} == {"none", "pgd", "adaptive"}
 
 
 def test_latex_does_not_turn_typed_marks_into_quotation_marks(tmp_path):

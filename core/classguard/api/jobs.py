@@ -13,11 +13,12 @@ from torch import nn
 from classguard.api.result import Result
 from classguard.api.sources import Model, log, log_notes, named_and_given, sources_of
 from classguard.protection.goals import Goal
+from classguard.reports.destinations import refuse_to_replace
 from classguard.reports.documents.composing import compose
-from classguard.reports.documents.formats import write_figures, write_report
+from classguard.reports.documents.formats import write_report
 from classguard.reports.documents.model import Report
 from classguard.reports.documents.options import Contents
-from classguard.reports.export import Destination, refuse_to_replace
+from classguard.reports.export import Destination
 from classguard.reports.table import contradiction
 from classguard.runs.checking import Check, check_run
 from classguard.runs.events import Started
@@ -71,7 +72,11 @@ def open_run(
 
 
 def report(
-    *runs: Result | str | Path, out: Destination = None, figures: Destination = None, **options: Any
+    *runs: Result | str | Path,
+    out: Destination = None,
+    figures: Destination = None,
+    overwrite: bool = False,
+    **options: Any,
 ) -> Report:
     """Write a report on one run or several. The options are those of `classguard report`."""
     contents = Contents.parse(
@@ -87,10 +92,7 @@ def report(
             for file in opened:
                 refuse_to_replace(out, file.info)
         made = finish(compose(opened, contents.suiting(out), goal))
-    if out is not None:
-        write_report(made, out)
-    if figures is not None:
-        write_figures(made, figures)
+    write_report(made, out, figures, overwrite)
     return made
 
 

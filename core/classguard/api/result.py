@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 from classguard.api.sources import Model, log, sources_of
-from classguard.errors import InputError
+from classguard.errors import InputError, printable
 from classguard.guard.file import describe_guard, write_guard
 from classguard.protection.goals import Goal, Limits
 from classguard.protection.rules import SearchRule
@@ -133,9 +133,11 @@ class Result:
         witnesses: Destination = None,
         images: Destination = None,
         rule: str | None = None,
+        overwrite: bool = False,
     ) -> None:
         """Write the files of `classguard export`. Anything that they lack is logged."""
-        steps = export(self._file, lambda: self._setup, metrics, samples, witnesses, images, rule)
+        destinations = metrics, samples, witnesses, images
+        steps = export(self._file, lambda: self._setup, *destinations, rule, overwrite)
         for remark in filter(None, steps):
             log.warning(remark)
 
@@ -161,5 +163,6 @@ class Result:
 
     def __repr__(self) -> str:
         text = io.StringIO()
-        Console(file=text, width=120, force_jupyter=False).print(rendered(self._file))
-        return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+        console = Console(file=text, width=120, force_jupyter=False, color_system=None)
+        console.print(rendered(self._file))
+        return "\n".join(line.rstrip() for line in printable(text.getvalue()).splitlines())

@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import nn
 
-from classguard.errors import InputError
+from classguard.errors import InputError, printable
 
 log = logging.getLogger("classguard")
 
@@ -37,4 +37,4 @@ def named_and_given(model: Model | None, data: object) -> tuple[dict[str, Any], 
 
 def log_notes(notes: Iterable[str]) -> None:
     for note in notes:
-        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, note)
+        log.log(logging.WARNING if note.startswith("Warning") else logging.INFO, printable(note))

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from classguard.cli.flags import file_path, flags, flags_of, run_argument
+from classguard.cli.flags import file_path, flags, flags_of, replace_others, run_argument
+from classguard.cli.printing import output, remark, say
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.reports.documents.options import Contents
@@ -21,12 +22,11 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace the file if 
 def calibrate(run: Path, out: Path | None, **values: Any) -> None:
     """Choose ε for a promise about misses or review load, and save it as a guard."""
     from classguard.api import open_run
-    from classguard.cli.watching import output
     from classguard.reports.terminal import rendered_advice
 
     output(rendered_advice(open_run(run).calibrate(out, **values)))
     if out is not None:
-        click.echo(f"Saved the guard as {out}.", err=True)
+        remark(f"Saved the guard as {out}.")
 
 
 @click.command()
@@ -43,7 +43,7 @@ def guard(guard: Path, data: Path, out: Path, overwrite: bool, **changes: Any) -
 
     for event in shown_progress(sort_folder(Guard.load(guard, **changes), data, out, overwrite)):
         if isinstance(event, Sorted):
-            click.echo(event)
+            say(event)
 
 
 @click.command()
@@ -54,6 +54,7 @@ def guard(guard: Path, data: Path, out: Path, overwrite: bool, **changes: Any) -
 @click.option("--figures", type=file_path, metavar="FOLDER", help="Each chart as SVG and PNG.")
 @flags_of(Contents)
 @flags_of(Goal)
+@replace_others
 def report(runs: tuple[Path, ...], **values: Any) -> None:
     """Write a report on one run, or on several side by side."""
     from classguard import api
@@ -62,4 +63,4 @@ def report(runs: tuple[Path, ...], **values: Any) -> None:
         raise InputError("Nothing to write; give --out or --figures.")
     made = api.report(*runs, **values)
     if values["out"]:
-        click.echo("\n  ".join([f"Wrote {values['out']}. It holds:", *made.contents]), err=True)
+        remark("\n  ".join([f"Wrote {values['out']}. It holds:", *made.contents]))

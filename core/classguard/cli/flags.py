@@ -14,6 +14,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 file_path = click.Path(path_type=Path, readable=False)
 run_argument = click.argument("run", type=file_path)
+replace_others = click.option(
+    "--overwrite", is_flag=True, help="Also replace a file that is not an earlier output."
+)
 settings_file = click.option(
     "--settings",
     type=file_path,

@@ -1,5 +1,6 @@
 """The `classguard` command."""
 
+import errno
 import io
 import logging
 import sys
@@ -11,9 +12,17 @@ from typing import Any
 import click
 
 from classguard.cli.deciding import calibrate, guard, report
-from classguard.cli.flags import file_path, flags, flags_of, run_argument, settings_file
+from classguard.cli.flags import (
+    file_path,
+    flags,
+    flags_of,
+    replace_others,
+    run_argument,
+    settings_file,
+)
+from classguard.cli.printing import LogFormatter, output, remark
 from classguard.cli.training import train
-from classguard.errors import InputError
+from classguard.errors import InputError, summary
 from classguard.protection.goals import Limits
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, Job, RunSettings
 from classguard.runs.train.settings import TrainSettings
@@ -34,10 +43,10 @@ def classguard() -> None:
     """Hold back the images that lie near a class which your classifier must not miss."""
 
 
-def _add_job(job: Job, summary: str, own: Sequence[str] = (), without: Sequence[str] = ()) -> None:
+def _add_job(job: Job, purpose: str, own: Sequence[str] = (), without: Sequence[str] = ()) -> None:
     names = dict.fromkeys([*FIRST[:2], *own, *FIELDS])
 
-    @classguard.command(job, help=summary)
+    @classguard.command(job, help=purpose)
     @flags(name for name in names if name not in without)
     @flags_of(Limits)
     @settings_file
@@ -71,7 +80,6 @@ _add_job(
 @click.option("--save", is_flag=True, help="Remember what was settled, in a file beside the model.")
 def check(settings: Path | None, save: bool, **values: Any) -> None:
     """Check a set-up, as each run does first, and show what was found."""
-    from classguard.cli.watching import output
     from classguard.reports.setup_report import rendered_check
     from classguard.runs.checking import check_run
     from classguard.runs.setup import set_up
@@ -82,7 +90,7 @@ def check(settings: Path | None, save: bool, **values: Any) -> None:
     output(rendered_check(result, setup.ranking))
     result.enforce()
     if save:
-        click.echo(f"Saved {setup.remember()}", err=True)
+        remark(f"Saved {setup.remember()}")
 
 
 @classguard.command()
@@ -136,6 +144,7 @@ def show(run: Path, rule: str | None, **limits: Any) -> None:
 @click.option("--witnesses", type=file_path, metavar="F.npz", help="The exact witnesses.")
 @click.option("--images", type=file_path, metavar="FOLDER", help="The witnesses as PNG files.")
 @flags(["rule", *CHANGEABLE])
+@replace_others
 def export(run: Path, **values: Any) -> None:
     """Write a run's results to files. Give --model or --data if they have moved."""
     from classguard.api import open_run
@@ -167,7 +176,9 @@ for _command in (train, calibrate, guard, report):
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormatter())
+    logging.basicConfig(handlers=[handler])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for consoles that have no ε
     try:
@@ -176,5 +187,10 @@ def main() -> None:
         sys.exit(130)
     except (InputError, click.ClickException) as error:
         message = error.format_message() if isinstance(error, click.ClickException) else str(error)
-        click.echo(message, err=True)
+        remark(message)
+        sys.exit(MISTAKE)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        remark(f"The disk is full ({summary(error)}); free some space, and try again.")
         sys.exit(MISTAKE)

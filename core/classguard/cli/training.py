@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from classguard.cli.flags import file_path, flags, settings_file
+from classguard.cli.printing import say
 from classguard.runs.train.settings import TrainSettings
 from classguard.training.settings import RecipeSettings, ScheduleSettings
 
@@ -37,4 +38,4 @@ def train(
             return
         plan = finish(course.prepare(parsed, team=team)).plan
         if team.leads:
-            click.echo("\n".join([*plan.notes, str(plan)]))
+            say("\n".join([*plan.notes, str(plan)]))

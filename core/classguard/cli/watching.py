@@ -9,8 +9,8 @@ from typing import TypeVar
 
 import click
 from rich import progress
-from rich.console import Console, RenderableType
 
+from classguard.cli.printing import errors, output, remark, say
 from classguard.protection.goals import Limits
 from classguard.reports.limits import judge
 from classguard.reports.table import contradiction
@@ -22,8 +22,6 @@ from classguard.team import ALONE, Team
 FAILED, INTERRUPTED = 1, 130
 
 Item = TypeVar("Item")
-
-errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def shown_progress(
@@ -48,7 +46,7 @@ def shown_progress(
                 bar.update(task, completed=event.done, total=event.total, description=str(event))
                 if lines and bar.disable and 10 * event.done // event.total > tenths:
                     tenths = 10 * event.done // event.total
-                    errors.print(str(event))
+                    remark(event)
             yield event
 
 
@@ -61,10 +59,10 @@ def watch(events: Generator[Event], path: Path, team: Team, kept: bool = True) -
                 match event:
                     case Started(info):
                         started = True
-                        errors.print("\n".join(info.notes))
+                        remark("\n".join(info.notes))
                     case Finished(seconds) if seconds:
                         saved = f"; saved as {path}" if kept else ""
-                        errors.print(f"Finished in {seconds:.1f} s{saved}.")
+                        remark(f"Finished in {seconds:.1f} s{saved}.")
     except KeyboardInterrupt:
         if started:
             show(path)
@@ -75,14 +73,14 @@ def watch(events: Generator[Event], path: Path, team: Team, kept: bool = True) -
 
 def stopped(resumable: Path | None) -> click.exceptions.Exit:
     again = f" Continue with: classguard resume {shlex.quote(str(resumable))}"
-    errors.print("Stopped." + (again if resumable else ""))
+    remark("Stopped." + (again if resumable else ""))
     return click.exceptions.Exit(INTERRUPTED)
 
 
 def enforce(path: Path, limits: Limits) -> None:
     with RunFile(path) as file:
         met, verdict = judge(file.info, file.records(), limits)
-    click.echo(verdict)
+    say(verdict)
     if not met:
         raise click.exceptions.Exit(FAILED)
 
@@ -91,11 +89,5 @@ def show(path: Path, rule: str | None = None) -> None:
     with RunFile(path) as file:
         output(rendered(file, rule))
         if file.info.settings.method and (error := contradiction(file.records())):
-            click.echo(error, err=True)
+            remark(error)
             raise click.exceptions.Exit(FAILED)
-
-
-def output(result: RenderableType) -> None:
-    console = Console()
-    console.width = max(console.width, 120)  # a narrow terminal must not cut figures short
-    console.print(result)

@@ -4,9 +4,8 @@ from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 
-import click
-
-from classguard.cli.watching import errors, shown_progress, stopped
+from classguard.cli.printing import remark, say
+from classguard.cli.watching import shown_progress, stopped
 from classguard.reports.training import measurement_line, outcome
 from classguard.runs.train.checkpoints import Measurement
 from classguard.runs.train.course import Plan
@@ -23,13 +22,13 @@ def watch_training(events: Generator[TrainingEvent | None], out: Path, team: Tea
                 match event:
                     case Began():
                         plan = event.plan
-                        errors.print("\n".join([*plan.notes, str(plan)]))
+                        remark("\n".join([*plan.notes, str(plan)]))
                     case Stepped(loss):
                         losses.append(loss)
                     case Measurement() if plan:
-                        errors.print(measurement_line(plan, event, losses))
+                        remark(measurement_line(plan, event, losses))
                         losses.clear()
                     case Trained():
-                        click.echo("\n".join(outcome(event)))
+                        say("\n".join(outcome(event)))
     except KeyboardInterrupt:
         raise stopped(out if plan else None) from None

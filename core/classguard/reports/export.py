@@ -4,16 +4,27 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 
 from classguard.errors import InputError
-from classguard.reports.spreadsheets import metric_rows, write_rows, write_samples
+from classguard.reports.destinations import check_replaceable, refuse_to_replace
+from classguard.reports.spreadsheets import (
+    METRIC_COLUMNS,
+    SAMPLE_COLUMNS,
+    headed,
+    metric_rows,
+    write_rows,
+    write_samples,
+)
 from classguard.reports.table import contradiction
-from classguard.reports.witnesses import WitnessExport
-from classguard.runs.info import RunInfo
+from classguard.reports.witnesses import WitnessExport, check_empty, holds_witnesses
 from classguard.runs.runfile import RunFile
-from classguard.runs.schema import is_run_file
 from classguard.runs.setup import Setup
-from classguard.settings_file import PATHS, file_of
 
 Destination = str | Path | None
+
+RECOGNISERS = {
+    "metrics": headed(METRIC_COLUMNS),
+    "samples": headed(SAMPLE_COLUMNS),
+    "witnesses": holds_witnesses,
+}
 
 
 def export(
@@ -24,6 +35,7 @@ def export(
     witnesses: Destination = None,
     images: Destination = None,
     rule: str | None = None,
+    overwrite: bool = False,
 ) -> Generator[str | None]:
     """Write each part that is given a destination. `load` gives the run's model, if needed.
 
@@ -35,8 +47,12 @@ def export(
         raise InputError("Nothing to export; give --metrics, --samples, --witnesses or --images.")
     if len(set(paths.values())) < len(paths):
         raise InputError("Two exports would go to one file; give each its own name.")
-    for path in paths.values():
+    for part, path in paths.items():
         refuse_to_replace(path, file.info)
+        if part == "images":
+            check_empty(path)
+        else:
+            check_replaceable(path, RECOGNISERS[part], overwrite)
     records = file.records()
     if "metrics" in paths:
         write_rows(metric_rows(file.info, records, rule), paths["metrics"])
@@ -51,12 +67,3 @@ def export(
         yield f"This run is partial: the export has {len(records):,} of {file.info.total:,} images."
     yield from dict.fromkeys(pictures.remarks)
     yield contradiction(records)
-
-
-def refuse_to_replace(destination: str | Path, info: RunInfo) -> None:
-    """Refuse a destination that is a run, or a file that this run was made from."""
-    path = Path(destination).expanduser().resolve()
-    named = (getattr(info.settings, name) for name in PATHS)
-    sources = {Path(file_of(each)).resolve() for each in named if isinstance(each, str)}
-    if is_run_file(path) or path in sources:
-        raise InputError(f"'{path.name}' is a run or one of its sources; choose another name.")

@@ -14,7 +14,8 @@ from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import Status
 from classguard.protection.strict import SmoothedRule
 from classguard.reports.certified import at_the_cap
-from classguard.reports.table import table
+from classguard.reports.destinations import Recogniser, holding
+from classguard.reports.table import Row, table
 from classguard.runs.info import RunInfo
 from classguard.runs.runfile import Mark, RunFile
 
@@ -23,6 +24,7 @@ METRICS = (
     *("accuracy", "precision", "recall", "rejection_rate", "rejection_precision"),
     *("cost", "risk", "inconclusive", "known_witnesses", "search_failures", "certified_rate"),
 )
+METRIC_COLUMNS = ("attack", "attack_eps", "eps", *METRICS, "rule", "sigma")
 SAMPLE_COLUMNS = (
     *("index", "path", "attack", "attack_eps", "status", "label", "prediction", "distance"),
     *("radius", "radius_method", "radius_classifier", "radius_norm", "radius_targets", "problem"),
@@ -34,14 +36,20 @@ Cells = dict[str, object]
 
 def metric_rows(info: RunInfo, records: Records, rule: str | None) -> list[Cells]:
     return [
-        {
-            **{"attack": row.attack.name, "attack_eps": row.attack.eps, "eps": row.eps},
-            **{name: getattr(row, name) for name in METRICS},
-            **{"rule": each.name, "sigma": each.sigma or None},
-        }
+        dict(zip(METRIC_COLUMNS, _metric_values(row), strict=True))
         for each in info.rules_named(rule)
         for row in table(info, records, each)
     ]
+
+
+def _metric_values(row: Row) -> tuple[object, ...]:
+    metrics = (getattr(row, name) for name in METRICS)
+    return row.attack.name, row.attack.eps, row.eps, *metrics, row.rule.name, row.rule.sigma or None
+
+
+def headed(columns: Sequence[str]) -> Recogniser:
+    """Recognises a CSV file by its header. One with a column added is the user's own work."""
+    return holding(rf"\A{','.join(columns)}\r?\n".encode())
 
 
 def write_rows(rows: Sequence[Cells], path: Path) -> None:

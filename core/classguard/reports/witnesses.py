@@ -1,6 +1,7 @@
 """A run's witnesses, as exact arrays and as pictures."""
 
 import tempfile
+import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,21 @@ from classguard.runs.recovery import recover
 from classguard.runs.runfile import RunFile
 from classguard.runs.setup import Setup
 from classguard.steps import Steps
+
+ARRAYS = {"index", "attack", "attack_eps", "distance", "input", "witness"}
+
+
+def holds_witnesses(path: Path) -> bool:
+    """Whether it is an export of `WitnessExport.arrays`. Those of 0.1.0 lack `attack`."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy") for name in archive.namelist()} | {"attack"} == ARRAYS
+
+
+def check_empty(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"'{folder}' is not an empty folder; choose a new one.")
 
 
 @dataclass(frozen=True)
@@ -49,7 +65,7 @@ class WitnessExport:
     def arrays(self, path: Path) -> Steps[None]:
         """The images pass through files on disk, so memory does not grow with the run."""
         shape, norm = self._info.shape, NORMS[self._info.settings.norm]
-        index, attack_eps, distance = [], [], []
+        index, attacks, distance = [], [], []
         with (
             writing(path) as scratch,
             tempfile.TemporaryFile(dir=path.parent) as inputs,
@@ -60,7 +76,7 @@ class WitnessExport:
                     inputs.write(each.input.tobytes())
                     witnesses.write(each.witness.tobytes())
                     index.append(each.index)
-                    attack_eps.append(self._info.settings.attacks[each.attack].eps)
+                    attacks.append(self._info.settings.attacks[each.attack])
                     pair = (torch.tensor(image[None]) for image in (each.input, each.witness))
                     distance.append(norm.distance(*pair)[0])
                 yield
@@ -74,7 +90,8 @@ class WitnessExport:
                 np.savez(
                     file,
                     index=np.array(index, np.int64),
-                    attack_eps=np.array(attack_eps),
+                    attack=np.array([attack.name for attack in attacks], str),
+                    attack_eps=np.array([attack.eps for attack in attacks]),
                     distance=np.array(distance),
                     input=images["input"],
                     witness=images["witness"],
@@ -82,9 +99,7 @@ class WitnessExport:
 
     def images(self, folder: Path) -> Steps[None]:
         """Three PNGs per witness, and a list that says which survive the rounding to 8 bits."""
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise InputError(f"'{folder}' is not an empty folder; choose a new one.")
-        header = "index", "attack_eps", "file", "gain", "after_rounding"
+        header = "index", "attack_eps", "file", "gain", "after_rounding", "attack"
         with spreadsheet(folder / "witnesses.csv", header) as write:
             for each in self._witnesses():
                 if each is not None:
@@ -93,9 +108,9 @@ class WitnessExport:
                     parts = {"input": each.input, "witness": each.witness, "difference": change}
                     for part, image in parts.items():
                         to_pillow(image).save(folder / f"{stem}-{part}.png")
-                    eps = self._info.settings.attacks[each.attack].eps
+                    attack, name = self._info.settings.attacks[each.attack], f"{stem}-witness.png"
                     fate = self._after_rounding(each)
-                    write((each.index, eps, f"{stem}-witness.png", f"{gain:.4g}", fate))
+                    write((each.index, attack.eps, name, f"{gain:.4g}", fate, attack.name))
                 yield
 
     def _after_rounding(self, each: Witness) -> str:

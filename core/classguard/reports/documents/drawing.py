@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
 from classguard.colours import GREY, SERIES
-from classguard.reports.documents.model import Chart
+from classguard.reports.documents.model import FIGURE_MARK, Chart
 
 MARKERS = "os^Dvp*"
 STYLE = {"font.size": 9, "svg.hashsalt": "classguard", "text.parse_math": False}
@@ -38,7 +38,6 @@ def drawn(chart: Chart, kind: str) -> bytes:
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(loc="outside right upper", frameon=False)
         content = io.BytesIO()
-        figure.savefig(
-            content, format=kind, dpi=200, metadata={"Date": None} if kind == "svg" else None
-        )
+        metadata = {"Description": FIGURE_MARK, "Date": None}
+        figure.savefig(content, format=kind, dpi=200, metadata=metadata)
     return content.getvalue()

@@ -15,9 +15,9 @@ import jinja2
 
 from classguard.errors import InputError, listing
 from classguard.files import writing
-from classguard.reports.documents.model import Chart, Report
-from classguard.reports.spreadsheets import write_rows
-from classguard.runs.schema import is_run_file
+from classguard.reports.destinations import check_replaceable, holding
+from classguard.reports.documents.model import FIGURE_MARK, Chart, Report
+from classguard.reports.spreadsheets import METRIC_COLUMNS, headed, write_rows
 from classguard_resources import TEMPLATES
 
 LATEX = str.maketrans(
@@ -32,31 +32,49 @@ LATEX = str.maketrans(
         **{"−": "$-$", "–": "--", "’": "'"},
     }
 )
+EARLIER_REPORTS = {
+    ".html": holding(rb'</h1>\s*<p class="aside">Made by classguard '),
+    ".pdf": holding(rb"/Title ?\(Protection report[^\n]{0,20}\)\s*/Creator ?\(Typst"),
+    ".tex": holding(rb"\\date\{Made by classguard "),
+    ".json": holding(rb'\A\{\s*"title": "[^"]*",\s*"subtitle": "Made by classguard '),
+    ".csv": headed(("run", *METRIC_COLUMNS)),
+}
+EARLIER_FIGURES = holding(FIGURE_MARK.encode())
 
 
-def write_report(report: Report, destination: str | Path) -> Path:
-    path = Path(destination).expanduser().absolute()
+def write_report(
+    report: Report,
+    out: str | Path | None = None,
+    figures: str | Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """To the file `out`, and its charts to the folder `figures`. A refusal writes neither."""
+    charts = {
+        Path(figures).expanduser() / f"{chart.name}.{kind}": chart
+        for chart, kind in product(report.blocks, ("svg", "png"))
+        if figures is not None and isinstance(chart, Chart)
+    }
+    for path in charts:
+        check_replaceable(path, EARLIER_FIGURES, overwrite)
+    if out is not None:
+        _write_document(report, Path(out).expanduser().absolute(), overwrite)
+    for path, chart in charts.items():
+        with writing(path) as scratch:
+            scratch.write_bytes(_drawn(chart, path.suffix[1:]))
+
+
+def _write_document(report: Report, path: Path, overwrite: bool) -> None:
     kind = path.suffix.lower()
     if kind not in SUFFIXES:
         raise InputError(
             f"'{path.name}' names no kind of report; end it in one of {listing(SUFFIXES)}."
         )
-    if is_run_file(path):
-        raise InputError(f"'{path.name}' is a run; write the report elsewhere.")
+    check_replaceable(path, EARLIER_REPORTS[kind], overwrite)
     if kind == ".csv":
         write_rows(report.metrics, path)
     else:
-        content = FORMATS[kind](report)
-        with writing(path) as scratch:
-            scratch.write_bytes(content)
-    return path
-
-
-def write_figures(report: Report, folder: str | Path) -> None:
-    charts = [block for block in report.blocks if isinstance(block, Chart)]
-    for chart, kind in product(charts, ("svg", "png")):
-        with writing(Path(folder).expanduser() / f"{chart.name}.{kind}") as scratch:
-            scratch.write_bytes(_drawn(chart, kind))
+        with writing(path) as scratch:  # making a PDF writes temporary files, which can fail too
+            scratch.write_bytes(FORMATS[kind](report))
 
 
 def _drawn(chart: Chart, kind: str = "svg") -> bytes:

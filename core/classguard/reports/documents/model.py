@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+FIGURE_MARK = "A chart made by classguard"  # in its metadata, by which it is known again
+
 
 @dataclass(frozen=True)
 class Text:

@@ -6,7 +6,26 @@ from pathlib import PureWindowsPath
 from classguard.runs.info import RunInfo
 from classguard.settings_file import PATHS
 
-ABSOLUTE = re.compile(r"(?<![\w./:])(?:~?/|[A-Za-z]:[\\/]|\\\\)(?:[^\\/\n]*[^\\/\s][\\/])+")
+FILE_ENDING = r"\.(?:png|jpe?g|tiff?|bmp|gif|webp|dcm|nii|gz|zip|np[yz]|csv|txt|pdf|json|pth?|onnx)"
+FOLDER = rf"""
+    (?: [^\\/\s]* [\\/]
+      # A name with spaces, unless the path has ended and this is the text after it:
+      | (?: (?! {FILE_ENDING} \W ) [^\\/\n] )* [^\\/\s:=("'~]     # no file, nor another path,
+        (?! (?<=\d) / \d+ (?! [\w\\/] | \.\w ) | (?<=\ and) /or\b )  # nor 4/5, nor and/or
+        [\\/] )"""
+ABSOLUTE = re.compile(
+    rf"""
+    (?: \b (?: file | smb | afp | nfs | s?ftp ) : [\\/]+
+      | (?<![a-z\d]) [a-z] : [\\/] | \\\\ | (?<![\w:/]) // (?=\w)   # a drive or a share
+      | (?: (?<![\w/]) ~ (?:[a-z_][\w.-]*)? | \$\{{?[a-z_]+\}}? | %[a-z_]+% ) [\\/]   # a home
+      | (?<![a-z\d/]) (?<!\.\.) (?<!^\.) (?<!\s\.)
+        / (?= (?: home | users | root | mnt | media | volumes | data | srv | tmp | var ) / )
+      # Any other slash must start a word, and lead to a folder's name or a file's.
+      | (?<! [\w/.)\]%°~+\-\u2013\u2212] )
+        / (?= [^\W\d] [^\s/]* / | [^\s/] [^/\n]* / \S* \.[a-z] )
+    ) {FOLDER}*""",
+    re.IGNORECASE | re.VERBOSE,
+)
 """The folders of an absolute path inside a text."""
 
 

@@ -1,0 +1,42 @@
+"""Everything that the commands print passes through here, so no name can steer the terminal."""
+
+import logging
+from dataclasses import dataclass
+
+import click
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.segment import Segment
+
+from classguard.errors import printable
+
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(text: object) -> None:
+    """A result, on standard output."""
+    click.echo(printable(str(text)))
+
+
+def remark(text: object) -> None:
+    """Anything else, on standard error and above any progress bar."""
+    errors.print(printable(str(text)))
+
+
+def output(result: RenderableType) -> None:
+    console = Console()
+    console.width = max(console.width, 120)  # a narrow terminal must not cut figures short
+    console.print(_Printable(result), crop=False)
+
+
+class LogFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+@dataclass(frozen=True)
+class _Printable:
+    content: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for text, style, _ in console.render(self.content, options):
+            yield Segment(printable(text), style)
