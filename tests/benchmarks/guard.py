@@ -15,8 +15,10 @@ from reference import MODELS, cifar10, load, timed
 import classguard
 from classguard.protection.calibration import Scores, for_misses
 from classguard.reports.evasion import past_the_guard
+from classguard.sizes import DEFAULT_SIZES
 
 EPS = 4 / 255
+protect = partial(classguard.protect, eps=DEFAULT_SIZES["linf"])
 
 
 @click.group(help=__doc__)
@@ -33,9 +35,7 @@ def airplanes(count):
 @click.option("--count", default=200)
 def attack(count):
     model, data = load("resnet20_pgd"), airplanes(count)
-    for each in classguard.protect(
-        model, data, 0, attack="adaptive", attack_against=EPS
-    ).evasions():
+    for each in protect(model, data, 0, attack="adaptive", attack_against=EPS).evasions():
         print(
             f"{each.attack}: {each.adaptive.part} of {each.adaptive.whole}; PGD, hide: "
             f"{each.plain.part}",
@@ -47,9 +47,7 @@ def attack(count):
         ("pgd", "untargeted"),
         ("pgd", "random"),
     ):
-        result = classguard.protect(
-            model, data, 0, attack=name, attack_goal=goal, attack_eps=2 * EPS
-        )
+        result = protect(model, data, 0, attack=name, attack_goal=goal, attack_eps=2 * EPS)
         print(
             f"{name}, {goal}, 8/255: "
             f"{past_the_guard(result.records, result.info.rule, EPS, 1).part}",
@@ -61,7 +59,7 @@ def attack(count):
 def promise():
     for name in MODELS:
         result, random = (
-            classguard.protect(load(name), airplanes(1000), 0),
+            protect(load(name), airplanes(1000), 0),
             np.random.default_rng(0),
         )
         for target in (0.01, 0.05):
@@ -80,7 +78,7 @@ def cost(count):
     images, labels = (each[8000 : 8000 + count] for each in cifar10()[:2])
     for name in MODELS:
         model, path = load(name), Path(tempfile.mkdtemp(), "guard.json")
-        result = classguard.protect(model, (images, labels), 0)
+        result = protect(model, (images, labels), 0)
         for rule in ("search", "threshold"):
             eps = result.calibrate(path, True, rule=rule, review="20%").chosen.eps
             guard = classguard.Guard.load(path, model)

@@ -7,6 +7,7 @@ import click
 from reference import MODELS, cifar10, load
 
 import classguard
+from classguard.sizes import DEFAULT_SIZES
 
 LEVELS = (2, 4, 8, 16)
 
@@ -19,7 +20,14 @@ def main(names, count):
     airplanes = images[labels == 0][-count:], labels[labels == 0][-count:]
     sizes = [level / 255 for level in LEVELS]
     for name in names:
-        result = classguard.protect(load(name), airplanes, 0, attack_eps=sizes, attack_goal="hide")
+        result = classguard.protect(
+            load(name),
+            airplanes,
+            0,
+            eps=DEFAULT_SIZES["linf"],
+            attack_eps=sizes,
+            attack_goal="hide",
+        )
         for attack, level in enumerate(LEVELS, 1):
             row = result.metrics(level / 255, attack)
             rejected = row.known_witnesses - row.search_failures

@@ -13,6 +13,7 @@ import numpy as np
 import classguard
 
 folder = click.argument("folder", type=click.Path(exists=True, path_type=Path))
+PAPER_SIZES = "2/255,4/255,8/255,16/255,32/255"
 SIZES = "1/255,2/255,4/255,8/255,16/255,32/255,64/255"
 
 
@@ -53,7 +54,15 @@ def attacks(folder, eps, epochs, limit):
     row("Training", "Clean", "FGSM", "PGD-50")
     for name, model in models.items():
         runs = [
-            classguard.protect(model.path, folder, "coat", limit=limit, attack=each, attack_eps=eps)
+            classguard.protect(
+                model.path,
+                folder,
+                "coat",
+                eps=PAPER_SIZES,
+                limit=limit,
+                attack=each,
+                attack_eps=eps,
+            )
             for each in ("fgsm", "pgd")
         ]
         right = [(each.predictions(at) == each.labels).mean() for each in runs for at in (0, 1)]
@@ -117,7 +126,7 @@ def fine_tune(limit):
     print(tuned.plan, f"It took {tuned.seconds:.0f} s.", tuned.history, flush=True)
     for model in (original, tuned.path):
         settings = {"attack_eps": "2/255,8/255", "attack_steps": 20, "limit": limit}
-        result = classguard.protect(model, test, "airplane", **settings)
+        result = classguard.protect(model, test, "airplane", eps=PAPER_SIZES, **settings)
         row("Top-1", *((result.predictions(at) == result.labels).mean() for at in range(3)))
         print(result, flush=True)
 

@@ -21,8 +21,9 @@ from peers import bare_rates, fastest_pgd
 from reference import ROOT, timed
 
 from classguard.imagenet import preset_classes
-from classguard.runs.settings import SetupSettings
+from classguard.runs.settings import SetupSettings, as_text
 from classguard.runs.setup import set_up
+from classguard.sizes import DEFAULT_SIZES
 
 CIFAR, PHOTOS = {"data": ROOT / "cifar10/test.npz"}, {"data": ROOT / "imagenet"}
 READING = {"shortcut": "trailing", "mean": 0, "std": 1}
@@ -104,6 +105,8 @@ def main(words, rounds):
             continue
         (forward, both), peer, each = limits(model, own.get("norm", "linf"))
         settings = MODELS[model] | own | {"limit": count}
+        if job not in ("certify", "train"):
+            settings.setdefault("eps", as_text("eps", DEFAULT_SIZES[own.get("norm", "linf")]))
         results = [one_round(job, settings, window) for _ in range(rounds)]
         seconds, share = np.min([times for times, _ in results], 0), min(results)[1]
         theirs = count * (gradients * each + passes / forward)

@@ -60,6 +60,7 @@ def slide(window, what):
 
 
 def start(window, protect, **texts):
+    texts["eps"] = "2/255,4/255,8/255,16/255,32/255"
     window.panel.set_values(dict.fromkeys(window.panel.fields) | texts, quietly=True)
     window.panel.classes.choose_when_known([protect])
     window.preview.refresh()
