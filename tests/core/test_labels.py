@@ -61,6 +61,8 @@ def listed(tmp_path):
         "image,MEL,NV,BCC,UNK a,0,1,0,0 b,1,0,0,0 c,0,0,1,0",
         "filename;MEL;NV;BCC a.png;0,0;1,0;0,0 b.png;1,0;0,0;0,0 c.png;0,0;0,0;1,0",
         "MEL,NV,BCC,image FALSE,TRUE,FALSE,a True,False,False,b no,No,yes,c",
+        "image,MEL,NV,BCC a,0e+00,1.000e+00,0 b,1.0e0,0,0 c,-0,0,+1",
+        "image,MEL,NV,BCC a,0,\uff11,0 b,1,0,0 c,0,0,1 Total,1,1,1",
         "image,MEL,NV,BCC a,,x, b,X,, c,,,x",
         "image,MEL,NV,BCC a,-1,1,-1 b,1,-1,-1 c,-1,-1,1",
         "image,dx_MEL,dx_NV,dx_BCC a,0,1,0 b,1,0,0 c,0,0,1",
@@ -94,6 +96,16 @@ def test_a_class_may_have_the_name_of_a_split(listed):
     assert outputs(among, ["train", "sofa", "tv"]) == [0, 1]
     with pytest.raises(InputError, match="'train' may or may not"):
         mapped(listed("image,sofa,tv,train", "a,0,0,1").labels, ["train", "sofa", "tv"])
+
+
+def test_a_class_is_not_dropped_for_holding_scores(listed):
+    with pytest.raises(InputError, match="'MEL' may or may not"):
+        mapped(listed("image,MEL,NV,BCC", "a,0.9,0,0", "b,0.2,0,1").labels, SKIN)
+
+
+def test_a_gap_among_zeros_is_not_a_negative(listed):
+    labels = listed("image,MEL,NV,BCC", "a,n/a,0,1", "b,0,0,0", "c,1,0,0").labels
+    assert outputs(labels, SKIN, [0], multi_label=True) == [-1, 3, 0]
 
 
 def test_chexperts_blanks_are_absent_and_its_uncertain_findings_present(listed):

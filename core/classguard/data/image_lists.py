@@ -50,6 +50,8 @@ def read_list(path: Path, settings: DataSettings) -> FileImages:
     rows = list(read_rows(path))
     layout = _layout(path, rows[:PREAMBLE], settings.columns)
     rows = [row for row in rows[layout.start :] if any(row[layout.path : layout.path + 1])]
+    if rows and _is_total(rows[-1], layout, bool(settings.columns)):
+        rows.pop()
     if not rows:
         raise UnreadableError(f"'{path.name}' lists no images; check how it was saved.")
 
@@ -79,6 +81,14 @@ def read_list(path: Path, settings: DataSettings) -> FileImages:
     return images
 
 
+def _is_total(row: list[str], layout: Layout, chosen: bool) -> bool:
+    """A spreadsheet's last row. Runs on a list with one label column are stored with that row."""
+    single = len(layout.labels) == 1 and (
+        chosen or not layout.headings or _heading(layout.headings[layout.labels[0]]) not in FINDINGS
+    )
+    return not single and _heading(row[layout.path]) in ("total", "totals", "grandtotal", "sum")
+
+
 def _labels(
     layout: Layout, columns: Mapping[int, Column], files: Sequence[str], chosen: bool
 ) -> tuple[Labels, str]:
@@ -103,10 +113,9 @@ def _labels(
     if len(named) < 2:
         hint = f" (name {_quoted(named)} in --columns if it is one)" if named else ""
         return labels_from_names([""] * len(files)), f"no label{hint}"
+    passed_over = tuple(each.heading for each in free.values() if not each.is_blank)
     rest = [each for each in free.values() if each.holds_marks and each.heading]
-    labels = replace(
-        labels_from_columns(named, files), passed_over=tuple(each.heading for each in rest)
-    )
+    labels = replace(labels_from_columns(named, files), passed_over=passed_over)
     return labels, f"classes {_quoted(named)}" + (f" (but not {_quoted(rest)})" if rest else "")
 
 

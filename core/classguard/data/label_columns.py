@@ -16,8 +16,8 @@ from classguard.errors import InputError, listing
 
 MARKS = {
     **dict.fromkeys(BLANKS, nan),
-    **dict.fromkeys(("1", "true", "t", "yes", "y", "x", "✓", "present", "positive"), 1.0),
-    **dict.fromkeys(("0", "false", "f", "no", "n", "absent", "negative"), 0.0),
+    **dict.fromkeys(("true", "t", "yes", "y", "x", "✓", "present", "positive"), 1.0),
+    **dict.fromkeys(("false", "f", "no", "n", "absent", "negative"), 0.0),
     **dict.fromkeys(("-1", "?", "uncertain"), -1.0),
 }
 # The plain headings of columns that may hold only 0 and 1, and yet are not classes.
@@ -34,7 +34,13 @@ SOMETIMES_A_CLASS = ("train", "male", "female")
 
 def mark(cell: str) -> float | None:
     """1 for present, 0 for absent, -1 for uncertain, NaN for a blank, and None for the rest."""
-    return MARKS.get(re.sub(r"^\+?(-?[01])[.,]0*$", r"\1", plain(cell).replace("−", "-")))
+    if (word := plain(cell)) in MARKS:
+        return MARKS[word]
+    try:
+        number = float(word.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return number if number in (-1, 0, 1) else None
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Labels:
     columns: tuple[str, ...] = ()  # the source's 0/1 columns, one for each class
     marked: tuple[tuple[str, ...], ...] = ()  # by label, those of them that hold a 1
     heading: str = ""  # of the one 0/1 column that was read; it may name a class
-    passed_over: tuple[str, ...] = ()  # 0/1 columns that were taken not to be classes
+    passed_over: tuple[str, ...] = ()  # the headings of columns that were taken not to be classes
     note: str = ""  # how unclear entries were read
 
     def findings(
@@ -115,11 +115,16 @@ def labels_from_marks(marks: NDArray[Any], columns: Sequence[str]) -> Labels:
     if present.any() and uncertain.any() and (present | uncertain).all():
         labelled[:] = True
         notes.append("The labels hold only 1 and -1, so -1 is read as absent.")
-    elif count := int(uncertain[labelled].any(1).sum()):
+        uncertain[:] = False
+    gaps = blank[:, ~blank.all(0)].any(1) & labelled
+    if gaps.any() and blank[labelled][:, ~blank.all(0)].sum() >= (marks == 0).sum():
+        notes.append("A finding that is left blank counts as absent.")
+    elif gaps.any():  # a table that writes out its zeros leaves blank what is not known
+        labelled &= ~gaps
+        notes.append(f"{gaps.sum():,} image(s) with a blank among their labels are unlabelled.")
+    if count := int(uncertain[labelled].any(1).sum()):
         present |= uncertain
         notes.append(f"An uncertain finding (-1) counts as present, in {count:,} image(s).")
-    if blank[labelled].any():
-        notes.append("A finding that is left blank counts as absent.")
     # Sorted as bytes, the inverted bits put the first column's label first.
     packed = np.ascontiguousarray(np.packbits(~present[labelled], axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()

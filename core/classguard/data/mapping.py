@@ -210,7 +210,7 @@ def label_pairs(settings: DataSettings) -> dict[str, int | str]:
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
     last = dict(pairs)
-    if twice := [label for label, to in pairs if to != last[label]]:
+    if twice := [label for label, to in pairs if repr(to) != repr(last[label])]:
         raise InputError(f"The label map gives '{twice[0]}' two classes; keep one.")
     return last
 
