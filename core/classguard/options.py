@@ -28,6 +28,11 @@ def json_list(typed: object) -> object:
     return typed
 
 
+def json_object(typed: object) -> object:
+    """The object that a text spells in JSON. Anything else stays as it is."""
+    return json.loads(typed) if isinstance(typed, str) and typed.startswith("{") else typed
+
+
 def _one_or_many(typed: object) -> object:
     values = typed.tolist() if hasattr(typed, "tolist") else json_list(typed)
     many = values is None or (isinstance(values, Iterable) and not isinstance(values, str))

@@ -31,20 +31,25 @@ def attacked(
     protected: Tensor,
     attacks: Sequence[Attack],
     randoms: Sequence[np.random.Generator],
+    multi_label: bool = False,
 ) -> Steps[Tensor]:
     """Each image after its own attack. The attacks may differ in size only.
 
-    `protected` masks the classes that the goal "hide" leaves.
+    `protected` masks the classes that the goal "hide" leaves. To a `multi_label` model, one
+    protected finding is as right as another.
     """
     attack = attacks[0]
     norm = NORMS[attack.norm]
     eps = images.new_tensor([each.eps for each in attacks])
+    wrong = ~only(labels, classifier.classes)
+    if multi_label:
+        wrong &= ~(protected & protected[labels, None])
     match attack.goal:
         case "untargeted":
-            targets = ~only(labels, classifier.classes)
+            targets = wrong
         case "random":
             draws = images.new_tensor([random.random(dtype=np.float32) for random in randoms])
-            targets = any_of(classifier.competing & ~only(labels, classifier.classes), draws)
+            targets = any_of(classifier.competing & wrong, draws)
         case "hide":
             targets = torch.tile(~protected, (len(images), 1))
     start = random_start(images, norm, eps, randoms) if attack.name == "pgd" else None

@@ -70,6 +70,8 @@ class Bounder:
             return (yield from enclosure.leads(self.output, leader, rivals))
 
         leads = yield from inside(lambda: full_precision(targets.device), bounded())
+        if head.levels is not None:
+            leads = leads + head.levels[rivals] - head.levels[leader]
         margin = leads.min()
         if head.threshold is not None:
             # The odds of the targets are at most theirs against the leader.

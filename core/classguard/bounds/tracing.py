@@ -46,10 +46,11 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
             raise refusal(node.refusal)
     if learning:
         output = recorder.rebuilt(output)
-    if model.single:
-        second = Pick(1, image.new_zeros(2, dtype=torch.long), image.new_tensor([0, 1]))
-        return Node(2, ((output, second),))
-    return output
+    if model.classes == output.size:
+        return output
+    places = model.with_zero_class(1 + torch.arange(output.size, device=image.device)[None])[0]
+    step = Pick(output.size, (places - 1).clamp_min(0), (places > 0).float())
+    return Node(model.classes, ((output, step),))
 
 
 def _nothing(image: Tensor, scores: Tensor) -> Pick:

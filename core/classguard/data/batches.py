@@ -2,9 +2,9 @@
 
 import os
 import zlib
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, pairwise
 from typing import TypeVar
@@ -32,6 +32,7 @@ class Sample:
     pixels: NDArray[np.float32] | None  # None where the image could not be read
     problem: str = ""
     group: str = ""
+    members: tuple[int, ...] = ()  # every output that is right for it
 
     @property
     def checksum(self) -> int:
@@ -72,7 +73,14 @@ class Reader:
             text.encode(errors="replace").decode() for text in (self.images.path(index), problem)
         )
         group = "" if self.images.groups is None else str(self.images.groups[index])
-        return Sample(index, path, self.labels.output(label), pixels, problem, group)
+        output = self.labels.output(label)
+        members = () if label == UNLABELLED else self.labels.members[label]
+        return Sample(index, path, output, pixels, problem, group, members)
+
+    def preferring(self, protected: Collection[int] | None) -> "Reader":
+        """The reader by which an image with a protected finding is of a protected class."""
+        labels = self.labels.preferring(protected or ())
+        return self if labels == self.labels else replace(self, labels=labels)
 
     def batches(self, indices: Iterable[Sequence[int]]) -> Generator[list[Sample]]:
         return read_ahead(self.read, indices)

@@ -36,6 +36,8 @@ class Classifier:
         probe: Tensor,
         batch_size: int | None = None,
         precision: Precision | None = "float32",
+        output: str | None = None,
+        multi_label: bool | None = None,
     ) -> None:
         self.device = probe.device
         self.head = Head()
@@ -45,7 +47,7 @@ class Classifier:
         fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
         shape = describe_size(probe.shape[1:])
         with blaming(f"The model fails on {shape} images", "check their size, or give --size"):
-            self.model = Logits(module, probe, next(fixed, None))
+            self.model = Logits(module, probe, next(fixed, None), output, multi_label)
         self.classes = self.model.classes
         if self.classes > MOST_CLASSES:
             raise InputError(
@@ -57,8 +59,11 @@ class Classifier:
     @property
     def output_kind(self) -> str:
         """What the model itself returns, in words."""
-        kind = "probabilities" if self.model.squashed else "logits"
-        return f"{kind} for one class of two" if self.model.single else f"{self.classes:,} {kind}"
+        model = self.model
+        kind = "probabilities" if model.activation else "logits"
+        if model.multi_label:
+            return f"{kind} for {model.outputs:,} independent findings"
+        return f"{kind} for one class of two" if model.single else f"{self.classes:,} {kind}"
 
     @property
     def competing(self) -> Tensor:

@@ -14,8 +14,11 @@ class Head:
     competing: Tensor | None = None  # the outputs that can be predicted
     flagged: Tensor | None = None  # the classes that `threshold` is about
     threshold: float | None = None
+    levels: Tensor | None = None  # the logit at which each of a multi-label model's outputs fires
 
     def __call__(self, logits: Tensor) -> Tensor:
+        if self.levels is not None:
+            logits = logits - self.levels
         if self.competing is not None:
             logits = logits.masked_fill(~self.competing, -torch.inf)
         if self.flagged is None or self.threshold is None:

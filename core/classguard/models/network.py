@@ -41,6 +41,11 @@ class Network:
         """The settings that tell this reading from the others of its source."""
         return {name: value for name, value in self.settled.items() if name in DESCRIPTION}
 
+    @property
+    def output(self) -> str | None:
+        """Which of the things that it returns are the class scores."""
+        return self.settled.get("output")
+
     def module(self) -> nn.Module:
         """The network as a function of images in [0, 1]."""
         return self.around(self.body())

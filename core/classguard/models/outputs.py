@@ -2,34 +2,56 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from classguard.errors import InputError, listing
+from classguard.errors import InputError
 from classguard.models.batching import fastest_batching
+from classguard.models.returned import class_scores, default_output, has_sigmoid_of
 
-SQUASHERS = ("softmax", "_softmax", "sigmoid")
+Activation = Literal["softmax", "sigmoid"]
+ACTIVATIONS: dict[str, Activation] = {
+    "softmax": "softmax",
+    "_softmax": "softmax",
+    "sigmoid": "sigmoid",
+}
+EXTREME_PROBES = 4
 
 
 class Logits(nn.Module):
-    """A model that returns images × classes logits, given one that returns something like them."""
+    """A model that returns images × classes logits, given one that returns something like them.
 
-    def __init__(self, module: nn.Module, probe: Tensor, fixed_batch: int | None = None) -> None:
+    Outputs that each have a sigmoid of their own are set against one more class, whose logit is 0.
+    It comes first for a single output, and last for a multi-label model.
+    """
+
+    def __init__(
+        self,
+        module: nn.Module,
+        probe: Tensor,
+        fixed_batch: int | None = None,
+        output: str | None = None,
+        multi_label: bool | None = None,
+    ) -> None:
         super().__init__()
         self.module, self.fixed_batch = module, fixed_batch
         images = probe[torch.arange(fixed_batch or 1) % len(probe)]
         with torch.no_grad():
-            scores = _scores(module(images.clone()), len(images))
-            self.single = scores.shape[1] == 1  # one output, for two classes
-            self.squashed = bool(((scores >= 0) & (scores <= 1)).all())
-            if self.squashed and (self.single or not ((scores.sum(1) - 1).abs() < 1e-3).all()):
-                with _Squashes() as squashes:  # they may yet be small logits
-                    scores = _scores(module(images), len(images))
-                self.squashed = squashes.undo(scores) is not None
-        self.classes = max(2, scores.shape[1])
+            returned = module(images.clone())
+            self.output = output or default_output(returned, len(images))
+            scores = class_scores(returned, len(images), self.output)
+            self.activation = self._last_activation(images) if _within_unit(scores) else None
+        self.outputs = scores.shape[1]
+        self.single = self.outputs == 1
+        if multi_label is None:
+            multi_label = self.activation == "sigmoid" or has_sigmoid_of(scores, returned)
+        if multi_label and self.activation == "softmax":
+            raise InputError("The model's probabilities add up to 1; drop --multi-label.")
+        self.multi_label = multi_label and not self.single
+        self.classes = self.outputs + (self.single or self.multi_label)
         self._batching = fastest_batching(self._logits, probe, fixed_batch)
 
     def forward(self, images: Tensor) -> Tensor:
@@ -41,31 +63,65 @@ class Logits(nn.Module):
 
     def first_scores(self, image: Tensor) -> Tensor:
         """What the model itself returns for a batch of one, with any softmax left in."""
-        count = self.fixed_batch or 1
-        return _scores(self.module(image.expand(count, -1, -1, -1).clone()), count)[:1]
+        return self._scores(image.expand(self.fixed_batch or 1, -1, -1, -1).clone())[:1]
+
+    def with_zero_class(self, logits: Tensor) -> Tensor:
+        zero = torch.zeros_like(logits[:, :1])
+        if self.single:
+            return torch.cat([zero, logits], 1)
+        return torch.cat([logits, zero], 1) if self.multi_label else logits
+
+    def _scores(self, images: Tensor) -> Tensor:
+        return class_scores(self.module(images), len(images), self.output)
 
     def _logits(self, images: Tensor) -> Tensor:
-        if not self.squashed:
-            logits = _scores(self.module(images), len(images))
+        if self.activation is None:
+            return self.with_zero_class(self._scores(images)).float()
+        with _Activations() as activations:
+            scores = self._scores(images)
+        if (found := activations.behind(scores)) is not None:
+            logits = found[1]
+        elif self.activation == "sigmoid":
+            logits = scores.float().logit(1e-7)
         else:
-            with _Squashes() as squashes:
-                scores = _scores(self.module(images), len(images))
-            undone = squashes.undo(scores)
-            logits = scores.clamp_min(1e-37).log() if undone is None else undone
-        if self.single:
-            logits = torch.cat([torch.zeros_like(logits), logits], 1)
-        return logits.float()
+            logits = scores.clamp_min(1e-37).log()
+        return self.with_zero_class(logits).float()
+
+    def _last_activation(self, images: Tensor) -> Activation | None:
+        """For scores in [0, 1], which may be probabilities or merely small logits."""
+        with _Activations() as activations:
+            scores = self._scores(images.clone())
+        if (found := activations.behind(scores)) is not None:
+            return found[0]
+        # The model may compute its probabilities by hand. Logits leave [0, 1] on extreme images.
+        noise = torch.randn(EXTREME_PROBES, *images.shape[1:], generator=_seeded())
+        extreme = [self.first_scores(8 * each[None].to(images.device)) for each in noise]
+        rows = torch.cat([scores, *extreme])
+        rows = rows[rows.isfinite().all(1)]
+        if not _within_unit(rows):
+            return None
+        if scores.shape[1] > 1 and bool(((rows.sum(1) - 1).abs() < 1e-3).all()):
+            return "softmax"
+        return "sigmoid" if rows.max() - rows.min() > 0.2 else None
 
 
-class _Squashes(TorchDispatchMode):
-    """Remembers the last softmax or sigmoid, whose input keeps the gradient that it loses.
+def _seeded() -> torch.Generator:
+    return torch.Generator().manual_seed(0)
+
+
+def _within_unit(scores: Tensor) -> bool:
+    return bool(((scores >= 0) & (scores <= 1)).all())
+
+
+class _Activations(TorchDispatchMode):
+    """Remembers each softmax and sigmoid of a row of scores, whose input keeps its gradient.
 
     It listens at the dispatcher, where it also hears the inside of TorchScript.
     """
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.last: tuple[Tensor, Tensor] | None = None
+        self._calls: list[tuple[Activation, Tensor, Tensor]] = []
 
     def __torch_dispatch__(
         self,
@@ -75,44 +131,16 @@ class _Squashes(TorchDispatchMode):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func.__name__.partition(".")[0] in SQUASHERS:
-            self.last = args[0], result
+        activation = ACTIVATIONS.get(func.__name__.partition(".")[0])
+        if activation and sum(side > 1 for side in result.shape) <= 2:
+            self._calls.append((activation, args[0], result))
         return result
 
-    def undo(self, scores: Tensor) -> Tensor | None:
-        """The logits behind `scores`, if they are the output of the last squashing function."""
-        if self.last is None or self.last[1].numel() != scores.numel():
-            return None
-        before, after = (tensor.reshape(scores.shape) for tensor in self.last)
-        same = torch.allclose(after, scores, rtol=0, atol=0, equal_nan=True)
-        return before if same else None
-
-
-def _scores(output: object, count: int) -> Tensor:
-    """The one tensor of `output` that has a row of class scores for each of `count` images."""
-    output = getattr(output, "logits", output)
-    if isinstance(output, Mapping | tuple | list):
-        parts = dict(output if isinstance(output, Mapping) else enumerate(output))
-        fitting = [part for part in parts.values() if _is_scores(part, count)]
-        if "logits" not in parts and len(fitting) != 1:
-            raise InputError(
-                f"The model returns several things ({listing(parts)}) and it is not clear which "
-                "are the logits; return them alone, or under the key 'logits'."
-            )
-        output = parts["logits"] if "logits" in parts else fitting[0]
-    if not _is_scores(output, count):
-        found = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output)
-        raise InputError(
-            f"The model returns {found} for {count} images; it must return one row of class "
-            "scores for each."
-        )
-    assert isinstance(output, Tensor)
-    return output.reshape(count, -1)
-
-
-def _is_scores(part: object, count: int) -> bool:
-    if not isinstance(part, Tensor) or not part.is_floating_point():
-        return False
-    if count == 1:  # a model that calls squeeze() drops the batch of one
-        return part.squeeze().ndim <= 1
-    return part.shape[:1] == (count,) and part[0].squeeze().ndim <= 1
+    def behind(self, scores: Tensor) -> tuple[Activation, Tensor] | None:
+        """The function that gave `scores`, and the logits that it was given."""
+        for activation, logits, result in reversed(self._calls):
+            if result.numel() == scores.numel() and torch.allclose(
+                result.reshape(scores.shape), scores, rtol=0, atol=0, equal_nan=True
+            ):
+                return activation, logits.reshape(scores.shape)
+        return None

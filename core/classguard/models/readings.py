@@ -1,82 +1,166 @@
-"""The ways in which a network may have been fed: its normalisation and its input size."""
+"""The ways in which a network may have been fed: its input size, fit, colours and normalisation."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, get_args
 
-from classguard.frames import Frame, Size, describe_size
+from classguard.frames import Fit, Size, describe_size
 from classguard.models.network import UNNORMALISED, Network, Normalisation
-from classguard.models.settings import ModelSettings
+from classguard.models.settings import ChannelOrder, ModelSettings
 
+CAFFE: Normalisation = ((103.939 / 255, 116.779 / 255, 123.68 / 255), (1 / 255,))  # in BGR order
 USUAL_NORMALISATIONS: dict[str, Normalisation] = {
     "ImageNet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     "no": UNNORMALISED,
+    "±1": ((0.5,), (0.5,)),
+    "0–255": ((0.0,), (1 / 255,)),
     "CIFAR-10": ((0.4914, 0.4822, 0.4465), (0.2471, 0.2435, 0.2616)),
     "narrow CIFAR-10": ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201)),
-    "±1": ((0.5,), (0.5,)),
     "MNIST": ((0.1307,), (0.3081,)),
-    "0–255": ((0.0,), (1 / 255,)),
+    "Caffe": CAFFE,
+    "reversed Caffe": (CAFFE[0][::-1], CAFFE[1]),
 }
-LARGEST_NATIVE = 512  # a model is unlikely to have been trained on larger images as they are
+WITH_RGB = "ImageNet", "no", "±1", "0–255", "CIFAR-10", "narrow CIFAR-10", "reversed Caffe"
+WITH_BGR = "Caffe", "no", "0–255", "ImageNet", "±1"
+USUAL_SIDES = (224, 32, 64, 128, 256, 96, 160, 299, 384, 48, 28, 512)  # the most usual first
+LARGEST_NATIVE = 512  # a known architecture is unlikely to have been trained on larger images
+LARGEST_UNRESIZED = 2048 * 2048  # pixels
 
 
-def readings(
-    networks: Sequence[Network], settings: ModelSettings, channels: int, native: Size | None
-) -> tuple[list[Network], list[Network]]:
-    """The readings that the source and the settings allow, the most usual first, and their rivals.
+class Colours(NamedTuple):
+    normalisation: Normalisation | None = None
+    order: ChannelOrder | None = None
 
-    `channels` are the data's, and `native` its size if all its images share one.
-    """
-    allowed: list[Network] = []
-    rivals: list[Network] = []
-    for network in networks:
+
+class Choice(NamedTuple):
+    """One reading of a model. None stands for what the source says, or else the most usual."""
+
+    source: int = 0  # a place among the networks that the file may hold
+    size: Size | None = None
+    fit: Fit | None = None
+    colours: Colours = Colours()  # one field, because a wrong half hides the right other half
+
+
+Options = Mapping[str, Sequence[Any]]
+"""By field of a Choice, the values to try, the most usual first."""
+
+
+@dataclass(frozen=True)
+class Readings:
+    networks: Sequence[Network]
+    settings: ModelSettings
+    channels: int  # that the model is given
+    sizes: frozenset[Size]  # of a few of the images
+    labelled: bool
+
+    @property
+    def native(self) -> Size | None:
+        """The size that the images share, if a model could take them as they are."""
+        (height, width), *others = self.sizes
+        return None if others or height * width > LARGEST_UNRESIZED else (height, width)
+
+    @property
+    def allowed(self) -> Options:
+        """What the source and the settings leave open."""
+        settings, first, order = self.settings, self.networks[0], self.settings.channel_order
+        given = (settings.mean, settings.std) if settings.mean and settings.std else None
+        guessed = given is None and "normalisation" in first.guessed
         # The architecture that the settings name comes first, under its full name.
-        wanted = not settings.arch or network.settled.get("arch") == networks[0].settled.get("arch")
-        wanted &= settings.shortcut in (None, network.settled.get("shortcut", settings.shortcut))
-        for frame in _frames(network, settings, native):
-            for (mean, std), fits in _normalisations(network, settings, frame.channels or channels):
-                settled = {**network.settled, "mean": mean, "std": std}
-                settled |= {"size": frame.size, "fit": frame.fit}
-                reading = replace(network, normalisation=(mean, std), frame=frame, settled=settled)
-                (allowed if wanted and fits else rivals).append(reading)
-    return allowed, rivals
+        sources = [
+            place
+            for place, each in enumerate(self.networks)
+            if not settings.arch or each.settled.get("arch") == first.settled.get("arch")
+            if settings.shortcut in (None, each.settled.get("shortcut", settings.shortcut))
+        ]
+        return {
+            "size": [settings.size] if settings.size else self._sizes(),
+            "colours": self._colours(order) if guessed else [Colours(given, order)],
+            "fit": [settings.fit] if settings.fit else self._fits(),
+            "source": sources,
+        }
+
+    @property
+    def rivals(self) -> Options:
+        """What the settings or the user's code rule out, and could be wrong about."""
+        first, native, allowed = self.networks[0], self.native, self.allowed
+        rivals: dict[str, Sequence[Any]] = {"source": range(len(self.networks))}
+        if native and not first.frame.size and not self.settings.size:
+            smaller = (side for side in USUAL_SIDES if side < min(native) or side == USUAL_SIDES[0])
+            rivals["size"] = [(side, side) for side in smaller]
+        stated = first.frame.size and not first.guessed and not self.settings.mean
+        if not stated:  # by the model's makers
+            given = allowed["colours"][0].normalisation
+            rivals["colours"] = [*self._colours(None), Colours(given, "bgr"), Colours(given, "rgb")]
+        return {
+            name: more
+            for name, values in rivals.items()
+            if (more := [value for value in values if value not in allowed[name]])
+        }
+
+    def network(self, choice: Choice) -> Network:
+        network = self.networks[choice.source]
+        own, native = network.frame, self.native
+        size = choice.size or own.size or native
+        if size == native and not own.fit:
+            fit = self.settings.fit  # no image needs one
+        else:
+            retrained = "size" in network.guessed and size not in (own.size, native)
+            fit = choice.fit or (None if retrained else own.fit) or "squash"
+        published = (size, fit) == (own.size, own.fit)
+        frame = replace(own, channels=self.channels, size=size, fit=fit)
+        mean, std = choice.colours.normalisation or network.normalisation
+        order = choice.colours.order or network.channel_order
+        order = order if self.channels == 3 else "rgb"
+        settled = {"mean": mean, "std": std, "channel_order": order if self.channels == 3 else None}
+        return replace(
+            network,
+            normalisation=(mean, std),
+            channel_order=order,
+            frame=frame if published else replace(frame, resize=None),
+            settled={**network.settled, **settled, "size": choice.size or own.size, "fit": fit},
+        )
+
+    def _sizes(self) -> list[Size | None]:
+        first, native = self.networks[0], self.native
+        own = first.frame.size
+        if own and "size" not in first.guessed:
+            return [None]
+        # Images of the user's own size go to the user's own code as they are.
+        if native and own in (None, native) and not (first.guessed and self.labelled):
+            return [None]
+        largest = max(USUAL_SIDES[0], 1.25 * min(map(max, self.sizes)), *(own or ()))
+        usual = [(side, side) for side in USUAL_SIDES if side <= largest]
+        if native and (not own or max(native) <= LARGEST_NATIVE):
+            usual.insert(0, native)
+        return [*([None] if own else []), *(size for size in dict.fromkeys(usual) if size != own)]
+
+    def _fits(self) -> list[Fit | None]:
+        first = self.networks[0]
+        resized = self.settings.size not in (None, first.frame.size)
+        guessed = "size" in first.guessed and (self.labelled or resized)
+        return [None, *get_args(Fit)] if guessed or not first.frame.fit else [None]
+
+    def _colours(self, order: ChannelOrder | None) -> list[Colours]:
+        """BGR comes from OpenCV's and Caffe's image readers."""
+        if self.channels == 1:
+            grey = (each for each in USUAL_NORMALISATIONS.values() if len(each[0]) == 1)
+            return [Colours(), *map(Colours, grey)]
+        usual = [Colours(USUAL_NORMALISATIONS[name], "rgb") for name in WITH_RGB]
+        usual += [Colours(USUAL_NORMALISATIONS[name], "bgr") for name in WITH_BGR]
+        return [Colours(None, order), *(each for each in usual if order in (None, each.order))]
 
 
 def describe(network: Network) -> str:
     """What tells this reading from the others, in words."""
+    settled, frame = network.settled, network.frame
+    words = [settled.get("arch", network.name)]
+    words += [f"{name}={value}" for name, value in (settled.get("arch_options") or {}).items()]
+    patterns = {"weights_key": "weights {}", "shortcut": "{} shortcut", "output": "output {}"}
+    words += [
+        pattern.format(settled[name]) for name, pattern in patterns.items() if settled.get(name)
+    ]
+    if frame.size and (frame.fit or "size" in network.guessed):
+        words.append(f"{describe_size(frame.size)} {frame.fit or ''}".strip())
+    words += ["BGR"] if network.channel_order == "bgr" else []
     names = {values: name for name, values in USUAL_NORMALISATIONS.items()}
-    words = [network.settled.get("arch", network.name)]
-    if shortcut := network.settled.get("shortcut"):
-        words.append(f"{shortcut} shortcut")
-    if "size" in network.guessed and network.frame.size:
-        words.append(describe_size(network.frame.size))
     return ", ".join([*words, f"{names.get(network.normalisation, 'its own')} normalisation"])
-
-
-def _frames(network: Network, settings: ModelSettings, native: Size | None) -> Iterator[Frame]:
-    own = network.frame
-    size, fit = settings.size or own.size, settings.fit or own.fit
-    yield (
-        own if (size, fit) == (own.size, own.fit) else replace(own, size=size, fit=fit, resize=None)
-    )
-    is_open = "size" in network.guessed and not settings.size
-    if is_open and native and native != size and max(native) <= LARGEST_NATIVE:
-        yield replace(own, size=native, fit=fit, resize=None)
-
-
-def _normalisations(
-    network: Network, settings: ModelSettings, channels: int
-) -> Iterator[tuple[Normalisation, bool]]:
-    """Each with whether it is allowed."""
-    given = (settings.mean, settings.std) if settings.mean and settings.std else None
-    is_open = given is None and "normalisation" in network.guessed
-    first = given or network.normalisation
-    if not (given or is_open) and network.frame.size:  # its makers state all its preprocessing
-        yield first, True
-        return
-    for normalisation in dict.fromkeys([first, *USUAL_NORMALISATIONS.values()]):
-        suits = len(normalisation[0]) in (1, channels)
-        suits &= channels == 1 or normalisation != USUAL_NORMALISATIONS["MNIST"]
-        if normalisation == first and not is_open:
-            yield normalisation, True
-        elif suits:
-            yield normalisation, is_open

@@ -1,6 +1,5 @@
 """Which model to load, and what its file does not say."""
 
-import json
 import re
 from typing import Annotated, Literal, Self
 
@@ -8,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from classguard.errors import InputError
 from classguard.frames import Fit
-from classguard.options import AnyCase, Numbers, Options, Source, json_list
+from classguard.options import AnyCase, Numbers, Options, Source, json_list, json_object
 
 Shortcut = Literal["centred", "trailing"]
 """Where a CIFAR ResNet's widening shortcut puts its zero channels. Weights do not record it."""
@@ -21,10 +20,6 @@ Side = Annotated[int, Field(gt=0, le=4096)]
 def _height_and_width(typed: object) -> object:
     sides = re.split(r"\s*[x×,]\s*", str(typed).lower()) if isinstance(typed, str | int) else typed
     return sides * 2 if isinstance(sides, list) and len(sides) == 1 else sides
-
-
-def _json_object(typed: object) -> object:
-    return json.loads(typed) if isinstance(typed, str) else typed
 
 
 def _number_as_text(typed: object) -> object:
@@ -61,7 +56,7 @@ class ModelSettings(Options):
         description="The checkpoint's architecture, such as resnet56, torchvision:resnet18 or "
         "timm:convnext_tiny. [default: recognised]",
     )
-    arch_options: Annotated[ArchOptions | None, BeforeValidator(_json_object)] = Field(
+    arch_options: Annotated[ArchOptions | None, BeforeValidator(json_object)] = Field(
         None,
         description="Options of the architecture's builder, in JSON, such as "
         '{"transform_input": false}. [default: what fits the weights and the data]',

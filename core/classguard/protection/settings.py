@@ -2,27 +2,30 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from classguard.options import AnyCase, ClassList, Numbers, Options
+from classguard.options import AnyCase, ClassList, Numbers, Options, json_object
 from classguard.sizes import NormName
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
+Threshold = Probability | dict[str, Probability]
 
 
 class ProtectionSettings(Options):
     protect: ClassList = Field(
         None, description="The protected classes, by name or index, separated by commas."
     )
-    threshold: float | None = Field(
+    threshold: Annotated[Threshold | None, BeforeValidator(json_object)] = Field(
         None,
-        gt=0,
-        lt=1,
         description="Your operating point: predict a protected class when their probability "
-        "reaches this. [default: when one is the likeliest]",
+        "reaches this. A multi-label model also takes one for each finding, in JSON. "
+        "[default: when one is the likeliest; 0.5 for a multi-label model]",
     )
     eps: Numbers | None = Field(
         None,
         description="The protection sizes, with pixels in [0, 1]. "
-        "[default: 2/255 to 32/255 in linf, 40/255 to 640/255 in l2, doubling]",
+        "[default: 2/255 to 32/255 in linf, 40/255 to 640/255 in l2, doubling, and any smaller "
+        "ones that suit the model]",
     )
     norm: Annotated[NormName, AnyCase] = Field("linf", description="The norm of ε.")
     search: Annotated[Literal["nearest", "published"], AnyCase] = Field(

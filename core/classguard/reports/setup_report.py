@@ -18,9 +18,9 @@ from classguard.reports.table import DASH
 from classguard.runs.checking import Check, check_run
 from classguard.runs.findings import Finding
 from classguard.runs.pictures import Array
+from classguard.runs.scoring import Scored
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
-from classguard.runs.trial import Scored
 
 READING_HEADINGS = ("The model read as", "Sample right")
 LABEL_HEADINGS = ("Label", "Model's class", "Images", "Sample right")
@@ -73,7 +73,7 @@ def overview(
 
 def reading_rows(ranking: Sequence[Scored]) -> list[tuple[str, ...]]:
     return [
-        (describe(each.network), f"{each.accuracy:.0%} of {len(each.belief)}") for each in ranking
+        (describe(each.network), f"{each.accuracy:.0%} of {len(each.right)}") for each in ranking
     ]
 
 

@@ -1,6 +1,7 @@
 """The check before a run. The window, the command line and the API all make this one."""
 
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,14 +11,15 @@ import torch
 from rich.filesize import decimal
 
 from classguard.attacks.margins import target_classes
+from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
 from classguard.errors import listing
 from classguard.models.classifier import Classifier
 from classguard.runs.findings import Finding, enforce, setup_findings
-from classguard.runs.forecast import Forecast, forecast
+from classguard.runs.forecast import Forecast, forecast, measure
 from classguard.runs.info import RunInfo
-from classguard.runs.planning import describe_run
+from classguard.runs.planning import describe_run, with_smaller_sizes
 from classguard.runs.prospects import bound_prospects, smoothing_prospects
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
@@ -64,13 +66,17 @@ def check_run(
     info = describe_run(settings, setup)
     classifier = setup.operating_at(info.protected, settings.threshold)
     images, _ = setup.trial.sample(setup.reader.frame)
-    logits, labels = _with_protected_examples(setup, classifier, info)
+    reader = setup.reader.preferring(info.protected)
+    logits, samples = _with_protected_examples(setup, reader, classifier, info)
     predictions = logits.argmax(1)
-    rows = _label_rows(setup, predictions, labels)
+    rows = _label_rows(reader, predictions.tolist(), samples)
     count = min(len(images), classifier.batch_size, 2 * setup.trial.first)
     targets = target_classes(logits[:count], classifier.mask(info.protected or ()))
     share = float(classifier.mask(info.protected or ())[predictions[: len(images)]].float().mean())
-    expected = forecast(classifier, info, images[:count], targets, share)
+    measured = measure(classifier, settings.norm, images[:count], targets)
+    if not (settings.eps or settings.sigma):
+        info = with_smaller_sizes(info, measured.sizes)
+    expected = forecast(measured, info, images[0].cpu().numpy(), share)
 
     def proofs() -> Iterator[Finding]:
         nonlocal expected
@@ -84,7 +90,7 @@ def check_run(
 
     findings = (
         *(setup_findings(setup) if known is None else known),
-        *_protected(info, rows, predictions.tolist()),
+        *_protected(info, rows, predictions.tolist(), samples),
         *_unseen(setup.held_out, info.settings.holdout),
         *proofs(),
         *_gradients(info, classifier, expected),
@@ -96,37 +102,44 @@ def check_run(
 
 
 def _with_protected_examples(
-    setup: Setup, classifier: Classifier, info: RunInfo
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The sample's logits and labels. A rare protected class is given examples of its own."""
-    logits, labels, reader = classifier.head(setup.scored.logits), setup.scored.labels, setup.reader
+    setup: Setup, reader: Reader, classifier: Classifier, info: RunInfo
+) -> tuple[torch.Tensor, list[Sample]]:
+    """The sample's logits and images. A rare protected class is given examples of its own."""
+    logits, samples = classifier.head(setup.scored.logits), setup.trial.readable(reader.frame)
     wanted, listed = setup.trial.first, reader.images.labels.values is not None
-    if listed and info.protected and np.isin(labels.cpu(), info.protected).sum() < wanted // 2:
+    protected = set(info.protected or ())
+    found = sum(not protected.isdisjoint(each.members) for each in samples)
+    if listed and protected and found < wanted // 2:
         unseen = setup.trial.order[setup.trial.count :]
-        extra = unseen[np.isin(reader.outputs[unseen], info.protected)][:wanted]
-        images, more = setup.trial.read(extra.tolist(), reader.frame)
-        return torch.cat([logits, classifier.logits(images)]), torch.cat([labels, more])
-    return logits, labels
+        extra = unseen[np.isin(reader.outputs[unseen], info.protected or ())][:wanted]
+        (batch,) = reader.batches([extra.tolist()])
+        images, _ = reader.stacked(batch, classifier.device)
+        more = [each for each in batch if each.pixels is not None]
+        return torch.cat([logits, classifier.logits(images)]), [*samples, *more]
+    return logits, samples
 
 
 def _label_rows(
-    setup: Setup, predictions: torch.Tensor, labels: torch.Tensor
+    reader: Reader, predictions: Sequence[int], samples: Sequence[Sample]
 ) -> tuple[LabelRow, ...]:
-    own, mapping = setup.reader.images.labels, setup.reader.labels
-    names, classes = label_names(own, mapping), setup.classifier.classes
-    counts = None
+    own, mapping = reader.images.labels, reader.labels
+    names, counts = label_names(own, mapping), None
     if own.values is not None:
-        counts = np.bincount(own.values[setup.reader.indices] + 1, minlength=len(names) + 1)[1:]
-    # Shifted by one, so that the unlabelled have a bin.
-    sampled = (labels + 1).bincount(minlength=classes + 1).tolist()
-    right = (labels[labels == predictions] + 1).bincount(minlength=classes + 1).tolist()
+        counts = np.bincount(own.values[reader.indices] + 1, minlength=len(names) + 1)[1:]
+    labels = [reader.images.label(each.index) for each in samples]
+    sampled = Counter(labels)
+    right = Counter(
+        label
+        for label, prediction in zip(labels, predictions, strict=True)
+        if label != UNLABELLED and prediction in (mapping.outputs[label], *mapping.members[label])
+    )
     return tuple(
         LabelRow(
             name,
             output,
             None if counts is None else int(counts[label]),
-            0 if output == UNLABELLED else sampled[output + 1],
-            right[output + 1],
+            0 if output == UNLABELLED else sampled[label],
+            right[label],
         )
         for label, (name, output) in enumerate(zip(names, mapping.outputs, strict=True))
         if counts is None or counts[label]
@@ -134,25 +147,36 @@ def _label_rows(
 
 
 def _protected(
-    info: RunInfo, rows: Sequence[LabelRow], predictions: list[int]
+    info: RunInfo, rows: Sequence[LabelRow], predictions: Sequence[int], samples: Sequence[Sample]
 ) -> Iterator[Finding]:
+    if info.settings.multi_label and not info.protected:
+        yield Finding(
+            "stop",
+            "The model is multi-label, so it has no one class that could change; choose the "
+            "findings to protect.",
+        )
     if not info.protected or not info.labelled:
         return
     own = [row for row in rows if row.output in info.protected]
     names = listing(map(info.class_name, info.protected), 3)
-    by_output = {row.output: row for row in own}.values()
-    sampled, right = sum(row.sampled for row in by_output), sum(row.right for row in by_output)
+    found = [
+        prediction in info.protected
+        for prediction, sample in zip(predictions, samples, strict=True)
+        if set(sample.members) & set(info.protected)
+    ]
     if not own:
         yield Finding(
             "warning", f"The data has no image of {names}, so there is no recall to show."
         )
-    elif sampled and set(predictions).isdisjoint(info.protected):
-        text = f"The model never predicts {names} on the sample, which has {sampled} such image(s)."
+    elif found and set(predictions).isdisjoint(info.protected):
+        text = (
+            f"The model never predicts {names} on the sample, which has {len(found)} such image(s)."
+        )
         yield Finding("warning", text)
-    elif sampled:
+    elif found:
         count = sum(row.count or 0 for row in own)
         whole = f" of its {count:,} images" if count else ""
-        yield Finding("note", f"On {names}, it gets {right} right of {sampled} sampled{whole}.")
+        yield Finding("note", f"On {names}, it finds {sum(found)} of {len(found)} sampled{whole}.")
 
 
 def _unseen(held_out: int | None, holdout: int | None) -> Iterator[Finding]:

@@ -23,8 +23,8 @@ class Entries:
 def entries(info: RunInfo, block: Examined, cutoff: float) -> Entries:
     """Pictures of rank `cutoff` or above are left out."""
     images: list[Row] = [
-        (each.index, each.path, _class(each.label), each.group or None, each.checksum, each.problem)
-        for each in block.samples
+        (each.index, each.path, _class(label), each.group or None, each.checksum, each.problem)
+        for each, label in zip(block.samples, block.records.label.tolist(), strict=True)
     ]
     tables: dict[str, list[Row]] = {
         "thumbnails": [

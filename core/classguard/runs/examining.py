@@ -156,9 +156,7 @@ class Examiner:
 
     def _with_attacks(self, samples: Sequence[Sample], clean: _Inputs) -> Steps[_Inputs]:
         attacks = self._settings.attacks
-        labels = clean.logits.new_tensor(
-            [samples[row].label for row in clean.row], dtype=torch.long
-        )
+        labels = clean.logits.new_tensor(self._labels(samples, clean)[clean.row], dtype=torch.long)
         labels = torch.where(labels == NO_CLASS, clean.logits.argmax(1), labels)
         touched = self._protected[labels] | (self._settings.attack_goal != "hide")
         grid = np.meshgrid(np.flatnonzero(touched.cpu().numpy()), np.arange(1, len(attacks)))
@@ -174,6 +172,7 @@ class Examiner:
             self._protected,
             [attacks[each] for each in attack[~adaptive]],
             self._randoms(samples, clean.row[place[~adaptive]], attack[~adaptive], ATTACK_STREAM),
+            self._classifier.model.multi_label,
         )
         if against := self._settings.against:
             images[adaptive] = yield from adaptive_attack(
@@ -232,7 +231,7 @@ class Examiner:
         inputs = block.inputs.where(_usable(block.inputs.logits))
         records = self._info.blank_records(len(block.samples))
         records.index[:] = [sample.index for sample in block.samples]
-        records.label[:] = [sample.label for sample in block.samples]
+        records.label[:] = self._labels(block.samples, inputs)
         records.group[:] = [group_key(sample.group) for sample in block.samples]
         at = inputs.row, inputs.attack
         records.prediction[at] = inputs.logits.argmax(1).cpu().numpy()
@@ -244,6 +243,16 @@ class Examiner:
         flagged = self._info.search_rule.flagged(records)
         records.distance[flagged], records.failed[flagged] = 0, False
         return records
+
+    def _labels(self, samples: Sequence[Sample], inputs: _Inputs) -> NDArray[np.int64]:
+        """An image with several findings takes the predicted one, unless that hides a miss."""
+        labels, protected = np.array([each.label for each in samples]), self._info.protected or ()
+        predictions = inputs.logits.argmax(1).tolist()
+        for row, attack, predicted in zip(inputs.row, inputs.attack, predictions, strict=True):
+            as_protected = predicted in protected or labels[row] not in protected
+            if not attack and predicted in samples[row].members and as_protected:
+                labels[row] = predicted
+        return labels
 
     def _targets(self, logits: Tensor) -> Tensor:
         return target_classes(logits, self._protected)

@@ -15,12 +15,13 @@ from classguard.errors import InputError, listing
 from classguard.frames import describe_size
 from classguard.models.readings import describe
 from classguard.options import flag
+from classguard.runs.ranking import CLOSE, ENOUGH
+from classguard.runs.scoring import surely_better
 from classguard.runs.settings import as_text
 from classguard.runs.setup import Setup
-from classguard.runs.trial import CLOSE, Scored
 
-FAR_BETTER = 0.15  # in the mean probability of the right class
-SURELY = 3.0  # standard errors
+FAR_BETTER = 0.1  # in accuracy
+OFTEN = 0.1  # the share of the images on which two readings that fit alike may disagree
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,14 @@ class Finding:
 
 def setup_findings(setup: Setup) -> list[Finding]:
     """Those that hold whatever is protected."""
-    return [*_understanding(setup), *_labels(setup), *_rival(setup), *_scrambled(setup)]
+    checks = _understanding, _multi_label, _doubts, _labels, _rival, _scrambled
+    return [finding for check in checks for finding in check(setup)]
 
 
 def enforce(findings: Iterable[Finding], force: bool | None) -> None:
     for finding in findings:
         if finding.level == "stop" and not force:
             raise InputError(finding.text)
-
-
-def is_erratic(setup: Setup) -> bool:
-    """Whether an image's logits change from call to call, or with its neighbours in the batch."""
-    images = setup.trial.sample(setup.reader.frame)[0][:3]
-    alone, together = (setup.classifier.judge(batch)[0] for batch in (images[:1], images))
-    usable = alone.isfinite() & together.isfinite()
-    return bool((alone - together)[usable].norm() > 1e-3 * alone[usable].norm() + 1e-5)
 
 
 def _understanding(setup: Setup) -> Iterator[Finding]:
@@ -62,17 +56,17 @@ def _understanding(setup: Setup) -> Iterator[Finding]:
         f"The model is read as {describe(setup.network)}. It takes {describe_size(setup.shape)} "
         f"images and returns {setup.classifier.output_kind}.",
     )
-    whole = [each for each in setup.ranking[1:] if len(each.labels) == len(scored.labels)]
-    if alike := [each.network for each in whole if each.score >= scored.score - CLOSE]:
-        others = listing((f"({describe(network)})" for network in alike), 2)
-        yield Finding("note", f"The data fits {others} as well; say which it is, if you know.")
     if frame.fit and (frame.resize or setup.original.shape[:2] != frame.size):
         yield Finding("note", f"Images are brought to that size by --fit {frame.fit}.")
-    yield from (Finding("note", note) for note in reader.images.notes)
-    if len(scored.belief):
+    for note in reader.images.notes:
+        text = note.removeprefix("Warning: ")
+        yield Finding("note" if text == note else "warning", text)
+    if count := len(scored.right):
         yield Finding("note", reader.labels.how)
-        count = len(scored.belief)
-        yield Finding("note", f"Top-1 accuracy is {scored.accuracy:.0%} on a sample of {count}.")
+        what = (
+            "The share with every finding right" if setup.network.multi_label else "Top-1 accuracy"
+        )
+        yield Finding("note", f"{what} is {scored.accuracy:.0%} on a sample of {count}.")
     tried = min(setup.trial.count, len(reader.indices))
     if unreadable := tried - len(scored.labels):
         text = f"{unreadable} of {tried} sampled images cannot be used; such images are held back."
@@ -82,9 +76,54 @@ def _understanding(setup: Setup) -> Iterator[Finding]:
         yield Finding("stop", text)
 
 
+def _multi_label(setup: Setup) -> Iterator[Finding]:
+    model, told = setup.classifier.model, setup.settings.multi_label is not None
+    if model.multi_label:
+        yield Finding(
+            "note",
+            "It is read as multi-label: an image is protected when any protected finding reaches "
+            "its threshold. If its classes exclude one another, give --no-multi-label.",
+        )
+    elif setup.reader.images.labels.multi_hot and not (told or model.activation or model.single):
+        yield Finding(
+            "warning",
+            "Some images have several labels or none, but the model's classes are read as "
+            "excluding one another. Was it trained with a sigmoid for each? If so give "
+            "--multi-label, and if not --no-multi-label.",
+        )
+
+
+def _doubts(setup: Setup) -> Iterator[Finding]:
+    """Whether the data has really told the chosen reading from the others."""
+    if not setup.ranking:
+        return
+    won, *others = setup.ranking
+    readings = setup.ranker.readings
+    resized = setup.reader.frame.size != readings.native
+    if resized and len({each.network.frame.size for each in others}) > 1 and not won.beats_chance:
+        yield Finding(
+            "stop",
+            "The model does not say its input size, and at no usual size does it surely beat "
+            "chance on a sample; give --size.",
+        )
+    alike = [
+        each
+        for each in others
+        if len(each.labels) >= min(ENOUGH, len(won.labels)) and won.lead_over(each)[0] <= CLOSE
+    ]
+    if alike:
+        named = listing((f"({describe(each.network)})" for each in alike), 2)
+        differ = max(map(won.disagreement, alike)) > OFTEN
+        yield Finding(
+            "warning" if differ else "note",
+            f"The data fits {named} as well{', with other predictions' if differ else ''}; say "
+            "which it is, if you know.",
+        )
+
+
 def _labels(setup: Setup) -> Iterator[Finding]:
     own, mapping = setup.reader.images.labels, setup.reader.labels
-    if not len(setup.scored.belief):
+    if not len(setup.scored.right):
         yield Finding("note", "The images are unlabelled, so only the rejection rate is shown.")
     elif own.values is not None and (count := int((setup.reader.outputs == UNLABELLED).sum())):
         names = label_names(own, mapping)
@@ -100,19 +139,14 @@ def _labels(setup: Setup) -> Iterator[Finding]:
 
 def _rival(setup: Setup) -> Iterator[Finding]:
     """Low accuracy is no fault in itself. Another reading that does far better is."""
-    own, trial = setup.scored, setup.trial
-    if not setup.rivals or len(own.belief) < 2 or own.score > 1 - FAR_BETTER:
+    if len(setup.scored.right) < 2 or setup.scored.accuracy >= 1 - FAR_BETTER:
         return
-    try:
-        best = trial.rank([setup.network, *setup.rivals], FAR_BETTER / 3)[0]
-    except InputError:
+    if (found := setup.ranker.rival(setup.choice)) is None:
         return
-    if best.network is setup.network:
-        return
-    best = best if len(best.labels) == len(own.labels) else trial.score(best.network, trial.count)
-    if len(best.belief) == len(own.belief) and _far_better(best, own):
-        ours, theirs = setup.network.settled, best.network.settled
-        changed = {name for name in theirs if theirs[name] != ours.get(name)}
+    best, own = found
+    if best.lead_over(own)[0] > FAR_BETTER and surely_better(best.right, own.right, FAR_BETTER):
+        ours, theirs = own.network.settled, best.network.settled
+        changed = {name for name in theirs if theirs[name] not in (None, ours.get(name))}
         changed |= {"mean", "std"} if changed & {"mean", "std"} else set()
         flags = " ".join(f"{flag(n)} {as_text(n, theirs[n])}" for n in theirs if n in changed)
         yield Finding(
@@ -122,24 +156,15 @@ def _rival(setup: Setup) -> Iterator[Finding]:
         )
 
 
-def _far_better(rival: Scored, own: Scored) -> bool:
-    return (
-        _surely_above(rival.belief - own.belief, FAR_BETTER) and rival.accuracy > own.accuracy + 0.1
-    )
-
-
-def _surely_above(gains: Tensor, least: float) -> bool:
-    return bool(gains.mean() > max(least, SURELY * float(gains.std()) / len(gains) ** 0.5))
-
-
 def _scrambled(setup: Setup) -> Iterator[Finding]:
     """Whether the labels fit the outputs far better in another order.
 
     The order is fitted on one half of the sample and judged on the other, and the reverse.
     """
     scored, names = setup.scored, setup.reader.labels.classes.names
-    known = scored.labels != UNLABELLED
-    labels, predictions = scored.labels[known].cpu(), scored.logits[known].argmax(1).cpu()
+    known = scored.truth.sum(1) == 1
+    logits = scored.logits[known, : setup.reader.labels.other]
+    labels, predictions = scored.labels[known].cpu(), logits.argmax(1).cpu()
     if len(labels) < 8:
         return
     classes, (truth, guess) = torch.stack([labels, predictions]).unique(return_inverse=True)
@@ -152,10 +177,7 @@ def _scrambled(setup: Setup) -> Iterator[Finding]:
     even = torch.arange(len(labels)) % 2 == 0
     right = torch.where(even, order(~even)[truth], order(even)[truth]) == guess
     # A model that always says one thing can be "mended" for one class, but not for two.
-    if (
-        _surely_above(right.float() - (truth == guess).float(), 0.2)
-        and len(truth[right].unique()) > 1
-    ):
+    if surely_better(right, truth == guess, 0.2) and len(truth[right].unique()) > 1:
         share = float(right.float().mean())
         moved = enumerate(order(torch.ones_like(even)).tolist())
         pairs = [

@@ -14,7 +14,8 @@ from classguard.attacks.margins import hard_margin
 from classguard.attacks.norms import NORMS
 from classguard.models.classifier import Classifier
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import View, encode_view, thumbnail
+from classguard.runs.pictures import Array, View, encode_view, thumbnail
+from classguard.sizes import NormName
 
 GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks
 COST_GRADIENTS = 15
@@ -37,17 +38,27 @@ def rough_time(seconds: float) -> timedelta:
     return timedelta(seconds=max(1, round(float(f"{min(seconds, 1e11):.2g}"))))
 
 
-def forecast(
-    classifier: Classifier, info: RunInfo, images: Tensor, targets: Tensor, protected_share: float
-) -> Forecast:
-    settings = info.settings
+@dataclass(frozen=True)
+class Measured:
+    seconds: float  # that one image's gradient takes
+    classes: int
+    sizes: tuple[float, ...]
+    without_gradient: float
+
+
+def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Tensor) -> Measured:
     began = time.perf_counter()
     _, margin, gradient = classifier.differentiate(images, hard_margin, targets)
-    steepness = NORMS[settings.norm].dual(gradient).cpu().numpy()
-    per_gradient = (time.perf_counter() - began) / len(images)
+    steepness = NORMS[norm].dual(gradient).cpu().numpy()
+    seconds = (time.perf_counter() - began) / len(images)
     usable = np.isfinite(steepness) & (steepness > 0)
     distances = -margin.cpu().numpy()[usable] / steepness[usable]
+    sizes = _doubling_up_to(distances[distances > 0], norm == "linf")
+    return Measured(seconds, classifier.classes, sizes, 1 - float(usable.mean()))
 
+
+def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: float) -> Forecast:
+    settings = info.settings
     attacked = (len(settings.attacks) - 1) * (
         protected_share if settings.attack_goal == "hide" else 1
     )
@@ -56,18 +67,18 @@ def forecast(
         ADAPTIVE_EFFORT if settings.against else 1
     )
 
-    image, logits = images[0].cpu().numpy(), np.zeros(classifier.classes, np.float32)
+    logits = np.zeros(measured.classes, np.float32)
     clean = len(encode_view(View(image, logits)) or b"")
     changed = 0.7 * image.nbytes + logits.nbytes
     pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
     rows = ROW_BYTES * len(settings.attacks) * len(info.search_sizes)
     return Forecast(
-        seconds=info.total * gradients * per_gradient,
+        seconds=info.total * gradients * measured.seconds,
         size=int(
             min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
         ),
-        sizes=_doubling_up_to(distances[distances > 0], settings.norm == "linf"),
-        without_gradient=1 - float(usable.mean()),
+        sizes=measured.sizes,
+        without_gradient=measured.without_gradient,
     )
 
 

@@ -33,6 +33,7 @@ class RunInfo(BaseModel, frozen=True):
     data_digest: str
     class_names: tuple[str, ...]
     label_outputs: tuple[int, ...]  # the model output of each dataset label
+    label_members: tuple[tuple[int, ...], ...] = ()  # all its outputs, if some label has several
     subset: tuple[int, ...] | None = None  # the outputs that take part, if not all
     protected: tuple[int, ...] | None
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
@@ -113,9 +114,10 @@ class RunInfo(BaseModel, frozen=True):
         """How each σ is certified."""
         settings = self.settings
         radii = tuple(self._stretch * size for size in settings.sizes)
+        pooled = bool(settings.multi_label)
         about = settings.samples, settings.alpha, settings.form, bool(settings.fixed), radii
         return [
-            Procedure(sigma, *about, self.protected or (), settings.selection)
+            Procedure(sigma, *about, self.protected or (), settings.selection, pooled)
             for sigma in settings.sigmas
         ]
 

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -87,6 +88,7 @@ def resume_run(
 def _lead(
     path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64], team: Team
 ) -> Generator[Event]:
+    setup = replace(setup, reader=setup.reader.preferring(info.protected))
     order = image_order(info, setup.reader)
     left = order[~np.isin(order, finished)][: info.total - len(finished)]
     team.agree(lambda: (info, left))

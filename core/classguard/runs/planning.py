@@ -1,6 +1,7 @@
 """What a run will be about, and which images it will take in which order."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +9,6 @@ from numpy.typing import NDArray
 from classguard.data.batches import Reader
 from classguard.data.holdout import held_out
 from classguard.errors import InputError, listing
-from classguard.runs.findings import is_erratic
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
@@ -16,7 +16,8 @@ from classguard.sizes import diameter, refuse_beyond
 
 
 def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
-    reader, protected = setup.reader, _protected(settings, setup)
+    protected = _protected(settings, setup)
+    reader = setup.reader.preferring(protected)
     typed = [(settings.eps, settings.norm), (settings.attack_eps, settings.attacks[-1].norm)]
     for sizes, norm in typed:
         for size in sorted(set(sizes or ()) - set(settings.radius or ())):
@@ -24,7 +25,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     holdout = (setup.held_out or None) if settings.holdout is None else settings.holdout
     if not len(indices := _indices(reader, holdout)):
         raise InputError("No held-out image is of a class in the subset; raise --holdout.")
-    strata = None
+    strata, members = None, reader.labels.members
     if settings.stratify and protected:
         inside = int(np.isin(reader.outputs[indices], protected).sum())
         strata = inside, len(indices) - inside
@@ -47,16 +48,25 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         data_digest=setup.data_digest,
         class_names=reader.labels.classes.names,
         label_outputs=reader.labels.outputs,
+        label_members=members if any(len(each) > 1 for each in members) else (),
         subset=reader.labels.subset,
         protected=protected,
         strata=strata,
-        labelled=bool(len(setup.scored.belief)),
-        erratic=is_erratic(setup),
+        labelled=bool(len(setup.scored.right)),
+        erratic=setup.erratic,
         shape=setup.shape,
         frame=reader.frame,
         total=min(len(indices), settings.limit or len(indices)),
         device=str(setup.classifier.device),
     )
+
+
+def with_smaller_sizes(info: RunInfo, suited: Sequence[float]) -> RunInfo:
+    """On a standard model, even the least of the usual sizes rejects most images."""
+    own = info.settings.sizes
+    added = tuple(size for size in suited if size < own[0])
+    settings = info.settings.but(eps=(*added, *own))
+    return info.model_copy(update={"settings": settings, "added_sizes": added})
 
 
 def image_order(info: RunInfo, reader: Reader) -> NDArray[np.int64]:
@@ -84,6 +94,9 @@ def _protected(settings: RunSettings, setup: Setup) -> tuple[int, ...] | None:
     competing = labels.subset or range(len(labels.classes.names))
     if outside := [labels.classes.names[each] for each in protected if each not in competing]:
         raise InputError(f"{listing(outside, 3)} is not in the subset; protect a class that is.")
+    if labels.other in protected:
+        name = labels.classes.names[-1]
+        raise InputError(f"'{name}' stands for no protected finding; protect a finding instead.")
     if len(protected) in (0, len(competing)):
         raise InputError(
             f"{'Every' if protected else 'No'} class is protected, so nothing could be rejected; "

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from torch import nn
 
@@ -13,6 +14,8 @@ from classguard.runs.info import RunInfo
 from classguard.runs.settings import CHANGEABLE, SetupSettings, implied_trust
 from classguard.runs.setup import Setup, set_up
 from classguard.steps import Steps
+
+Stored = TypeVar("Stored", bound=SetupSettings)
 
 
 def set_up_again(
@@ -32,8 +35,12 @@ def set_up_model(
     if not isinstance(denoiser := changes.get("denoiser"), nn.Module):
         denoiser = None
     changes |= {"denoiser": "python:"} if denoiser is not None else {}
-    labels = LabelMap(Classes(info.class_names), info.label_outputs, subset=info.subset)
-    setup = set_up(info.settings.but(**changes), module, dataset, denoiser, labels)
+    other = len(info.class_names) - 1 if info.settings.multi_label else None
+    about = {"subset": info.subset, "members": info.label_members, "other": other}
+    labels = LabelMap(Classes(info.class_names), info.label_outputs, **about)
+    if info.settings.fit and not info.settings.size:  # format 1 took it from the first image
+        changes["size"] = info.shape[1:]
+    setup = set_up(as_stored(info.settings).but(**changes), module, dataset, denoiser, labels)
     if setup.digest != info.model_digest:
         raise InputError(
             "The model's weights are not the ones that were used before; give those, or start a "
@@ -45,6 +52,13 @@ def set_up_model(
             "a new run."
         )
     return replace(setup, reader=replace(setup.reader, frame=info.frame or setup.reader.frame))
+
+
+def as_stored(settings: Stored) -> Stored:
+    """What stored settings do not say was not so when they were made, and is not asked again."""
+    return settings.but(
+        channel_order=settings.channel_order or "rgb", multi_label=bool(settings.multi_label)
+    )
 
 
 def changes_within(

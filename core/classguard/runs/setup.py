@@ -6,31 +6,33 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from classguard.data.batches import Reader
 from classguard.data.classes import Classes, read_classes
-from classguard.data.fitting import fitted
 from classguard.data.imageset import ImageSet, Pixels
+from classguard.data.labels import UNLABELLED
 from classguard.data.loading import load_images
 from classguard.data.mapping import LabelMap, map_labels
-from classguard.errors import InputError, summary
-from classguard.frames import Frame
+from classguard.errors import InputError
 from classguard.imagenet import preset_classes
 from classguard.models.classifier import Classifier
 from classguard.models.devices import pick_device
 from classguard.models.loading import load_networks
 from classguard.models.network import Network
-from classguard.models.readings import readings
+from classguard.models.randomness import is_erratic
+from classguard.models.readings import Choice
 from classguard.models.remembered import recalled, remember
+from classguard.models.returned import SeveralOutputsError
 from classguard.models.weights import weights_digest
-from classguard.runs.settings import SetupSettings, as_text
-from classguard.runs.trial import Scored, Trial
+from classguard.protection.settings import Threshold
+from classguard.runs.first_pass import Probe, first_pass, with_each_output
+from classguard.runs.ranking import Ranker
+from classguard.runs.scoring import Scored
+from classguard.runs.settings import SetupSettings
+from classguard.runs.trial import Trial
 from classguard.smoothing.denoisers import Denoiser, load_denoiser
-
-PROBE = 16  # images that are read to settle the frame
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Setup:
     reader: Reader
     trial: Trial
     ranking: Sequence[Scored]  # if there was more than one reading to choose from
-    rivals: Sequence[Network]  # readings that the source or the settings rule out
+    ranker: Ranker
+    choice: Choice  # of the ranker's readings
     original: Pixels  # one image, before it is fitted to the frame
     denoiser: Denoiser | None
     recalled_from: Path | None = None
@@ -69,10 +72,12 @@ class Setup:
     @cached_property
     def scored(self) -> Scored:
         """How the chosen reading does on the trial's sample."""
-        images, labels = self.trial.sample(self.reader.frame)
-        if self.ranking and len(self.ranking[0].labels) == len(labels):
-            return self.ranking[0]
-        return Scored(self.network, self.classifier.logits(images), labels)
+        logits = self.classifier.logits(self.trial.sample(self.reader.frame)[0])
+        return Scored.of(self.network, logits, self.trial.readable(self.reader.frame))
+
+    @cached_property
+    def erratic(self) -> bool:
+        return is_erratic(self.classifier, self.trial.sample(self.reader.frame)[0])
 
     @property
     def summary(self) -> str:
@@ -85,16 +90,37 @@ class Setup:
 
     def remember(self) -> Path:
         """Save what was settled about the model beside it, to be found next time."""
-        names = self.reader.labels.classes.names
+        names = self.reader.labels.classes.names[: self.reader.labels.other]
         own = self.network.class_names or tuple(map(str, range(len(names))))
         return remember(self.settings, class_names=None if names == own else names)
 
-    def operating_at(self, protected: Sequence[int] | None, threshold: float | None) -> Classifier:
-        """The classifier, with the user's operating point."""
-        flagged = self.classifier.mask(protected or ())
-        return self.classifier.with_head(
-            replace(self.classifier.head, flagged=flagged, threshold=threshold)
-        )
+    def operating_at(
+        self, protected: Sequence[int] | None, threshold: Threshold | None
+    ) -> Classifier:
+        """The classifier, with the user's operating point.
+
+        A multi-label model is left with its protected findings, against the class for none.
+        """
+        classifier, head = self.classifier, self.classifier.head
+        if classifier.model.multi_label and protected:
+            competing = classifier.mask([*protected, classifier.model.outputs])
+            levels = self._thresholds(threshold).logit().float().to(classifier.device)
+            return classifier.with_head(replace(head, competing=competing, levels=levels))
+        if isinstance(threshold, dict):
+            raise InputError("Only a multi-label model has a --threshold for each class; give one.")
+        flagged = classifier.mask(protected or ())
+        return classifier.with_head(replace(head, flagged=flagged, threshold=threshold))
+
+    def _thresholds(self, given: Threshold | None) -> torch.Tensor:
+        """Of a multi-label model's outputs."""
+        thresholds = torch.full([self.classifier.classes], 0.5, dtype=torch.float64)
+        if isinstance(given, dict):
+            for name, threshold in given.items():
+                thresholds[list(self.reader.labels.classes.select([name]))] = threshold
+        elif given is not None:
+            thresholds[:] = given
+        thresholds[-1] = 0.5  # so that the class for no finding keeps its logit of 0
+        return thresholds
 
     def under_noise(self, classifier: Classifier, sigma: float) -> Classifier:
         """What votes on the noisy copies."""
@@ -130,23 +156,28 @@ def bring_together(
 ) -> Setup:
     """Choose the reading of the model that suits these images."""
     device = pick_device(settings.device)
-    sample = readable_sample(images, networks[0].frame.channels)
-    sizes = {(pixels.shape[0], pixels.shape[1]) for pixels in sample}
-    channels = max(pixels.shape[2] for pixels in sample)
-    native = None if len(sizes) > 1 else sizes.pop()
-    allowed, rivals = readings(networks, settings, channels, native)
-    network, frame, outputs = _first_contact(allowed, sample, device)
-    labels = labels or map_labels(
-        images.labels, _classes(settings, network, outputs), outputs, settings
-    )
-    reader = Reader(images, frame, labels)
+    probe, names = Probe.of(images, networks[0].frame.channels), named_classes(settings)
+    networks = [_as_told(each, settings) for each in networks]
+    try:
+        readings, choice, model = first_pass(networks, settings, probe, device)
+    except SeveralOutputsError as error:
+        networks = with_each_output(networks, error, names and len(names.names), images.labels)
+        readings, choice, model = first_pass(networks, settings, probe, device)
+    network, stored = readings.network(choice), labels is not None
+    count = model.classes - model.multi_label
+    if names is None and len(network.class_names or ()) == count:  # else it was fine-tuned
+        names = Classes(network.class_names or (), network.aliases)
+    labels = labels or map_labels(images.labels, names, count, settings, model.multi_label)
+    reader = Reader(images, network.frame, labels)
     if not len(reader.indices):
         raise InputError("No image is of a class in the subset; check the data.")
-    trial = Trial(reader, device)
-    ranking = trial.rank(allowed) if len(allowed) > 1 else []
-    if len(ranking) > 1 and not len(ranking[0].belief):
-        raise InputError(_undecidable([each.network for each in ranking]))
-    network = ranking[0].network if ranking else network
+    matched = images.labels.values is None or bool(reader.outputs.max() > UNLABELLED)
+    networks = [_multi_label(each, model.multi_label) for each in networks]
+    readings = replace(readings, networks=networks, labelled=probe.labelled and matched)
+    ranker = Ranker(readings, Trial(reader, device))
+    choice, ranking = (choice, []) if stored else ranker.best(choice)
+    network = readings.network(choice)
+    trial = Trial(replace(reader, frame=network.frame), device)
     files = {
         name: str(Path(value).expanduser().absolute())
         for name in ("labels", "class_names", "label_map")
@@ -158,11 +189,12 @@ def bring_together(
         settings.but(**network.settled, **files, data=images.source, trust=None),
         network,
         trial.classifier(network, settings.batch_size, settings.precision),
-        replace(reader, frame=trial.frame(network)),
+        trial.reader,
         trial,
         ranking,
-        rivals,
-        sample[0],
+        ranker,
+        choice,
+        probe.originals[0],
         front,
     )
 
@@ -184,64 +216,17 @@ def named_classes(settings: SetupSettings) -> Classes | None:
     return read_classes(names) if isinstance(names, str) else Classes(names)
 
 
-def _classes(settings: SetupSettings, network: Network, outputs: int) -> Classes | None:
-    if (named := named_classes(settings)) is not None:
-        return named
-    if network.class_names and len(network.class_names) == outputs:  # else it was fine-tuned
-        return Classes(network.class_names, network.aliases)
-    return None
-
-
-def _first_contact(
-    networks: Sequence[Network], sample: Sequence[Pixels], device: torch.device
-) -> tuple[Network, Frame, int]:
-    """The first reading that runs on real images, its frame, and its number of outputs.
-
-    What it does not say of its input, the images decide; or failing that, the other number of
-    channels, as for grey files and a colour model.
-    """
-    failures = []
-    for network in networks:
-        own = network.frame
-        colours = max(pixels.shape[2] for pixels in sample)
-        for channels in [own.channels] if own.channels else [colours, 4 - colours]:
-            frame = replace(own, channels=channels, size=own.size or sample[0].shape[:2])
-            try:
-                probe = torch.from_numpy(np.stack([fitted(each, frame) for each in sample])[:2])
-                network.check_channels(channels)
-                return network, frame, Classifier(network.module(), probe.to(device)).classes
-            except InputError as error:
-                failures.append(error)
-    raise failures[0]
-
-
-def readable_sample(images: ImageSet, channels: int | None) -> list[Pixels]:
-    sample, problem = [], ""
-    for index in np.random.default_rng(0).permutation(len(images))[: 16 * PROBE].tolist():
-        try:
-            pixels = images.pixels(index, channels)
-            fitted(pixels[:1], Frame())
-            sample.append(pixels)
-        except InputError:
-            raise
-        except Exception as error:
-            problem = summary(error)
-        if len(sample) == PROBE:
-            break
-    if not sample:
-        raise InputError(f"No image of '{images.name}' can be read ({problem}); check the data.")
-    return sample
-
-
-def _undecidable(networks: Sequence[Network]) -> str:
-    flags = []
-    for name in ("arch", "shortcut", "size", "mean"):
-        values = dict.fromkeys(as_text(name, network.settled.get(name)) for network in networks)
-        if len(values) > 1:
-            flags.append(
-                "--mean and --std" if name == "mean" else f"--{name} ({' or '.join(values)})"
-            )
-    return (
-        "The file does not say how the model was trained, and there are no labels to tell by; "
-        f"give {', '.join(flags)}."
+def _as_told(network: Network, settings: SetupSettings) -> Network:
+    """The settings win over the source. What classguard trained has exclusive classes."""
+    stated = False if network.card else network.multi_label
+    return replace(
+        network,
+        multi_label=stated if settings.multi_label is None else settings.multi_label,
+        settled={**network.settled, "output": settings.output or network.output},
     )
+
+
+def _multi_label(network: Network, found: bool) -> Network:
+    """Raw logits prove nothing either way, so only a yes is written into the settings."""
+    settled = {**network.settled, "multi_label": True} if found else network.settled
+    return replace(network, multi_label=found, settled=settled)

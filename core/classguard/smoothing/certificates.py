@@ -37,6 +37,7 @@ class Procedure:
     radii: tuple[float, ...] = ()  # those that the sequential procedure decides
     protected: tuple[int, ...] = ()
     selection: int = 100
+    pooled: bool = False  # whether a copy votes only protected or not, as for a multi-label model
 
     @property
     def selects(self) -> bool:
@@ -50,6 +51,16 @@ class Procedure:
         if not self.selects:
             return 0.0 if self._predict(unanimous) is not None else math.nan
         return _rounded_down(self._radius(self.samples, None if self._alone else 0, self.samples))
+
+    def counted(self, votes: Votes, chosen: int | None) -> Votes:
+        """If pooled, every protected vote goes to one class: the chosen one, or else the leader."""
+        if not (self.pooled and (protected := list(self.protected))):
+            return votes
+        keeps = chosen is not None and chosen in protected and self.selects
+        counted = votes.copy()
+        counted[protected] = 0
+        counted[chosen if keeps else protected[votes[protected].argmax()]] = votes[protected].sum()
+        return counted
 
     def certify(self, votes: Votes, draws: int, chosen: int) -> Certificate:
         """`chosen` must have been picked without a look at these votes."""

@@ -39,7 +39,8 @@ class Poll:
         self.certificate: Certificate | None = None  # stays None if the model gave no numbers
 
     def count(self, votes: Votes, draws: int) -> None:
-        self.votes, self.draws = self.votes + votes, self.draws + draws
+        self.votes = self._procedure.counted(self.votes + votes, self.chosen)
+        self.draws += draws
         self.wanted -= draws
         if not np.isfinite(votes).all():
             self.wanted = 0

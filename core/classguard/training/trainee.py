@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import Loss, Slope, differentiate
-from classguard.models.outputs import Logits
 from classguard.models.speedup import ChannelsLast, Rewriter
 
 
@@ -27,7 +26,7 @@ class Trainee:
         self.weights = [each for each in learner.parameters() if each.is_floating_point()]
         for weight in self.weights:
             weight.requires_grad_()
-        self.model = Logits(module.to(self.device).eval(), probe, like.model.fixed_batch)
+        self.model = like.model.around(module.to(self.device).eval())
         self._fast = Rewriter(self.model, probe).if_alike(self.model, ChannelsLast, "channels-last")
         if self._fast is self.model:  # its layers may have refused the new layout
             module.to(memory_format=torch.contiguous_format)

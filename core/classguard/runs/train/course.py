@@ -17,6 +17,7 @@ from classguard.frames import describe_size
 from classguard.models.weights import Weights
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import rough_time
+from classguard.runs.reopening import as_stored
 from classguard.runs.setup import Setup
 from classguard.runs.train.checkpoints import Checkpoint, Standing
 from classguard.runs.train.describing import card_for
@@ -77,7 +78,7 @@ def prepare(
     team: Team = ALONE,
     resumed: Checkpoint | None = None,
 ) -> Steps[Course]:
-    settings = settings.completed()
+    settings = (as_stored(settings) if resumed else settings).completed()
     setup, trainee = start(settings, model, data)
     yield
     findings = setup_findings(setup) if settings.model and not resumed else []

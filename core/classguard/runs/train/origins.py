@@ -16,8 +16,9 @@ from classguard.models import architectures
 from classguard.models.classifier import MOST_CLASSES
 from classguard.models.loading import copied
 from classguard.models.network import Network
+from classguard.runs.first_pass import readable_sample
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import Setup, bring_together, named_classes, readable_sample, set_up
+from classguard.runs.setup import Setup, bring_together, named_classes, set_up
 from classguard.runs.train.settings import TrainSettings
 from classguard.runs.trial import SMALL_IMAGE
 from classguard.smoothing.dncnn import DnCNN, new_dncnn
@@ -37,6 +38,11 @@ def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tup
         else:
             images = load_images(sources, data)
             setup = bring_together(sources, [_new_network(settings, images)], images)
+        if setup.classifier.model.multi_label and settings.recipe != "denoiser":
+            raise InputError(
+                "The model is multi-label, and training needs one class an image; give another "
+                "model, or add --no-multi-label if its classes exclude one another."
+            )
         learner = _denoiser(settings, setup) if settings.denoises else copied(setup.network.body())
     module = setup.network.module() if settings.denoises else setup.network.around(learner)
     trainee = Trainee(
@@ -60,16 +66,19 @@ def _denoiser(settings: TrainSettings, setup: Setup) -> nn.Module:
 
 
 def _new_network(settings: TrainSettings, images: ImageSet) -> Network:
-    sample = readable_sample(images, None)
-    sizes = {(pixels.shape[0], pixels.shape[1]) for pixels in sample}
+    shapes, thumbnails = [], []
+    for _, original in readable_sample(images, None):
+        shapes.append(original.shape)
+        thumbnails.append(fitted(original, Frame(None, (32, 32), "squash")).transpose(1, 2, 0))
+    sizes = {(height, width) for height, width, _ in shapes}
     size = settings.size or (min(sizes) if len(sizes) == 1 else None)
     small = size is not None and size[0] * size[1] <= SMALL_IMAGE
     usual = "small-cnn" if settings.recipe == "bounds" else "resnet20" if small else "resnet18"
     arch = architectures.full_name((settings.arch or usual).lower())
     frame = architectures.new_frame(
-        arch, max(pixels.shape[2] for pixels in sample), size if small else settings.size
+        arch, max(shape[2] for shape in shapes), size if small else settings.size
     )
-    pixels = np.stack([fitted(each, Frame(frame.channels, (32, 32), "squash")) for each in sample])
+    pixels = np.stack([fitted(each, Frame(frame.channels)) for each in thumbnails])
     mean, std = pixels.mean((0, 2, 3)).tolist(), pixels.std((0, 2, 3)).tolist()
     names, count = _classes(settings, images)
     shortcut = settings.shortcut or "centred"

@@ -1,0 +1,42 @@
+"""Whether a model gives one image different outputs."""
+
+import pickle
+import random
+import time
+from itertools import count
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from classguard.models.classifier import Classifier
+
+MOST_CALLS = 100  # enough to see a change that is made in one call of ten
+PATIENCE = 0.2  # seconds, for a model that draws from none of the usual generators
+
+
+def is_erratic(classifier: Classifier, images: Tensor) -> bool:
+    """Whether an image's logits change from call to call, or with its neighbours in the batch.
+
+    Drawing a random number proves nothing, since some layers draw one and ignore it. It is a
+    reason to keep looking: a random flip leaves half of all calls alike.
+    """
+    before = _random_state(classifier.device)
+    alone = classifier.judge(images[:1])[0]
+    draws, began = _random_state(classifier.device) != before, time.perf_counter()
+    for call in count():
+        again = classifier.judge(images[: 1 if call else 3])[0]
+        usable = alone.isfinite() & again.isfinite()
+        if (alone - again)[usable].norm() > 1e-3 * alone[usable].norm() + 1e-5:
+            return True
+        if call == MOST_CALLS or not (draws or time.perf_counter() - began < PATIENCE):
+            break
+    return False
+
+
+def _random_state(device: torch.device) -> bytes:
+    states = [torch.get_rng_state()]
+    if device.type != "cpu":
+        states.append(torch.get_device_module(device).get_rng_state(device))
+    tensors = [state.numpy().tobytes() for state in states]
+    return pickle.dumps((tensors, random.getstate(), np.random.get_state()))

@@ -1,0 +1,112 @@
+"""A first look at a few images, and a first pass of the model over them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, product
+from typing import Self
+
+import numpy as np
+import torch
+
+from classguard.data.fitting import fitted
+from classguard.data.imageset import ImageSet, Pixels
+from classguard.data.labels import UNLABELLED, Labels
+from classguard.errors import InputError, summary
+from classguard.frames import Frame, Size
+from classguard.models.classifier import Classifier
+from classguard.models.network import Network
+from classguard.models.outputs import Logits
+from classguard.models.readings import Choice, Readings
+from classguard.models.returned import SeveralOutputsError
+from classguard.models.settings import ModelSettings
+
+PROBE = 16  # images
+
+
+@dataclass(frozen=True)
+class Probe:
+    """Only two of the images are kept, since each may be a large photo."""
+
+    originals: Sequence[Pixels]
+    sizes: frozenset[Size]
+    channels: int
+    labelled: bool
+
+    @classmethod
+    def of(cls, images: ImageSet, channels: int | None) -> Self:
+        originals: list[Pixels] = []
+        shapes, labelled = set(), False
+        for index, pixels in readable_sample(images, channels):
+            originals = [*originals, pixels][:2]
+            shapes.add(pixels.shape)
+            labelled |= images.label(index) != UNLABELLED
+        if images.labels.values is not None:
+            labelled = bool((images.labels.values != UNLABELLED).any())
+        sizes = frozenset((height, width) for height, width, _ in shapes)
+        return cls(originals, sizes, max(shape[2] for shape in shapes), labelled)
+
+
+def readable_sample(images: ImageSet, channels: int | None) -> Iterator[tuple[int, Pixels]]:
+    """A few images as they are, with their positions."""
+    count, problem = 0, ""
+    for index in islice(map(int, np.random.default_rng(0).permutation(len(images))), 16 * PROBE):
+        try:
+            pixels = images.pixels(index, channels)
+            fitted(pixels[:1], Frame())
+        except InputError:
+            raise
+        except Exception as error:
+            problem = summary(error)
+            continue
+        yield index, pixels
+        if (count := count + 1) == PROBE:
+            return
+    if not count:
+        raise InputError(f"No image of '{images.name}' can be read ({problem}); check the data.")
+
+
+def first_pass(
+    networks: Sequence[Network], settings: ModelSettings, probe: Probe, device: torch.device
+) -> tuple[Readings, Choice, Logits]:
+    """The readings, the first of them that runs on real images, and what it returns.
+
+    A model that does not state its channels gets those of the images; or failing that, the other
+    number, as for grey files and a colour model.
+    """
+    failures = []
+    stated = networks[0].frame.channels
+    for channels in [stated] if stated else [probe.channels, 4 - probe.channels]:
+        readings = Readings(networks, settings, channels, probe.sizes, probe.labelled)
+        usual = {name: values[0] for name, values in readings.allowed.items() if values}
+        for source, size in product(readings.allowed["source"], readings.allowed["size"]):
+            choice = Choice(**usual | {"source": source, "size": size})
+            network = readings.network(choice)
+            try:
+                network.check_channels(channels)
+                pixels = np.stack([fitted(each, network.frame) for each in probe.originals])
+                about = {"output": network.output, "multi_label": network.multi_label}
+                model = Classifier(network.module(), torch.from_numpy(pixels).to(device), **about)
+                return readings, choice, model.model
+            except SeveralOutputsError:
+                raise
+            except InputError as error:
+                failures.append(error)
+    raise failures[0]
+
+
+def with_each_output(
+    networks: Sequence[Network], error: SeveralOutputsError, names: int | None, labels: Labels
+) -> list[Network]:
+    """Each network with each output that has a score for every class. `names` counts those."""
+    listed = len(labels.listed(labels.findings()))
+    numbered = 0 if labels.values is None else int(labels.values.max()) + 1
+    counts = names, len(networks[0].class_names or ()), listed or numbered
+    widths = {name: max(2, width) for name, width in error.widths.items()}
+    fitting = ([name for name in widths if widths[name] == count] for count in counts)
+    outputs = next(filter(None, fitting), list(widths))
+    if len({error.widths[name] for name in outputs}) > 1:
+        raise error
+    return [
+        replace(each, settled={**each.settled, "output": name})
+        for each, name in product(networks, outputs)
+    ]

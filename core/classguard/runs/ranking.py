@@ -1,0 +1,222 @@
+"""Choosing among the readings of a model, by trying them on a sample of the data."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from classguard.data.batches import Reader, Sample
+from classguard.data.labels import UNLABELLED
+from classguard.errors import InputError, blaming
+from classguard.frames import Frame, describe_size
+from classguard.models.classifier import Classifier
+from classguard.models.network import Network
+from classguard.models.readings import Choice, Options, Readings
+from classguard.options import flag
+from classguard.runs.scoring import Scored
+from classguard.runs.settings import as_text
+from classguard.runs.trial import Trial
+
+FIRST_ROUND, LAST_ROUND = 8, 256  # images
+ENOUGH = 32  # images, from which on two readings can be said to fit alike
+RACE_PIXELS = 160 * 224 * 224  # the work of one race
+BATCH_PIXELS = 8 * 224 * 224
+TIE = 0.01  # a lead in merit that does not outweigh being more usual
+CLOSE = 0.03  # readings that differ by less fit alike
+SOURCE_SETTINGS = "arch", "arch_options", "shortcut", "weights_key", "output"
+SWEEPS = 3
+RESTARTS = 3  # further normalisations to start from, when no reading beats chance
+
+
+class Ranker:
+    """Tries one setting at a time, since all their combinations would be thousands of readings."""
+
+    def __init__(self, readings: Readings, trial: Trial) -> None:
+        self.readings, self._trial = readings, trial
+        self._untried = _classes_in_turn(trial.reader, trial.order).tolist()
+        self._indices: dict[int, int] = {}  # of the images in use, by checksum: copies count once
+        self._samples: dict[Frame, list[Sample]] = {}
+        self._classifiers: dict[int, Classifier] = {}
+        self._scores: dict[object, Scored] = {}
+
+    def best(self, start: Choice) -> tuple[Choice, list[Scored]]:
+        """The allowed reading that fits best, and all that were tried, with that one first."""
+        if not self.readings.labelled:
+            self._ask_what_is_open(start)
+            return start, []
+        options = self.readings.allowed
+        choice = self._climb(start, options)
+        # With two settings wrong, mending either one alone shows no gain.
+        entangled = len(options["size"]) > 1 or len(options["source"]) > 1
+        for colours in options["colours"][1 : 2 + RESTARTS] if entangled else ():
+            if self.score(choice, ENOUGH).beats_chance:
+                break
+            others = {name: options[name] for name in ("size", "source")}
+            other = self._climb(start._replace(colours=colours), others)
+            if self.score(other, ENOUGH).beats_chance:
+                choice = self._climb(other, options)
+        if len(self._scores) < 2:
+            return choice, []
+        won = self.score(choice, max(ENOUGH, len(self._scores[self._key(choice)].labels)))
+        self._samples.clear()
+        tried = _distinct([won, *self._scores.values()])
+        return choice, [won, *sorted(tried[1:], key=lambda each: won.lead_over(each)[0])]
+
+    def rival(self, choice: Choice) -> tuple[Scored, Scored] | None:
+        """How a reading that was ruled out does, if it fits better, and how `choice` does."""
+        rivals = self.readings.rivals
+        other = self._climb(choice, {n: [getattr(choice, n), *v] for n, v in rivals.items()})
+        count = self._trial.count
+        found = None if other == choice else (self.score(other, count), self.score(choice, count))
+        self._samples.clear()
+        return found
+
+    def score(self, choice: Choice, count: int) -> Scored:
+        network, key = self.readings.network(choice), self._key(choice)
+        known = self._scores.get(key)
+        parts = [] if known is None else [known.logits]
+        if known is not None and len(known.labels) >= count:
+            return known.first(count)
+        samples = self._sample(network.frame, count)
+        size = network.frame.size or ()
+        step = max(1, BATCH_PIXELS // prod(size))
+        for start in range(sum(map(len, parts)), len(samples), step):
+            with blaming(f"The model fails on {describe_size(size)} images", "give --size"):
+                parts.append(self._logits(choice, samples[start : start + step]))
+        if not parts:
+            raise InputError("None of the images that were tried can be read; check the data.")
+        self._scores[key] = Scored.of(network, torch.cat(parts), samples)
+        return self._scores[key]
+
+    def _ask_what_is_open(self, start: Choice) -> None:
+        """Without labels, the user must give every setting whose value changes the outputs."""
+        flags = []
+        for name, values in self.readings.allowed.items():
+            choices = {self._key(c): c for c in (start._replace(**{name: v}) for v in values)}
+            field = self._entrants(choices.values(), 2) if len(choices) > 1 else {}
+            if len(field) > 1:
+                flags += _flags_between(name, [each.network for each in field.values()])
+        if flags:
+            raise InputError(
+                "The file does not say how the model was trained, and there are no labels to tell "
+                f"by; give {', '.join(flags)}."
+            )
+
+    def _climb(self, choice: Choice, options: Options) -> Choice:
+        for _ in range(SWEEPS):
+            before = choice
+            for name, values in options.items():
+                choice = self._race([choice._replace(**{name: each}) for each in values], choice)
+            if choice == before:
+                break
+        return choice
+
+    def _race(self, choices: Sequence[Choice], otherwise: Choice) -> Choice:
+        """The most usual of those that fit best. The sample doubles as the others drop out."""
+        if len({self._key(choice) for choice in choices}) < 2:
+            return otherwise
+        count, field = FIRST_ROUND, self._entrants(choices, FIRST_ROUND)
+        room = RACE_PIXELS - count * _pixels(field.values())
+        while field:
+            leader = max(field.values(), key=lambda each: each.score)
+            leads = {choice: leader.lead_over(each) for choice, each in field.items()}
+            field = {c: field[c] for c, (lead, error) in leads.items() if lead <= 2 * error + TIE}
+            while len(field) > 2 and count * _pixels(field.values()) > room:
+                del field[max(field, key=lambda choice: leads[choice][0])]
+            room -= count * _pixels(field.values())
+            alike = count >= ENOUGH and all(leads[choice][1] <= TIE / 2 for choice in field)
+            if len(field) == 1 or alike or room < 0 or count >= LAST_ROUND:
+                return next(
+                    choice for choice in field if leads[choice][0] <= max(TIE, leads[choice][1])
+                )
+            count *= 2
+            field = {choice: self.score(choice, count) for choice in field}
+        return otherwise
+
+    def _entrants(self, choices: Iterable[Choice], count: int) -> dict[Choice, Scored]:
+        """Those that run, less any that gives the same logits as an earlier one."""
+        field: dict[Choice, Scored] = {}
+        for choice in choices:
+            try:
+                scored = self.score(choice, count)
+            except InputError:
+                continue
+            if not any(_same(scored, earlier) for earlier in field.values()):
+                field[choice] = scored
+        return field
+
+    def _key(self, choice: Choice) -> object:
+        network = self.readings.network(choice)
+        return choice.source, network.frame, network.normalisation, network.channel_order
+
+    def _logits(self, choice: Choice, samples: Sequence[Sample]) -> torch.Tensor:
+        """NaN for an image that this frame cannot take."""
+        network, device = self.readings.network(choice), self._trial.device
+        images, _ = replace(self._trial.reader, frame=network.frame).stacked(samples, device)
+        given = nn.Sequential(*network.preprocessing()).to(device)(images)
+        if choice.source not in self._classifiers:
+            self._classifiers[choice.source] = self._trial.wrap(network, network.body(), given[:2])
+        found = self._classifiers[choice.source].judge(given)
+        logits = found.new_full((len(samples), found.shape[1]), torch.nan)
+        logits[[sample.pixels is not None for sample in samples]] = found
+        return logits
+
+    def _sample(self, frame: Frame, count: int) -> list[Sample]:
+        """The same images in every frame: distinct, readable, and labelled if any are."""
+        reader = replace(self._trial.reader, frame=frame)
+        samples = self._samples.setdefault(frame, [])
+        (known,) = reader.batches([list(self._indices.values())[len(samples) : count]])
+        samples += known
+        while len(samples) < count and self._untried:
+            wanted = count - len(samples)
+            (new,) = reader.batches([self._untried[:wanted]])
+            del self._untried[:wanted]
+            for sample in new:
+                telling = sample.label != UNLABELLED or not self.readings.labelled
+                if sample.pixels is not None and telling and sample.checksum not in self._indices:
+                    self._indices[sample.checksum] = sample.index
+                    samples.append(sample)
+        return samples[:count]
+
+
+def _classes_in_turn(reader: Reader, order: NDArray[np.int64]) -> NDArray[np.int64]:
+    """One image of each class, then another, or a reading that never finds a rare one would win."""
+    if reader.images.labels.values is not None:
+        outputs = reader.outputs[order]
+        by_class = np.argsort(outputs, kind="stable")
+        turns = np.empty(len(order))
+        turns[by_class] = np.arange(len(order)) - np.searchsorted(*[outputs[by_class]] * 2)
+        order = order[np.lexsort((turns, outputs == UNLABELLED))]
+    return order[: 4 * LAST_ROUND]
+
+
+def _flags_between(name: str, networks: Sequence[Network]) -> Iterator[str]:
+    if name in ("size", "colours"):
+        yield "--size" if name == "size" else "--mean and --std"
+        return
+    for setting in SOURCE_SETTINGS if name == "source" else [name]:
+        values = dict.fromkeys(as_text(setting, each.settled.get(setting)) for each in networks)
+        if len(values) > 1:
+            yield f"{flag(setting)} ({' or '.join(filter(None, values))})"
+
+
+def _pixels(field: Iterable[Scored]) -> int:
+    return sum(prod(each.network.frame.size or ()) for each in field)
+
+
+def _same(first: Scored, second: Scored) -> bool:
+    count = min(len(first.labels), len(second.labels))
+    ours, theirs = first.logits[:count], second.logits[:count]
+    return ours.shape == theirs.shape and torch.allclose(ours, theirs, atol=1e-4, equal_nan=True)
+
+
+def _distinct(tried: Iterable[Scored]) -> list[Scored]:
+    kept: list[Scored] = []
+    for each in tried:
+        if not any(_same(each, earlier) for earlier in kept):
+            kept.append(each)
+    return kept

@@ -1,0 +1,105 @@
+"""How well a model's logits fit the labels of a sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import scipy
+import torch
+from torch import Tensor
+
+from classguard.data.batches import Sample
+from classguard.data.labels import UNLABELLED
+from classguard.models.network import Network
+
+LEAST_SPREAD = 0.1  # of a difference in merit, since a few images can agree by chance
+SURELY = 0.005  # the chance of a false alarm in a sign test
+
+
+@dataclass(frozen=True)
+class Scored:
+    network: Network
+    logits: Tensor
+    labels: Tensor
+    truth: Tensor  # images × classes: every class that an image has
+
+    @classmethod
+    def of(cls, network: Network, logits: Tensor, samples: Sequence[Sample]) -> Self:
+        truth = torch.zeros(logits.shape, dtype=torch.bool)
+        for row, sample in enumerate(samples):
+            truth[row, list(sample.members)] = True
+        labels = torch.tensor([sample.label for sample in samples], dtype=torch.long)
+        return cls(network, logits, labels.to(logits.device), truth.to(logits.device))
+
+    def first(self, count: int) -> Self:
+        parts = {name: getattr(self, name)[:count] for name in ("logits", "labels", "truth")}
+        return replace(self, **parts)
+
+    @cached_property
+    def predicted(self) -> Tensor:
+        """Images × classes: the likeliest class, or a multi-label model's findings."""
+        if self.network.multi_label:
+            return self.logits > 0
+        return torch.zeros_like(self.truth).scatter_(1, self.logits.argmax(1, keepdim=True), True)
+
+    @cached_property
+    def right(self) -> Tensor:
+        """Per labelled image."""
+        agrees = self.predicted == self.truth
+        right = agrees.all(1) if self.network.multi_label else (agrees & self.truth).any(1)
+        return (right & ~self.logits.isnan().any(1))[self.labels != UNLABELLED]
+
+    @property
+    def accuracy(self) -> float:
+        return float(self.right.float().mean().nan_to_num(0))
+
+    @cached_property
+    def merit(self) -> Tensor:
+        """Per labelled image, from 0 to 1: half for being right, and half by the Brier score.
+
+        Accuracy alone is too coarse for a small sample, and the probability of the right class
+        would reward a wrong reading for being overconfident.
+        """
+        logits, truth = (each[self.labels != UNLABELLED] for each in (self.logits, self.truth))
+        if self.network.multi_label:  # the few findings that are present count as much as the rest
+            errors, truth = (logits.sigmoid() - truth.float())[:, :-1].abs(), truth[:, :-1]
+            merits = 1 - (errors.round() + errors**2) / 2
+            sides = [merits.masked_fill(side, torch.nan).nanmean(1) for side in (truth, ~truth)]
+            return torch.stack(sides).nanmean(0).nan_to_num(0)
+        wrong = logits.softmax(1) * ~truth
+        brier = (wrong.sum(1) ** 2 + (wrong**2).sum(1)) / 2
+        return ((self.right + 1 - brier) / 2).nan_to_num(0)
+
+    @property
+    def score(self) -> float:
+        return float(self.merit.mean().nan_to_num(0))
+
+    def lead_over(self, other: "Scored") -> tuple[float, float]:
+        """The mean gain in merit and its standard error, on the images that both have seen."""
+        count = min(len(self.merit), len(other.merit))
+        gains = self.merit[:count] - other.merit[:count]
+        spread = float(gains.std().nan_to_num(0)) if count > 1 else 0
+        return float(gains.mean()), (spread**2 + LEAST_SPREAD**2 / count) ** 0.5 / count**0.5
+
+    def disagreement(self, other: "Scored") -> float:
+        """The share of the images that the two predict differently."""
+        count = min(len(self.labels), len(other.labels))
+        return float((self.predicted[:count] != other.predicted[:count]).any(1).float().mean())
+
+    @property
+    def beats_chance(self) -> bool:
+        """Whether it is surely right more often than the best constant answer."""
+        if not (count := len(self.right)):
+            return False
+        answers = self.truth[self.labels != UNLABELLED].unique(dim=0, return_counts=True)[1]
+        chance = int(answers.max()) / count
+        return bool(scipy.special.bdtrc(int(self.right.sum()) - 1, count, chance) < 10 * SURELY)
+
+
+def surely_better(right: Tensor, than: Tensor, by: float) -> bool:
+    """Whether it gets a share `by` more of the same images right, and not by luck (McNemar)."""
+    wins, losses = int((right & ~than).sum()), int((than & ~right).sum())
+    if wins - losses <= by * len(right):
+        return False
+    return bool(scipy.special.bdtr(losses, wins + losses, 0.5) < SURELY)
