@@ -43,7 +43,7 @@ found = Analysis(
     ],
     excludes=["tkinter", "triton", "pytest", "hypothesis", "mypy"],
     # TorchScript reads the source of what it compiles.
-    module_collection_mode=dict.fromkeys(("timm", "onnx2torch", "diffusers"), "pyz+py"),
+    module_collection_mode=dict.fromkeys(("timm", "diffusers"), "pyz+py"),
 )
 code = PYZ(found.pure)
 programs = [
