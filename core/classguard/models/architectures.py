@@ -2,21 +2,24 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 
+import torch
 from torch import nn
 
-from classguard.errors import InputError, suggestion
-from classguard.frames import Frame, Size
-from classguard.models import zoos
+from classguard.errors import InputError, blaming, suggestion
+from classguard.frames import Frame, Size, describe_size
+from classguard.models import builder_options, zoos
 from classguard.models.cifar_resnet import CifarResNet
-from classguard.models.fingerprints import aligned, known_architectures
+from classguard.models.custom_heads import ACTIVATION, USUAL_ACTIVATIONS, HeadActivation, fit_head
+from classguard.models.fingerprints import aligned, known_architectures, recognise
 from classguard.models.network import Network
 from classguard.models.readings import USUAL_NORMALISATIONS
-from classguard.models.settings import Shortcut
+from classguard.models.settings import ArchOptions, Shortcut
 from classguard.models.small_cnn import small_cnn
-from classguard.models.weights import Weights, load_weights
+from classguard.models.weights import Weights, essential, load_weights, matched
 
 RESNET_DEPTHS = {f"resnet{depth}": depth for depth in range(20, 111, 6) if depth != 50}
 SHORTCUTS: tuple[Shortcut, ...] = ("centred", "trailing")
@@ -56,64 +59,140 @@ def untrained(arch: str, classes: int, frame: Frame, shortcut: Shortcut) -> nn.M
         return CifarResNet(RESNET_DEPTHS[arch], classes, channels, shortcut)
     if arch == "small-cnn":
         return small_cnn(classes, channels, frame.size or (32, 32))
-    return zoos.skeleton(arch, classes)
+    return _taking(frame.size, arch, classes, {})
 
 
 def skeleton(arch: str, size: Size = (32, 32), shortcut: Shortcut = "centred") -> nn.Module:
     """The architecture as published, with no trained weights."""
-    return untrained(arch, 1000 if ":" in arch else 10, Frame(3, size), shortcut)
+    if ":" in arch:
+        return zoos.skeleton(arch, 1000, {})
+    return untrained(arch, 10, Frame(3, size), shortcut)
 
 
-def networks(arch: str, weights: Weights) -> list[Network]:
-    """What `weights` are, if they are of this architecture."""
+def networks(
+    arch: str, weights: Weights, options: ArchOptions | None, size: Size | None
+) -> list[Network]:
+    """What `weights` are, if they are of this architecture. The rest is what the user gave."""
     # Depthwise convolutions take one channel too, so any that takes three decides.
     channels = max(
         {value.shape[1] for value in weights.values() if value.ndim == 4} & {1, 3} or {3}
     )
+    if ":" in arch:
+        return _from_zoo(arch, weights, channels, options or {}, size)
+    if options:
+        raise InputError(f"{title(arch)} has no options; drop --arch-options.")
     side = 32
     if arch == "small-cnn":  # its widest layer takes 32 channels at a quarter of the side
         side = 4 * math.isqrt(
             max(value.shape[-1] for value in weights.values() if value.ndim) // 32
         )
-    usual = Network(
-        title(arch),
-        cache(partial(filled, arch, weights, (side, side))),
-        USUAL_NORMALISATIONS["ImageNet"],
-        Frame(channels, (side, side)),
-        guessed=("normalisation",),
-        settled={"arch": arch},
-    )
-    if arch in RESNET_DEPTHS:
-        return [
-            replace(
-                usual,
-                body=cache(partial(filled, arch, weights, (side, side), shortcut)),
-                settled={"arch": arch, "shortcut": shortcut},
-            )
-            for shortcut in SHORTCUTS
-        ]
-    if arch == "small-cnn":
-        return [usual]
-    published = zoos.as_published(arch, usual.body)
-    frame = replace(published.frame, channels=channels)
     return [
-        replace(published, frame=frame, guessed=("normalisation", "size"), settled=usual.settled)
+        Network(
+            title(arch),
+            cache(partial(filled, arch, weights, (side, side), shortcut, {})),
+            USUAL_NORMALISATIONS["ImageNet"],
+            Frame(channels, (side, side)),
+            guessed=("normalisation",),
+            settled={"arch": arch} | ({"shortcut": shortcut} if arch in RESNET_DEPTHS else {}),
+        )
+        for shortcut in (SHORTCUTS if arch in RESNET_DEPTHS else SHORTCUTS[:1])
     ]
 
 
-def filled(arch: str, weights: Weights, size: Size, shortcut: Shortcut = "centred") -> nn.Module:
-    module = skeleton(arch, size, shortcut)
-    weights = aligned(weights, module.state_dict())
+def _from_zoo(
+    arch: str, weights: Weights, channels: int, given: ArchOptions, asked: Size | None
+) -> list[Network]:
+    published = zoos.as_published(arch, nn.Identity)
+    frame, usual = replace(published.frame, channels=channels), builder_options.usual_options(arch)
+    told, size = _told(arch, weights, given, asked)
+    if not _as_published(arch, weights):
+        module = zoos.blueprint(arch, told)
+        with torch.device("meta"):
+            matched(module, _reshape(module, weights, "relu"), arch)
+        if any(isinstance(layer, HeadActivation) for layer in module.modules()):
+            usual = [each | {ACTIVATION: name} for name in USUAL_ACTIVATIONS for each in usual]
+    if size not in (None, frame.size):
+        frame = replace(frame, size=size, resize=None)
+    fixed = size is not None or zoos.has_fixed_size(arch)
+    choices = {repr(each | given): each | given for each in usual}
+    return [
+        replace(
+            published,
+            body=cache(partial(filled, arch, weights, asked or size, "centred", options)),
+            frame=frame,
+            guessed=("normalisation",) if fixed else ("normalisation", "size"),
+            settled={"arch": arch} | ({"arch_options": options} if options else {}),
+        )
+        for options in choices.values()
+    ]
+
+
+def filled(
+    arch: str, weights: Weights, size: Size | None, shortcut: Shortcut, options: ArchOptions
+) -> nn.Module:
+    """The architecture with these weights, and with the `options` that they do not tell."""
+    if ":" in arch:
+        told, built_for = _told(arch, weights, options, size)
+        module = _taking(None if built_for else size, arch, 1000, told)
+    else:
+        module = skeleton(arch, size or (32, 32), shortcut)
+    return load_weights(
+        module, _reshape(module, weights, str(options.get(ACTIVATION, "relu"))), arch
+    )
+
+
+def _as_published(arch: str, weights: Weights) -> bool:
+    """Whether the fingerprint settles everything. It does not see tables of positions."""
+    return not zoos.has_fixed_size(arch) and arch in recognise(weights)
+
+
+def _told(
+    arch: str, weights: Weights, given: ArchOptions, asked: Size | None
+) -> tuple[ArchOptions, Size | None]:
+    """The builder's options, and the image size if they hold one."""
+    given = {name: value for name, value in given.items() if name != ACTIVATION}
+    options = builder_options.auxiliary_heads(arch, weights) | given
+    if not given and _as_published(arch, weights):
+        return options, None
+    with blaming(f"{arch} cannot be built", "check --arch-options"):
+        own = essential(zoos.blueprint(arch, options).state_dict())
+        options = builder_options.pooling(arch, own, aligned(weights, own)) | options
+        if stated := given.get("img_size", given.get("image_size")):
+            sides = stated if isinstance(stated, tuple) else (int(stated),)
+            return options, (sides[0], sides[-1])
+        size = builder_options.built_size(arch, weights, options, asked)
+    return options | (zoos.size_option(arch, size) if size else {}), size
+
+
+def _taking(size: Size | None, arch: str, classes: int, options: ArchOptions) -> nn.Module:
+    """As published, unless it must be built anew to take images of this size."""
+    module = zoos.skeleton(arch, classes, options)
+    if size is None or not zoos.has_fixed_size(arch) or size == zoos.published_size(arch):
+        return module
+    with suppress(Exception), torch.no_grad():
+        module.eval()(torch.zeros(1, 3, *size))
+        return module.train()
+    with blaming(f"{arch} cannot be built for {describe_size(size)}", "check --size"):
+        return zoos.skeleton(arch, classes, options | zoos.size_option(arch, size))
+
+
+def _reshape(module: nn.Module, weights: Weights, activation: str) -> Weights:
+    """Give `module` what fine-tuning changes: its head, and its number of classes or of colours.
+
+    Returns the weights as the module names them.
+    """
     layers = [
         (n, each) for n, each in module.named_modules() if isinstance(each, nn.Linear | nn.Conv2d)
     ]
     classes = len(layers[-1][1].weight)
-    for name, layer in layers:  # fine-tuning changes the number of classes, or of colours
+    weights = fit_head(module, aligned(weights, module.state_dict()), activation)
+    for name, layer in layers:
         own, given = layer.weight.shape, weights.get(f"{name}.weight", layer.weight).shape
         new_head = own[0] == classes and own[1:] == given[1:]
-        new_stem = layer is layers[0][1] and (own[0], own[2:]) == (given[0], given[2:])
+        is_stem = layer is layers[0][1] or own[1] == 3
+        new_stem = is_stem and (own[0], own[2:]) == (given[0], given[2:])
         if own != given and (new_head or new_stem):
             layer.weight = nn.Parameter(layer.weight.new_empty(given))
             if layer.bias is not None:
                 layer.bias = nn.Parameter(layer.weight.new_empty(given[0]))
-    return load_weights(module, weights, arch)
+    return weights

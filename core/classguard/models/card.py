@@ -11,13 +11,13 @@ from safetensors.torch import save_file
 from classguard.errors import InputError, summary
 from classguard.files import writing
 from classguard.frames import Fit, Frame
-from classguard.models.settings import Shortcut, Side
+from classguard.models.settings import ArchOptions, ChannelOrder, Shortcut, Side
 from classguard.models.weights import Weights
 
 METADATA_KEY = "classguard"
 STATE_PREFIX = "classguard/"  # of the tensors that belong to a training, and not to the model
 DENOISER = "dncnn"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -25,6 +25,7 @@ class ModelCard(BaseModel, frozen=True):
 
     format: int = FORMAT_VERSION
     arch: str
+    arch_options: ArchOptions = {}
     shortcut: Shortcut | None = None
     base: str | None = None  # the source that builds the model, where no `arch` does
     classes: tuple[str, ...]
@@ -36,6 +37,8 @@ class ModelCard(BaseModel, frozen=True):
     interpolation: str = "bilinear"
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    channel_order: ChannelOrder = "rgb"
+    output: str | None = None
     held_out: dict[str, NonNegativeInt] = {}  # by the digest of each dataset that it trained on
     training: dict[str, Any] = {}
 

@@ -1,17 +1,23 @@
 """The networks that a saved state dict, or a pickled module, may be."""
 
+import copy
+import os
 import pickle
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import safe_open
 from torch import nn
 
-from classguard.errors import InputError, UnreadableError
+from classguard.errors import InputError, UnreadableError, listing
 from classguard.files import reading
-from classguard.models import architectures
+from classguard.models import architectures, yolo
 from classguard.models.card import DENOISER, METADATA_KEY, STATE_PREFIX, ModelCard, read_card
 from classguard.models.consent import require_consent
 from classguard.models.fingerprints import aligned, near_misses, recognise
@@ -19,13 +25,30 @@ from classguard.models.formats import model_format
 from classguard.models.network import Network
 from classguard.models.pickles import Inert, read_inert
 from classguard.models.settings import ModelSettings
-from classguard.models.weights import NESTING_KEYS, Weights, essential, find_weights, load_weights
+from classguard.models.weight_sets import (
+    COPY,
+    NESTING_KEYS,
+    Keys,
+    Model,
+    find_models,
+    networks_of,
+    separated,
+    state_of,
+)
+from classguard.models.weights import Weights, essential, matched, require_plain
 
-Base = Callable[[str], nn.Module]
-"""From a model source to a module, for weights that name one in place of an architecture."""
+Base = Callable[[str, Weights], nn.Module]
+"""A module from a model source, with weights that name that source in place of an architecture."""
 
 
-def read_checkpoint(path: Path, trust: bool | None) -> tuple[Weights | nn.Module, ModelCard | None]:
+@dataclass(frozen=True)
+class Saved:
+    models: dict[Keys, Model]
+    card: ModelCard | None = None
+    train_args: Mapping[str, Any] = field(default_factory=dict)  # ultralytics'
+
+
+def read_saved(path: Path, trust: bool | None) -> Saved:
     """Code runs only with consent, and only if the file cannot be read without."""
     kind = model_format(path)
     if kind == "safetensors":
@@ -33,48 +56,141 @@ def read_checkpoint(path: Path, trust: bool | None) -> tuple[Weights | nn.Module
             card = (file.metadata() or {}).get(METADATA_KEY)
             keys = (key for key in file.offset_keys() if not key.startswith(STATE_PREFIX))
             weights = {key: file.get_tensor(key) for key in keys}
-            return weights, read_card(card, path.name) if card else None
+            return Saved({(): weights}, read_card(card, path.name) if card else None)
     if kind != "pickle":
         raise UnreadableError(f"'{path.name}' is an exported model; give it as --model.")
+    empty = UnreadableError(f"'{path.name}' holds no weights; give a saved state dict.")
     with reading(path, "a checkpoint"):
         with suppress(pickle.UnpicklingError):
             content = read_inert(path)
-            if weights := find_weights(content):
-                return weights, None
-            if not isinstance(_model_in(content), Inert):
-                raise UnreadableError(f"'{path.name}' holds no weights; give a saved state dict.")
+            if models := find_models(content):
+                return Saved(models)
+            if not _holds_module(content):
+                raise empty
         require_consent(path, trust, "a pickle of Python objects")
-    with reading(path, "a pickled model", "its classes must be importable"), path.open("rb") as raw:
-        content = torch.load(raw, map_location="cpu", weights_only=False)
-    model = _model_in(content)
-    return (model if isinstance(model, nn.Module) else find_weights(content)), None
+    if not (models := find_models(content := _unpickled(path))):
+        raise empty
+    arguments = content.get("train_args") if isinstance(content, dict) else None
+    return Saved(models, train_args=arguments if isinstance(arguments, dict) else {})
+
+
+def read_checkpoint(path: Path, trust: bool | None) -> tuple[Model, ModelCard | None]:
+    """The file's one model, for where there are no labels to choose among several by."""
+    saved = read_saved(path, trust)
+    (keys, model), *others = saved.models.items()
+    if others and keys and keys[-1] not in NESTING_KEYS and keys[0] not in NESTING_KEYS:
+        names = listing(".".join(each) for each in saved.models)
+        raise InputError(f"The checkpoint holds several models ({names}); save just one.")
+    return model, saved.card
+
+
+def _holds_module(content: object) -> bool:
+    parts = content if isinstance(content, dict) else {"model": content}
+    return any(
+        isinstance(part, Inert) and (key in NESTING_KEYS or COPY.search(str(key)))
+        for key, part in parts.items()
+    )
+
+
+def _unpickled(path: Path) -> object:
+    for name, value in yolo.ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    with (
+        reading(path, "a pickled model", "its classes must be importable"),
+        path.open("rb") as raw,
+        redirect_stdout(sys.stderr),  # results go to standard output
+    ):
+        try:
+            return torch.load(raw, map_location="cpu", weights_only=False)
+        except ModuleNotFoundError as error:
+            raise UnreadableError(
+                f"'{path.name}' is a pickled model, and its classes must be importable from "
+                f"'{str(error.name).partition('.')[0]}'; install that package beside classguard, "
+                "or export the model to ONNX."
+            ) from error
 
 
 def checkpoint_networks(path: Path, settings: ModelSettings, base: Base) -> list[Network]:
-    content, card = read_checkpoint(path, settings.trust)
-    if isinstance(content, nn.Module):
-        module = content.module if isinstance(content, nn.DataParallel) else content
-        return [Network(path.name, lambda: module, guessed=("normalisation",))]
-    if card is not None:
-        return [described(path.name, content, card, base)]
+    saved = read_saved(path, settings.trust)
+
+    def read(model: Model) -> list[Network]:
+        if isinstance(model, nn.Module):
+            refuse_options(settings)
+            module = model.module if isinstance(model, nn.DataParallel) else model
+            network = Network(path.name, lambda: module, guessed=("normalisation",))
+            is_yolo = "imgsz" in saved.train_args and hasattr(module, "names")
+            return [yolo.as_trained(network, saved.train_args) if is_yolo else network]
+        if saved.card is None:
+            return _recognised(path, model, settings)
+        if not (settings.arch_options or {}).items() <= saved.card.arch_options.items():
+            raise InputError(f"'{path.name}' states its own options; drop --arch-options.")
+        return [described(path.name, model, saved.card, base)]
+
+    models = saved.models if saved.card else separated(saved.models)
+    return networks_of(models, settings.weights_key, read)
+
+
+def refuse_options(settings: ModelSettings) -> None:
+    if settings.arch_options:
+        raise InputError(
+            "--arch-options goes with a state dict of torchvision's or timm's; drop it."
+        )
+
+
+def networks_into(
+    name: str, built: nn.Module, path: Path, settings: ModelSettings
+) -> list[Network]:
+    """The user's own module, with each of a checkpoint's sets of weights that fits it."""
+    saved, function = read_saved(path, settings.trust), name.rpartition(":")[2]
+    # The code does its own preprocessing, but the card's held-out images and output still count.
+    network = partial(Network, name, card=saved.card, settled=_output(saved.card))
+    filled: list[nn.Module] = []
+
+    def read(model: Model) -> list[Network]:
+        weights = matched(built, state_of(model), function)
+        filled.append(module := copy.deepcopy(built) if filled else built)
+        module.load_state_dict(weights, strict=False)
+        return [network(lambda: module)]
+
+    models: dict[Keys, Model] = {}
+    for keys, model in saved.models.items():
+        try:  # it may have a teacher, or a layer called `ema`, of its own
+            matched(built, state_of(model), function)
+            models[keys] = model
+        except InputError:
+            models |= separated({keys: model})
+    return networks_of(models, settings.weights_key, read)
+
+
+def _recognised(path: Path, weights: Weights, settings: ModelSettings) -> list[Network]:
     named = [architectures.full_name(settings.arch)] if settings.arch else []
-    archs = dict.fromkeys([*named, *recognise(content)]) or [_nearest(path, content)]
-    return [network for arch in archs for network in architectures.networks(arch, content)]
-
-
-def _model_in(content: object) -> object:
-    nested = (content[key] for key in NESTING_KEYS if isinstance(content, dict) and key in content)
-    return next(nested, content)
+    archs = recognise(weights)
+    if not archs:
+        require_plain(weights)
+        archs = recognise(weights, ["trunk"])
+    found, failures = [], []
+    for arch in dict.fromkeys([*named, *archs]) or [_nearest(path, weights)]:
+        try:
+            found += architectures.networks(arch, weights, settings.arch_options, settings.size)
+        except InputError as error:
+            if arch in named:
+                raise
+            failures.append(error)
+    if not found:
+        raise failures[0]
+    return found
 
 
 def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Network:
     if card.arch == DENOISER:
         raise InputError(f"'{name}' is a denoiser; give it as --denoiser, beside its model.")
     if card.base:
-        kind, body = Path(card.base).name, load_weights(base(card.base), weights, card.base)
+        kind, body = Path(card.base).name, base(card.base, weights)
     elif architectures.is_known(card.arch):
         kind = architectures.title(card.arch)
-        body = architectures.filled(card.arch, weights, card.size, card.shortcut or "centred")
+        body = architectures.filled(
+            card.arch, weights, card.size, card.shortcut or "centred", card.arch_options
+        )
     else:
         raise InputError(f"'{name}' holds an unknown '{card.arch}'; upgrade classguard.")
     title, normalisation = f"{kind} ({Path(name).stem})", (card.mean, card.std)
@@ -86,7 +202,13 @@ def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Netwo
         card.classes or None,
         card.aliases,
         card=card,
+        settled=_output(card),
+        channel_order=card.channel_order,
     )
+
+
+def _output(card: ModelCard | None) -> dict[str, str]:
+    return {"output": card.output} if card and card.output is not None else {}
 
 
 def _nearest(path: Path, weights: Weights) -> str:

@@ -6,7 +6,7 @@ which packaging/make_architectures.py writes.
 
 import csv
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -16,6 +16,9 @@ from classguard.models.weights import Weights, essential, spellings
 from classguard_resources import ARCHITECTURES
 
 MOST_MATCHES = 6
+HEADS = ("fc", "classifier", "head", "heads", "head_dist", "last_linear", "classif")
+# What builder options add to a model, or take from it.
+OPTIONAL = ("aux1", "aux2", "AuxLogits", "norm", "fc_norm", "attn_pool", "cls_token", "reg_token")
 
 
 class Fingerprint(NamedTuple):
@@ -25,6 +28,7 @@ class Fingerprint(NamedTuple):
     by_order: str  # whatever the layers are called
     tensors: int
     bulk: int
+    trunk: str  # whatever the head, the pooling and the image size
 
 
 def fingerprint(weights: Mapping[str, Tensor]) -> Fingerprint:
@@ -37,31 +41,44 @@ def fingerprint(weights: Mapping[str, Tensor]) -> Fingerprint:
         )
         for key, value in essential(weights).items()
     }
+    # Tables of positions, and linear layers that mix tokens, grow with the image.
+    trunk = [
+        (
+            key,
+            shape or weights[key].numel() if key.endswith(".weight") and len(shape) != 1 else None,
+        )
+        for key, shape in sorted(shapes.items())
+        if key.partition(".")[0] not in HEADS + OPTIONAL
+    ]
     return Fingerprint(
         digest(sorted(shapes.items())),
         digest([(key.rpartition(".")[2], shape) for key, shape in shapes.items()]),
         len(shapes),
         sum(map(sum, shapes.values())),
+        digest(trunk),
     )
 
 
 @cache
 def _index() -> list[tuple[str, Fingerprint]]:
     rows = csv.reader(ARCHITECTURES.read_text("ascii").splitlines()[1:])
-    return [(arch, Fingerprint(a, b, int(count), int(bulk))) for arch, a, b, count, bulk in rows]
+    return [
+        (arch, Fingerprint(by_name, by_order, int(tensors), int(bulk), trunk))
+        for arch, by_name, by_order, tensors, bulk, trunk in rows
+    ]
 
 
 def known_architectures() -> list[str]:
     return [arch for arch, _ in _index()]
 
 
-def recognise(weights: Weights) -> list[str]:
-    """The architectures that fit, the most usual first."""
+def recognise(weights: Weights, kinds: Sequence[str] = ("by_name", "by_order")) -> list[str]:
+    """The architectures that fit by the first of these fingerprints to match, most usual first."""
     prints = [fingerprint(spelling) for spelling in spellings(weights)]
-    for kind in ("by_name", "by_order"):
+    for kind in kinds:
         wanted = {getattr(each, kind) for each in prints}
         if matches := [arch for arch, known in _index() if getattr(known, kind) in wanted]:
-            return matches[:MOST_MATCHES]
+            return list(dict.fromkeys(matches))[:MOST_MATCHES]
     return []
 
 

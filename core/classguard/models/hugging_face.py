@@ -1,40 +1,87 @@
 """Image classifiers from the Hugging Face hub or a local folder. Their own code is never run."""
 
 import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
-
-from PIL import Image
 
 from classguard.errors import InputError, UnreadableError, blaming, listing
 from classguard.files import reading
-from classguard.frames import Frame
 from classguard.imagenet import class_aliases
-from classguard.models.network import UNNORMALISED, Network
+from classguard.models.network import Network
+from classguard.models.processors import ProcessedNetwork, as_processed
+from classguard.models.weights import UNQUANTISE
 from classguard.models.zoos import OFFLINE, timm_network
+
+ADAPTER_CONFIG = "adapter_config.json"
+MULTI_LABEL = {"multi_label_classification": True, "single_label_classification": False}
 
 
 def hub_network(name: str) -> Network:
     if Path(name).expanduser().is_dir():
         return folder_network(Path(name).expanduser())
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
 
-    with blaming(f"Hugging Face's '{name}' could not be fetched", OFFLINE):
-        config = Path(hf_hub_download(name, "config.json"))
-    return timm_network(f"hf-hub:{name}") if _is_timm(config) else _from_transformers(name)
+    with _quietly():
+        with blaming(f"Hugging Face's '{name}' could not be fetched", OFFLINE):
+            try:
+                config = Path(hf_hub_download(name, "config.json"))
+            except EntryNotFoundError:
+                with suppress(EntryNotFoundError):
+                    hf_hub_download(name, ADAPTER_CONFIG)
+                    raise _adapter_error(name) from None
+                raise
+        return (
+            timm_network(f"hf-hub:{name}") if _is_timm(config, name) else _from_transformers(name)
+        )
 
 
 def folder_network(folder: Path) -> Network:
-    if not (config := folder / "config.json").exists():
+    config = folder / "config.json"
+    # Without peft, transformers would pass over an adapter that lies beside its base model.
+    if (folder / ADAPTER_CONFIG).exists() and not (config.exists() and find_spec("peft")):
+        raise _adapter_error(folder.name)
+    if not config.exists():
         raise UnreadableError(f"'{folder.name}' has no config.json; give the model's file instead.")
-    return (
-        timm_network(f"local-dir:{folder}") if _is_timm(config) else _from_transformers(str(folder))
+    if _is_timm(config, folder.name):
+        return timm_network(f"local-dir:{folder}")
+    with _quietly():
+        return _from_transformers(str(folder))
+
+
+def _adapter_error(name: str) -> InputError:
+    return InputError(
+        f"'{name}' is a LoRA or other PEFT adapter, not a whole model; merge it with "
+        "PeftModel.from_pretrained(base, adapter).merge_and_unload(), and save_pretrained() that "
+        "and its image processor to a new folder."
     )
 
 
-def _is_timm(config: Path) -> bool:
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Without the libraries' warnings and progress bars. What matters in them is checked here."""
+    from transformers.utils import logging as output
+
+    with ExitStack() as undo, warnings.catch_warnings(action="ignore"):
+        for logger in map(logging.getLogger, ("transformers", "huggingface_hub")):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        if output.is_progress_bar_enabled():
+            undo.callback(output.enable_progress_bar)
+            output.disable_progress_bar()
+        yield
+
+
+def _is_timm(config: Path, name: str) -> bool:
     with reading(config, "JSON"):
-        return "architecture" in json.loads(config.read_bytes())
+        fields = json.loads(config.read_bytes())
+        if fields.get("quantization_config"):
+            raise InputError(f"'{name}' is {UNQUANTISE}")
+        return "architecture" in fields
 
 
 def _from_transformers(source: str) -> Network:
@@ -50,51 +97,17 @@ def _from_transformers(source: str) -> Network:
             f"'{source}' has no weights for {listing(missing, 3)}; choose a model that was "
             "trained to classify."
         )
-    recipe = processor.to_dict()
-    # The processor multiplies 0–255 by its factor; ours are in [0, 1] already.
-    scale = 255 * (recipe["rescale_factor"] if recipe.get("do_rescale") else 1)
-    mean, std = (
-        (recipe["image_mean"], recipe["image_std"]) if recipe.get("do_normalize") else UNNORMALISED
-    )
     labels = [body.config.id2label[output] for output in range(body.config.num_labels)]
     aliases = tuple(tuple(label.split(", ")) for label in labels)
     if len(labels) == 1000 and aliases[0][0] == "tench":
         aliases, labels = class_aliases(), [names[0] for names in aliases]
     unnamed = len(labels) == 1 or labels[0] == "LABEL_0"
-    network = Network(
+    network = ProcessedNetwork(
         Path(source).name,
         lambda: body,
-        (tuple(value / scale for value in mean), tuple(value / scale for value in std)),
-        _frame(recipe, getattr(body.config, "num_channels", 3)),
-        None if unnamed else tuple(labels),
-        aliases,
+        class_names=None if unnamed else tuple(labels),
+        aliases=aliases,
+        multi_label=MULTI_LABEL.get(getattr(body.config, "problem_type", None) or ""),
+        processor=processor,
     )
-    _compare_with(processor, network, source)
-    return network
-
-
-def _frame(recipe: dict[str, Any], channels: int) -> Frame:
-    def sides(size: dict[str, int]) -> tuple[int, int]:
-        height, width = (size.get(side) or size["shortest_edge"] for side in ("height", "width"))
-        return height, width
-
-    resample = recipe.get("resample")  # 0 is nearest
-    method = "bilinear" if resample is None else Image.Resampling(resample).name.lower()
-    resize = sides(recipe["size"])
-    size = sides(recipe["crop_size"]) if recipe.get("do_center_crop") else resize
-    keeps_shape = bool(recipe["size"].get("shortest_edge"))
-    if share := recipe.get("crop_pct"):  # ConvNeXt's rule, which ResNets share
-        keeps_shape = size[0] < 384
-        resize = (int(size[0] / share), int(size[1] / share)) if keeps_shape else size
-    return Frame(channels, size, "crop" if keeps_shape else "squash", resize, method)
-
-
-def _compare_with(processor: Any, network: Network, source: str) -> None:
-    """Refuse a processor that does more than we read from it, by trying it on a flat image."""
-    flat = Image.new("RGB", (300, 200), (51, 51, 51))
-    theirs = processor(flat, return_tensors="pt")["pixel_values"][0]
-    mean, std = (theirs.new_tensor(values).view(-1, 1, 1) for values in network.normalisation)
-    if theirs.shape[1:] != network.frame.size or (theirs * std + mean - 0.2).abs().max() > 0.01:
-        raise InputError(
-            f"'{source}' preprocesses in a way of its own; wrap it in file.py:function."
-        )
+    return as_processed(network, body.config)

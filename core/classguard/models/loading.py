@@ -1,6 +1,7 @@
 """From a model source to the networks that it may hold."""
 
 import copy
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,13 +12,13 @@ from torch import nn
 from classguard.errors import InputError, UnreadableError, blaming, suggestion
 from classguard.files import existing
 from classguard.models import factories
-from classguard.models.checkpoints import checkpoint_networks, read_checkpoint
+from classguard.models.checkpoints import checkpoint_networks, networks_into, refuse_options
 from classguard.models.exported import exported_network
 from classguard.models.formats import model_format
 from classguard.models.hugging_face import folder_network, hub_network
 from classguard.models.network import Network
 from classguard.models.settings import ModelSettings, is_factory
-from classguard.models.weights import load_weights
+from classguard.models.weights import Weights, load_weights
 from classguard.models.zoos import timm_network, torchvision_network
 from classguard.settings_file import file_of
 from classguard_resources import DEMO
@@ -39,7 +40,7 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     """
     source, weights = settings.model, None
     scheme, _, name = source.partition(":")
-    base = partial(_base, settings)
+    base, is_checkpoint = partial(_base, settings), False
     if module is not None:
         own = copied(module)
         networks = [Network(type(module).__name__, lambda: own)]
@@ -48,13 +49,10 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     elif is_factory(source):
         path, function = factories.locate(source)
         built, source = factories.build(source, settings.trust), f"{path}:{function}"
-        card = None  # the code does its own preprocessing, but the held-out images still count
+        networks = [Network(name := f"{path.name}:{function}", lambda: built)]
         if settings.weights:
             weights = existing(settings.weights, "checkpoint")
-            content, card = read_checkpoint(weights, settings.trust)
-            state = content.state_dict() if isinstance(content, nn.Module) else content
-            load_weights(built, state, function)
-        networks = [Network(f"{path.name}:{function}", lambda: built, card=card)]
+            networks = networks_into(name, built, weights, settings)
     elif settings.weights:
         raise InputError("--weights goes with file.py:function; give a checkpoint as --model.")
     elif scheme.lower() in ZOOS and name:
@@ -68,15 +66,19 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
         if path.is_dir():
             networks = [folder_network(path)]
         elif (kind := model_format(path)) in ("safetensors", "pickle"):
-            networks = checkpoint_networks(path, settings, base)
+            networks, is_checkpoint = checkpoint_networks(path, settings, base), True
         else:
             networks = [exported_network(path, kind, settings.trust)]
+    if not is_checkpoint:
+        refuse_options(settings)
+        if settings.weights_key and not weights:
+            raise InputError("--weights-key goes with a checkpoint; drop it.")
     where = {"model": source, "weights": weights and str(weights)}
     return [replace(network, settled={**network.settled, **where}) for network in networks]
 
 
-def _base(settings: ModelSettings, source: str) -> nn.Module:
-    """What trained weights go into. A file named it, so its code runs only with consent."""
+def _base(settings: ModelSettings, source: str, weights: Weights) -> nn.Module:
+    """Trained weights in their base model. A file named it, so its code runs only with consent."""
     trained = Path(settings.model).expanduser()
     if source.startswith("python:"):
         raise InputError(
@@ -91,4 +93,8 @@ def _base(settings: ModelSettings, source: str) -> nn.Module:
     if Path(source).is_file() and model_format(Path(source)) == "safetensors":
         raise InputError(f"'{trained.name}' names weights as its base; it may be damaged.")
     own = ModelSettings.parse({"model": source, "trust": bool(settings.trust)})
-    return load_networks(own)[0].body()
+    *others, last = load_networks(own)
+    for network in others:  # a teacher and its student may differ
+        with suppress(InputError):
+            return load_weights(network.body(), weights, source)
+    return load_weights(last.body(), weights, source)

@@ -1,6 +1,7 @@
-"""Finding a checkpoint's weights, and putting every one of them into a module."""
+"""Putting every one of a checkpoint's weights into a module."""
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping
 
 import torch
@@ -10,28 +11,13 @@ from classguard.errors import InputError, listing
 
 Weights = dict[str, Tensor]
 
-NESTING_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
-
-
-def find_weights(content: object, depth: int = 4) -> Weights:
-    """The state dict in whatever was saved, under its usual keys or as the only one there is.
-
-    A list of them is a cascade, whose first model is the one that sees every image.
-    """
-    if not depth or not isinstance(content, Mapping | list | tuple):
-        return {}
-    parts = content if isinstance(content, Mapping) else dict(enumerate(content))
-    for key in NESTING_KEYS:
-        if weights := find_weights(parts.get(key), depth - 1):
-            return weights
-    if isinstance(content, Mapping):
-        weights = {str(key): value for key, value in parts.items() if isinstance(value, Tensor)}
-        if any(key.endswith("weight") for key in weights):
-            return weights
-    nested = {key: found for key, part in parts.items() if (found := find_weights(part, depth - 1))}
-    if len(nested) > 1 and isinstance(content, Mapping):
-        raise InputError(f"The checkpoint holds several models ({listing(nested)}); save just one.")
-    return next(iter(nested.values()), {})
+# The keys that torch.ao, bitsandbytes and PEFT add.
+QUANTISED = re.compile(r"_packed_params|\bzero_point$|\.SCB$|\.quant_state\.")
+ADAPTER = re.compile(r"\.lora_[AB]\b|\.base_layer\.|^base_model\.model\.")
+UNQUANTISE = (
+    "quantised (int8 or narrower), and so has no gradients to search with; give the "
+    "floating-point model that it was made from."
+)
 
 
 def spellings(weights: Weights) -> Iterator[Weights]:
@@ -59,6 +45,12 @@ def essential(weights: Mapping[str, Tensor]) -> Weights:
 
 def load_weights(module: nn.Module, weights: Weights, arch: str) -> nn.Module:
     """`module` with every one of its weights set, or an error that names the key at fault."""
+    module.load_state_dict(matched(module, weights, arch), strict=False)
+    return module
+
+
+def matched(module: nn.Module, weights: Weights, arch: str) -> Weights:
+    """The weights as `module` names them, or an error that names the key at fault."""
     wanted = essential(module.state_dict())
     given = max(spellings(weights), key=lambda spelling: len(spelling.keys() & wanted.keys()))
     faults = {
@@ -70,12 +62,26 @@ def load_weights(module: nn.Module, weights: Weights, arch: str) -> nn.Module:
     }
     for fault, keys in faults.items():
         if keys:
+            require_plain(weights)
             raise InputError(
                 f"The checkpoint does not fit {arch}: it {fault} {listing(keys, 3)}; check --arch, "
                 "or build the model in file.py:function and give the checkpoint as --weights."
             )
-    module.load_state_dict(given, strict=False)
-    return module
+    return given
+
+
+def require_plain(weights: Weights) -> None:
+    """Refuse quantised weights and adapters by name."""
+    if any(
+        QUANTISED.search(key) or (key.endswith(".weight") and value.element_size() == 1)
+        for key, value in weights.items()
+    ):
+        raise InputError(f"The checkpoint is {UNQUANTISE}")
+    if any(ADAPTER.search(key) for key in weights):
+        raise InputError(
+            "The checkpoint holds a LoRA or other adapter; merge it into its base model, as with "
+            "PEFT's merge_and_unload(), and save that model."
+        )
 
 
 def weights_digest(module: nn.Module) -> str:

@@ -5,15 +5,18 @@ Both libraries take seconds to import, so each is imported only when one of its 
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from classguard.errors import InputError, blaming, suggestion
-from classguard.frames import Frame
+from classguard.frames import Frame, Size
 from classguard.imagenet import class_aliases
 from classguard.models.network import Network
+from classguard.models.settings import ArchOptions
 
 OFFLINE = "check the name and the network connection"
 
@@ -22,6 +25,8 @@ TORCHVISION_OPTIONS: dict[str, dict[str, Any]] = {
     "googlenet": {"aux_logits": False, "transform_input": True, "init_weights": False},
     "inception_v3": {"transform_input": True, "init_weights": False},
 }
+# They would fetch or read weights, or contradict the checkpoint's.
+RESERVED = ("pretrained", "weights", "checkpoint_path", "cache_dir", "num_classes")
 
 
 def torchvision_network(name: str) -> Network:
@@ -49,15 +54,48 @@ def timm_network(name: str) -> Network:
     return _from_timm(name.rpartition("/")[2], lambda: body, config)
 
 
-def skeleton(arch: str, classes: int) -> nn.Module:
+def skeleton(arch: str, classes: int, options: ArchOptions) -> nn.Module:
     library, _, name = arch.partition(":")
+    if reserved := [option for option in options if option.startswith(RESERVED)]:
+        raise InputError(f"--arch-options cannot set '{reserved[0]}'; drop it.")
+    builder: Callable[..., nn.Module]
     if library == "timm":
-        import timm
+        from timm import create_model as builder
+    else:
+        from torchvision.models import get_model as builder
 
-        return timm.create_model(name, num_classes=classes)
-    from torchvision import models
+        options = TORCHVISION_OPTIONS.get(name, {}) | options
+    return builder(name, num_classes=classes, **options)
 
-    return models.get_model(name, num_classes=classes, **TORCHVISION_OPTIONS.get(name, {}))
+
+def blueprint(arch: str, options: ArchOptions) -> nn.Module:
+    """The architecture for its names and shapes: where possible, with no memory behind them."""
+    with suppress(NotImplementedError, RuntimeError), torch.device("meta"):
+        return skeleton(arch, 1000, options)
+    return skeleton(arch, 1000, options)  # it computes with its own weights
+
+
+def has_fixed_size(arch: str) -> bool:
+    """Whether a model of this architecture is built for one image size."""
+    library, _, name = arch.partition(":")
+    if library != "timm":
+        return name.startswith(("vit_", "maxvit_"))
+    from timm.models import get_pretrained_cfg
+
+    config = get_pretrained_cfg(name, allow_unregistered=True)
+    return config is not None and config.fixed_input_size
+
+
+def published_size(arch: str) -> Size:
+    return as_published(arch, nn.Identity).frame.size or (224, 224)
+
+
+def size_option(arch: str, size: Size) -> ArchOptions:
+    """What asks the builder for this image size."""
+    if arch.startswith("torchvision:maxvit"):
+        return {"input_size": size}
+    name = "img_size" if arch.startswith("timm:") else "image_size"
+    return {name: size[0] if size[0] == size[1] else size}
 
 
 def as_published(arch: str, body: Callable[[], nn.Module]) -> Network:

@@ -31,12 +31,21 @@ def card_for(settings: TrainSettings, setup: Setup) -> ModelCard:
         return card
     if names.names != tuple(map(str, range(len(names.names)))):
         card = card.model_copy(update={"classes": names.names, "aliases": names.aliases})
-    card = card.model_copy(update={"mean": mean, "std": std})
+    card = card.model_copy(
+        update={
+            "mean": mean,
+            "std": std,
+            "channel_order": network.channel_order,
+            "output": setup.settings.output,
+        }
+    )
     if earlier and not settings.weights:
-        return card.model_copy(update=earlier.model_dump(include={"arch", "shortcut", "base"}))
+        built = earlier.model_dump(include={"arch", "arch_options", "shortcut", "base"})
+        return card.model_copy(update=built)
     source = setup.settings.model
     arch = network.settled.get("arch") or _zoo_name(source)
-    alone = card.model_copy(update={"arch": arch, "shortcut": network.settled.get("shortcut")})
+    shortcut, options = network.settled.get("shortcut"), network.settled.get("arch_options", {})
+    alone = card.model_copy(update={"arch": arch, "arch_options": options, "shortcut": shortcut})
     if not source or _rebuilds(alone, setup):
         return alone
     return card.model_copy(update={"arch": "", "base": source})
@@ -57,5 +66,5 @@ def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     return False
 
 
-def _no_base(source: str) -> torch.nn.Module:
+def _no_base(source: str, _weights: object) -> torch.nn.Module:
     raise LookupError(source)

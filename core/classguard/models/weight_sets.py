@@ -1,0 +1,151 @@
+"""The models in a checkpoint: often one, but also its moving average, a teacher or a student."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from classguard.errors import InputError, listing, suggestion
+from classguard.models.network import Network
+from classguard.models.weights import Weights, spellings
+
+Model = Weights | nn.Module
+Keys = tuple[str, ...]
+
+NESTING_KEYS = ("state_dict", "model_state_dict", "model_state", "model", "net", "weights")
+COPY = re.compile(r"(^|_)(ema|swa|averaged?|shadow|teacher|student)($|_|model)", re.IGNORECASE)
+
+
+def find_models(content: object, depth: int = 4) -> dict[Keys, Model]:
+    """The state dicts and modules in whatever was saved, those under the usual keys first.
+
+    A list of them is a cascade, whose first model is the one that sees every image.
+    """
+    if isinstance(content, nn.Module):
+        return {(): content}
+    if not depth or not isinstance(content, Mapping | list | tuple):
+        return {}
+    if not isinstance(content, Mapping):
+        return next(filter(None, (find_models(part, depth - 1) for part in content)), {})
+
+    def under(keys: list[object]) -> dict[Keys, Model]:
+        inner = ((key, find_models(content[key], depth - 1)) for key in keys)
+        return {(str(key), *rest): model for key, each in inner for rest, model in each.items()}
+
+    found = under([key for key in NESTING_KEYS if key in content])
+    own = {str(key): value for key, value in content.items() if isinstance(value, Tensor)}
+    if any(key.endswith(("weight", "zero_point")) for key in own):  # quantised weights are packed
+        found[()] = own
+    found |= under([key for key in content if key not in NESTING_KEYS])
+    # A loss has weights too, but no layers.
+    return {keys: model for keys, model in found.items() if _has_layers(model)} or found
+
+
+def separated(models: Mapping[Keys, Model]) -> dict[Keys, Model]:
+    """With each state dict that holds a model and its copies, as Lightning saves them, split up."""
+    return {
+        (*keys, *prefix): part
+        for keys, model in models.items()
+        for prefix, part in (_parts(model) if isinstance(model, dict) else [((), model)])
+    }
+
+
+def networks_of(
+    models: Mapping[Keys, Model], wanted: str | None, read: Callable[[Model], list[Network]]
+) -> list[Network]:
+    """What `read` makes of each model, or of the `wanted` one.
+
+    A later model that it refuses is no classifier of the same kind, and is left out.
+    """
+    named = _by_name(models)
+    first, *others = named
+    named |= {name: _with_statistics(named[name], named[first]) for name in others}
+    if wanted is not None:
+        if wanted not in named:
+            raise InputError(
+                f"The checkpoint has no weights '{wanted}'; {suggestion(wanted, named)}"
+            )
+        return read(named[wanted])
+    try:
+        found = {first: read(named[first])}
+    except InputError as error:
+        if not others:
+            raise
+        raise type(error)(
+            f"{error} That is '{first}'; --weights-key can name {listing(others)} instead."
+        ) from error
+    distinct = [first]
+    for name in others:
+        if not any(_same(named[name], named[earlier]) for earlier in distinct):
+            distinct.append(name)
+            with suppress(InputError):
+                found[name] = read(named[name])
+    if len(distinct) == 1:
+        return found[first]
+    return [
+        replace(network, settled={**network.settled, "weights_key": name})
+        for name, networks in found.items()
+        for network in networks
+    ]
+
+
+def state_of(model: Model) -> Weights:
+    return model.state_dict() if isinstance(model, nn.Module) else model
+
+
+def _has_layers(model: Model) -> bool:
+    return any(getattr(value, "ndim", 0) > 1 for value in state_of(model).values())
+
+
+def _parts(weights: Weights) -> Iterator[tuple[Keys, Weights]]:
+    """The model first, and then each copy of it."""
+    for rest in spellings(weights):
+        copies = {name: _inside(rest, name) for name in _prefixes(rest) if COPY.search(name)}
+        rest = {key: value for key, value in rest.items() if key.partition(".")[0] not in copies}
+        if len(copies) + _has_layers(rest) > 1:
+            if _has_layers(rest):
+                yield tuple(names) if len(names := _prefixes(rest)) == 1 else (), rest
+            for name, copy in copies.items():
+                yield from (((name, *keys), part) for keys, part in _parts(copy))
+            return
+    yield (), weights
+
+
+def _prefixes(weights: Weights) -> list[str]:
+    layers = (key for key, value in weights.items() if value.ndim > 1 and "." in key)
+    return list(dict.fromkeys(key.partition(".")[0] for key in layers))
+
+
+def _inside(weights: Weights, name: str) -> Weights:
+    inner = (key for key in weights if key.startswith(f"{name}."))
+    return {key.removeprefix(f"{name}."): weights[key] for key in inner}
+
+
+def _by_name(models: Mapping[Keys, Model]) -> dict[str, Model]:
+    """Each under its keys, less the leading ones that all share."""
+    shared = 0
+    while all(len(keys) > shared + 1 for keys in models) and len({k[shared] for k in models}) == 1:
+        shared += 1
+    return {".".join(keys[shared:]) or "state_dict": model for keys, model in models.items()}
+
+
+def _bare(model: Model) -> Weights:
+    *_, bare = spellings(state_of(model))
+    return bare
+
+
+def _same(one: Model, other: Model) -> bool:
+    ours, theirs = _bare(one), _bare(other)
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
+
+
+def _with_statistics(copy: Model, model: Model) -> Model:
+    """An average of the parameters alone runs with the model's own batch-norm statistics."""
+    if isinstance(copy, nn.Module):
+        return copy
+    own, whole = _bare(copy), _bare(model)
+    parameters = {key for key in whole if not key.endswith(("running_mean", "running_var"))}
+    return whole | own if own.keys() == parameters else copy
