@@ -91,6 +91,12 @@ def test_a_lone_column_of_marks_is_not_taken_for_the_label(listed):
     assert "'smoker' in --columns" in images.notes[0]
 
 
+def test_a_list_can_be_read_without_its_labels(listed):
+    images = listed("image,MEL,NV,patient", "a,1,0,p", "b,0,1,q", columns="unlabelled")
+    assert (images.labels.classes, images.labels.values.tolist()) == (None, [-1, -1])
+    assert images.groups.tolist() == ["p", "q"]
+
+
 def test_a_class_may_have_the_name_of_a_split(listed):
     among = listed("image,sofa,train,tv", "a,0,1,0", "b,1,0,0").labels
     assert outputs(among, ["train", "sofa", "tv"]) == [0, 1]

@@ -19,6 +19,7 @@ from classguard.data.label_columns import (
     mark,
 )
 from classguard.data.labels import Labels, labels_from_names, plain
+from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
 from classguard.data.tables import read_rows
 from classguard.errors import InputError, UnreadableError, listing, suggestion
@@ -32,6 +33,7 @@ HEADINGS = {
 }
 USUAL = {kind: names.split() for kind, names in HEADINGS.items()}
 FINDINGS = ("findinglabels", "findinglabel", "findings", "finding", "tags")  # failing a label
+NO_LABELS = "unlabelled"  # as --columns: the usual path and group, and no label
 PREAMBLE = 30  # rows that may stand above the headings
 
 
@@ -48,7 +50,9 @@ class Layout:
 
 def read_list(path: Path, settings: DataSettings) -> FileImages:
     rows = list(read_rows(path))
-    layout = _layout(path, rows[:PREAMBLE], settings.columns)
+    unlabelled = settings.columns == NO_LABELS
+    layout = _layout(path, rows[:PREAMBLE], None if unlabelled else settings.columns)
+    layout = replace(layout, labels=()) if unlabelled else layout
     rows = [row for row in rows[layout.start :] if any(row[layout.path : layout.path + 1])]
     if rows and _is_total(rows[-1], layout, bool(settings.columns)):
         rows.pop()
@@ -72,7 +76,8 @@ def read_list(path: Path, settings: DataSettings) -> FileImages:
             "columns; put quotes around cells that hold the separator."
         )
     kept, labels = _once_each(path, files, labels)
-    images = FileImages(path, _located(path, (files[at] for at in kept)), labels, settings.white)
+    scale = Scale(settings.white, settings.window)
+    images = FileImages(path, _located(path, (files[at] for at in kept)), labels, scale)
     groups = [] if layout.group is None else column(layout.group).cells
     if groups and any(groups[at] for at in kept):
         names = {group: plain(group) for group in set(groups)}

@@ -132,7 +132,8 @@ def labels_from_marks(marks: NDArray[Any], columns: Sequence[str]) -> Labels:
     values = np.full(len(marks), UNLABELLED, np.int64)
     values[labelled] = places
     marked = tuple(
-        tuple(columns[at] for at in np.flatnonzero(row)) for row in present[labelled][first]
+        tuple(columns[at] for at in np.flatnonzero(row).tolist())
+        for row in present[labelled][first]
     )
     if not marked:
         return Labels(values)

@@ -156,6 +156,6 @@ def _own_column(
             f"The column '{heading}' marks one class, but which of the model's {count} is not "
             "known; give --class-names or --label-map."
         )
-    findings = [{1: (heading,), 0: ()}.get(mark(name) or 0, ("?",)) for name in names]
+    findings = [{1.0: (heading,), 0.0: ()}.get(mark(name) or 0, ("?",)) for name in names]
     how = f"An image is of the class '{heading}' where that column holds a 1."
     return Match(whole.classes, findings, {heading: output, "?": None}, how, heading)
