@@ -17,7 +17,7 @@ from classguard.models.head import Head
 from classguard.models.mixing import has_bfloat16, margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
-from classguard.models.speedup import ChannelsLast, Rewriter
+from classguard.models.speedup import Rewriter
 
 MOST_CLASSES = 25_000
 BLIND_BATCH = 2**19  # numbers
@@ -41,7 +41,7 @@ class Classifier:
     ) -> None:
         self.device = probe.device
         self.head = Head()
-        self._probe, self._layout = probe, torch.contiguous_format
+        self._probe = probe
         self._front: nn.Module = nn.Identity()
         module = _frozen(module, self.device)
         fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
@@ -111,10 +111,7 @@ class Classifier:
         if self.gradient_fault:
             return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
         with torch.inference_mode(False):
-            twin = self._rewriter.faster(self.model)
-        if isinstance(twin.module, ChannelsLast):  # then the model itself is faster on such images
-            self._layout = torch.channels_last
-        return twin
+            return self._rewriter.faster(self.model)
 
     @cached_property
     def _steering(self) -> Callable[[Tensor], Tensor]:
@@ -188,9 +185,7 @@ class Classifier:
     def judge(self, images: Tensor) -> Tensor:
         """As `logits`, in a single batch and with no preparation."""
         with torch.no_grad(), full_precision(self.device):
-            logits: Tensor = self.model(
-                self.denoised(images).contiguous(memory_format=self._layout)
-            )
+            logits: Tensor = self.model(self.denoised(images).contiguous())
         return self.head(logits)
 
     def _in_batches(

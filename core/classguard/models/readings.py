@@ -23,6 +23,7 @@ USUAL_NORMALISATIONS: dict[str, Normalisation] = {
 WITH_RGB = "ImageNet", "no", "±1", "0–255", "CIFAR-10", "narrow CIFAR-10", "reversed Caffe"
 WITH_BGR = "Caffe", "no", "0–255", "ImageNet", "±1"
 USUAL_SIDES = (224, 32, 64, 128, 256, 96, 160, 299, 384, 48, 28, 512)  # the most usual first
+FITTED = {"crop": "cropped to", "squash": "squashed to", "pad": "padded to", None: "at"}
 LARGEST_NATIVE = 512  # a known architecture is unlikely to have been trained on larger images
 LARGEST_UNRESIZED = 2048 * 2048  # pixels
 
@@ -160,7 +161,7 @@ def describe(network: Network) -> str:
         pattern.format(settled[name]) for name, pattern in patterns.items() if settled.get(name)
     ]
     if frame.size and (frame.fit or "size" in network.guessed):
-        words.append(f"{describe_size(frame.size)} {frame.fit or ''}".strip())
+        words.append(f"{FITTED[frame.fit]} {describe_size(frame.size)}")
     words += ["BGR"] if network.channel_order == "bgr" else []
     names = {values: name for name, values in USUAL_NORMALISATIONS.items()}
     return ", ".join([*words, f"{names.get(network.normalisation, 'its own')} normalisation"])

@@ -13,6 +13,7 @@ from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
 from classguard.errors import InputError, listing
 from classguard.frames import describe_size
+from classguard.models.conformance import mismatch
 from classguard.models.readings import describe
 from classguard.options import flag
 from classguard.runs.ranking import CLOSE, ENOUGH
@@ -21,6 +22,7 @@ from classguard.runs.settings import as_text
 from classguard.runs.setup import Setup
 
 FAR_BETTER = 0.1  # in accuracy
+CONVERSION_IMAGES = 4
 OFTEN = 0.1  # the share of the images on which two readings that fit alike may disagree
 
 
@@ -37,7 +39,7 @@ class Finding:
 
 def setup_findings(setup: Setup) -> list[Finding]:
     """Those that hold whatever is protected."""
-    checks = _understanding, _multi_label, _doubts, _labels, _rival, _scrambled
+    checks = _understanding, _conversion, _multi_label, _doubts, _labels, _rival, _scrambled
     return [finding for check in checks for finding in check(setup)]
 
 
@@ -56,8 +58,6 @@ def _understanding(setup: Setup) -> Iterator[Finding]:
         f"The model is read as {describe(setup.network)}. It takes {describe_size(setup.shape)} "
         f"images and returns {setup.classifier.output_kind}.",
     )
-    if frame.fit and (frame.resize or setup.original.shape[:2] != frame.size):
-        yield Finding("note", f"Images are brought to that size by --fit {frame.fit}.")
     for note in reader.images.notes:
         text = note.removeprefix("Warning: ")
         yield Finding("note" if text == note else "warning", text)
@@ -74,6 +74,16 @@ def _understanding(setup: Setup) -> Iterator[Finding]:
     if setup.original.dtype != np.uint8 and setup.trial.sample(frame)[0].max() <= 1 / 16:
         text = "The images are nearly black; if they hold 12-bit data, give --white 4095."
         yield Finding("stop", text)
+
+
+def _conversion(setup: Setup) -> Iterator[Finding]:
+    images = setup.trial.sample(setup.reader.frame)[0][:CONVERSION_IMAGES]
+    if (difference := mismatch(setup.network, images)) is not None:
+        yield Finding(
+            "stop",
+            f"Converted to PyTorch, the model's outputs differ from onnxruntime's by up to "
+            f"{difference:.3g}; give the model that it was exported from.",
+        )
 
 
 def _multi_label(setup: Setup) -> Iterator[Finding]:

@@ -26,6 +26,7 @@ ENOUGH = 32  # images, from which on two readings can be said to fit alike
 RACE_PIXELS = 160 * 224 * 224  # the work of one race
 BATCH_PIXELS = 8 * 224 * 224
 TIE = 0.01  # a lead in merit that does not outweigh being more usual
+PASSED, BEATEN = 1.5, 2  # standard errors behind the leader: not chosen; not tried further
 CLOSE = 0.03  # readings that differ by less fit alike
 SOURCE_SETTINGS = "arch", "arch_options", "shortcut", "weights_key", "output"
 SWEEPS = 3
@@ -120,22 +121,26 @@ class Ranker:
         if len({self._key(choice) for choice in choices}) < 2:
             return otherwise
         count, field = FIRST_ROUND, self._entrants(choices, FIRST_ROUND)
-        room = RACE_PIXELS - count * _pixels(field.values())
+        room = RACE_PIXELS - count * self._pixels(field)
         while field:
             leader = max(field.values(), key=lambda each: each.score)
-            leads = {choice: leader.lead_over(each) for choice, each in field.items()}
-            field = {c: field[c] for c, (lead, error) in leads.items() if lead <= 2 * error + TIE}
-            while len(field) > 2 and count * _pixels(field.values()) > room:
-                del field[max(field, key=lambda choice: leads[choice][0])]
-            room -= count * _pixels(field.values())
-            alike = count >= ENOUGH and all(leads[choice][1] <= TIE / 2 for choice in field)
-            if len(field) == 1 or alike or room < 0 or count >= LAST_ROUND:
-                return next(
-                    choice for choice in field if leads[choice][0] <= max(TIE, leads[choice][1])
-                )
+            lead, error = {}, {}
+            for choice, each in field.items():
+                lead[choice], error[choice] = leader.lead_over(each)
+            usual, *others = (each for each in field if lead[each] <= BEATEN * error[each] + TIE)
+            while len(others) > 1 and count * self._pixels([usual, *others]) > room:
+                others.remove(max(others, key=lead.__getitem__))
+            left = [usual, *others]
+            room -= count * self._pixels(left)
+            alike = count >= ENOUGH and max(error[each] for each in left) <= TIE / 2
+            if not others or alike or room < 0 or count >= LAST_ROUND:
+                return next(each for each in left if lead[each] <= max(TIE, PASSED * error[each]))
             count *= 2
-            field = {choice: self.score(choice, count) for choice in field}
+            field = {choice: self.score(choice, count) for choice in left}
         return otherwise
+
+    def _pixels(self, choices: Iterable[Choice]) -> int:
+        return sum(prod(self.readings.network(each).frame.size or ()) for each in choices)
 
     def _entrants(self, choices: Iterable[Choice], count: int) -> dict[Choice, Scored]:
         """Those that run, less any that gives the same logits as an earlier one."""
@@ -202,10 +207,6 @@ def _flags_between(name: str, networks: Sequence[Network]) -> Iterator[str]:
         values = dict.fromkeys(as_text(setting, each.settled.get(setting)) for each in networks)
         if len(values) > 1:
             yield f"{flag(setting)} ({' or '.join(filter(None, values))})"
-
-
-def _pixels(field: Iterable[Scored]) -> int:
-    return sum(prod(each.network.frame.size or ()) for each in field)
 
 
 def _same(first: Scored, second: Scored) -> bool:
