@@ -61,7 +61,7 @@ def listed(tmp_path):
         "image,MEL,NV,BCC,UNK a,0,1,0,0 b,1,0,0,0 c,0,0,1,0",
         "filename;MEL;NV;BCC a.png;0,0;1,0;0,0 b.png;1,0;0,0;0,0 c.png;0,0;0,0;1,0",
         "MEL,NV,BCC,image FALSE,TRUE,FALSE,a True,False,False,b no,No,yes,c",
-        "image,MEL,NV,BCC a,0e+00,1.000e+00,0 b,1.0e0,0,0 c,-0,0,+1",
+        "image,MEL,NV,BCC a,0e+00,1.000e+00,0 b,10e-1,0,0 c,-0,0,+1",
         "image,MEL,NV,BCC a,0,\uff11,0 b,1,0,0 c,0,0,1 Total,1,1,1",
         "image,MEL,NV,BCC a,,x, b,X,, c,,,x",
         "image,MEL,NV,BCC a,-1,1,-1 b,1,-1,-1 c,-1,-1,1",

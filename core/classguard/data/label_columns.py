@@ -1,6 +1,7 @@
 """Labels from a table with one 0/1 column for each class."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +38,7 @@ def mark(cell: str) -> float | None:
     if (word := plain(cell)) in MARKS:
         return MARKS[word]
     try:
-        number = float(word.replace(",", ".").replace("−", "-"))
+        number = float(unicodedata.normalize("NFKC", cell).replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
     return number if number in (-1, 0, 1) else None
