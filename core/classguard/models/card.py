@@ -46,6 +46,10 @@ class ModelCard(BaseModel, frozen=True):
     def frame(self) -> Frame:
         return Frame(self.channels, self.size, self.fit, self.resize, self.interpolation)
 
+    @property
+    def settled(self) -> dict[str, str]:
+        return {} if self.output is None else {"output": self.output}
+
 
 def read_card(text: str, name: str) -> ModelCard:
     class Version(BaseModel):

@@ -1,13 +1,11 @@
 """The networks that a saved state dict, or a pickled module, may be."""
 
-import copy
 import os
 import pickle
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -33,9 +31,8 @@ from classguard.models.weight_sets import (
     find_models,
     networks_of,
     separated,
-    state_of,
 )
-from classguard.models.weights import Weights, essential, matched, require_plain
+from classguard.models.weights import Weights, essential, require_plain
 
 Base = Callable[[str, Weights], nn.Module]
 """A module from a model source, with weights that name that source in place of an architecture."""
@@ -137,31 +134,6 @@ def refuse_options(settings: ModelSettings) -> None:
         )
 
 
-def networks_into(
-    name: str, built: nn.Module, path: Path, settings: ModelSettings
-) -> list[Network]:
-    """The user's own module, with each of a checkpoint's sets of weights that fits it."""
-    saved, function = read_saved(path, settings.trust), name.rpartition(":")[2]
-    # The code does its own preprocessing, but the card's held-out images and output still count.
-    network = partial(Network, name, card=saved.card, settled=_output(saved.card))
-    filled: list[nn.Module] = []
-
-    def read(model: Model) -> list[Network]:
-        weights = matched(built, state_of(model), function)
-        filled.append(module := copy.deepcopy(built) if filled else built)
-        module.load_state_dict(weights, strict=False)
-        return [network(lambda: module)]
-
-    models: dict[Keys, Model] = {}
-    for keys, model in saved.models.items():
-        try:  # it may have a teacher, or a layer called `ema`, of its own
-            matched(built, state_of(model), function)
-            models[keys] = model
-        except InputError:
-            models |= separated({keys: model})
-    return networks_of(models, settings.weights_key, read)
-
-
 def _recognised(path: Path, weights: Weights, settings: ModelSettings) -> list[Network]:
     named = [architectures.full_name(settings.arch)] if settings.arch else []
     archs = recognise(weights)
@@ -202,13 +174,9 @@ def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Netwo
         card.classes or None,
         card.aliases,
         card=card,
-        settled=_output(card),
+        settled=card.settled,
         channel_order=card.channel_order,
     )
-
-
-def _output(card: ModelCard | None) -> dict[str, str]:
-    return {"output": card.output} if card and card.output is not None else {}
 
 
 def _nearest(path: Path, weights: Weights) -> str:

@@ -12,13 +12,14 @@ from torch import nn
 from classguard.errors import InputError, UnreadableError, blaming, suggestion
 from classguard.files import existing
 from classguard.models import factories
-from classguard.models.checkpoints import checkpoint_networks, networks_into, refuse_options
+from classguard.models.checkpoints import checkpoint_networks, read_saved, refuse_options
 from classguard.models.exported import exported_network
 from classguard.models.formats import model_format
 from classguard.models.hugging_face import folder_network, hub_network
 from classguard.models.network import Network
 from classguard.models.settings import ModelSettings, is_factory
-from classguard.models.weights import Weights, load_weights
+from classguard.models.weight_sets import Keys, Model, networks_of, separated, state_of
+from classguard.models.weights import Weights, load_weights, matched
 from classguard.models.zoos import timm_network, torchvision_network
 from classguard.settings_file import file_of
 from classguard_resources import DEMO
@@ -52,7 +53,7 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
         networks = [Network(name := f"{path.name}:{function}", lambda: built)]
         if settings.weights:
             weights = existing(settings.weights, "checkpoint")
-            networks = networks_into(name, built, weights, settings)
+            networks = _with_weights(name, built, weights, settings)
     elif settings.weights:
         raise InputError("--weights goes with file.py:function; give a checkpoint as --model.")
     elif scheme.lower() in ZOOS and name:
@@ -75,6 +76,29 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
             raise InputError("--weights-key goes with a checkpoint; drop it.")
     where = {"model": source, "weights": weights and str(weights)}
     return [replace(network, settled={**network.settled, **where}) for network in networks]
+
+
+def _with_weights(
+    name: str, built: nn.Module, path: Path, settings: ModelSettings
+) -> list[Network]:
+    """The user's own module, with each of a checkpoint's sets of weights that fits it."""
+    saved, function = read_saved(path, settings.trust), name.rpartition(":")[2]
+    models: dict[Keys, Model] = {}
+    for keys, model in saved.models.items():
+        try:  # the module may have a teacher, or a layer called `ema`, of its own
+            matched(built, state_of(model), function)
+            models[keys] = model
+        except InputError:
+            models |= separated({keys: model})
+    unused = [built]
+
+    def read(model: Model) -> list[Network]:
+        module = load_weights(unused.pop() if unused else copied(built), state_of(model), function)
+        # The code does its own preprocessing, but the card's held-out images still count.
+        card = saved.card
+        return [Network(name, lambda: module, card=card, settled=card.settled if card else {})]
+
+    return networks_of(models, settings.weights_key, read)
 
 
 def _base(settings: ModelSettings, source: str, weights: Weights) -> nn.Module:

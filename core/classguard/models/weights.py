@@ -45,7 +45,9 @@ def essential(weights: Mapping[str, Tensor]) -> Weights:
 
 def load_weights(module: nn.Module, weights: Weights, arch: str) -> nn.Module:
     """`module` with every one of its weights set, or an error that names the key at fault."""
-    module.load_state_dict(matched(module, weights, arch), strict=False)
+    state = module.state_dict()  # it carries the layers' versions, which MNASNet insists on
+    state.update(matched(module, weights, arch))
+    module.load_state_dict(state, strict=False)
     return module
 
 
