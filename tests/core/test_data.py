@@ -134,8 +134,9 @@ def test_an_unreadable_image_is_held_back_and_stray_files_are_ignored(tmp_path):
 def test_images_of_another_size_need_a_visible_choice(tmp_path):
     write_folders(tmp_path)
     Image.new("L", (20, 9)).save(tmp_path / "ant/large.png")
-    with pytest.raises(InputError, match="9×20 but the model takes 6×8"):
-        protect(tmp_path, size="6x8")
+    assert "squashed to 6×8" in protect(tmp_path, size="6x8").info.notes[0]
+    with pytest.raises(InputError, match=r"--fit \(squash or crop or pad\)"):
+        classguard.protect(toys.linear(), [Image.effect_noise((20, 9), 60)], 0, size="6x8")
     assert protect(tmp_path, size="6x8", fit="squash").metrics(0.1).inconclusive == 0
 
 

@@ -33,6 +33,7 @@ HEADINGS = {
 }
 USUAL = {kind: names.split() for kind, names in HEADINGS.items()}
 FINDINGS = ("findinglabels", "findinglabel", "findings", "finding", "tags")  # failing a label
+LIST_SUFFIXES = ".csv", ".tsv", ".txt"
 NO_LABELS = "unlabelled"  # as --columns: the usual path and group, and no label
 PREAMBLE = 30  # rows that may stand above the headings
 

@@ -24,7 +24,7 @@ from classguard.runs.setup import Setup
 
 READING_HEADINGS = ("The model read as", "Sample right")
 LABEL_HEADINGS = ("Label", "Model's class", "Images", "Sample right")
-MOST_ROWS = 30
+MOST_READINGS, MOST_LABELS = 8, 30  # in the terminal
 
 
 @dataclass(frozen=True)
@@ -91,14 +91,14 @@ def label_rows(check: Check) -> list[tuple[str, ...]]:
 
 def rendered_check(check: Check, ranking: Sequence[Scored]) -> Group:
     parts: list[RenderableType] = [Text(repr(check))]
-    for headings, rows in (
-        (READING_HEADINGS, reading_rows(ranking)),
-        (LABEL_HEADINGS, label_rows(check)),
+    for headings, rows, most in (
+        (READING_HEADINGS, reading_rows(ranking), MOST_READINGS),
+        (LABEL_HEADINGS, label_rows(check), MOST_LABELS),
     ):
         if len(rows) > 1:
             grid = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False)
-            grid.caption = f"and {len(rows) - MOST_ROWS:,} more" if len(rows) > MOST_ROWS else None
-            for row in rows[:MOST_ROWS]:
+            grid.caption = f"and {len(rows) - most:,} more" if len(rows) > most else None
+            for row in rows[:most]:
                 grid.add_row(*map(Text, row))
             parts.append(grid)
     return Group(*parts)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from torch import nn
 
 from classguard.data.classes import Classes
+from classguard.data.image_lists import LIST_SUFFIXES, NO_LABELS
 from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
 from classguard.options import flag
@@ -21,6 +22,11 @@ Stored = TypeVar("Stored", bound=SetupSettings)
 def set_up_again(
     info: RunInfo, module: nn.Module | None = None, dataset: object = None, **changes: object
 ) -> Setup:
+    settings = info.settings
+    unlabelled = not info.labelled and info.label_outputs == tuple(range(len(info.class_names)))
+    if unlabelled and not settings.columns and settings.data.lower().endswith(LIST_SUFFIXES):
+        # Format 1 found no labels in some layouts that are read now.
+        info = info.model_copy(update={"settings": settings.but(columns=NO_LABELS)})
     setup = set_up_model(info, module, dataset, **changes)
     if (setup.data_digest, setup.shape) != (info.data_digest, info.shape):
         raise InputError("The images or their labels have changed since this run; start a new run.")

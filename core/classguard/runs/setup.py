@@ -185,8 +185,9 @@ def bring_together(
     }
     front = load_denoiser(settings, settings.trust, denoiser)
     files |= {"denoiser": front.source} if front else {}
+    sources = {**files, "data": images.source, "white": settings.white or images.white}
     return Setup(
-        settings.but(**network.settled, **files, data=images.source, trust=None),
+        settings.but(**network.settled, **sources, trust=None),
         network,
         trial.classifier(network, settings.batch_size, settings.precision),
         trial.reader,

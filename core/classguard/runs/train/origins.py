@@ -97,7 +97,7 @@ def _classes(settings: TrainSettings, images: ImageSet) -> tuple[tuple[str, ...]
     """A new model's outputs: those of --class-names, or else the data's."""
     if (given := named_classes(settings)) is not None:
         return given.names, len(given.names)
-    listed = images.labels.classes or ()
+    listed = images.labels.listed(images.labels.findings())
     names = tuple(name for name in listed if images.labels.ordered or plain(name) not in BLANKS)
     count = len(names) or int(images.all_labels().max()) + 1
     if not 2 <= count <= MOST_CLASSES:
