@@ -84,6 +84,11 @@ def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchR
         raise InputError(
             "The model gives one image different outputs; make it deterministic first."
         )
+    if info.misleading and rule.name == "search" and goal.rule != "threshold":
+        raise InputError(
+            "The model's gradients are misleading, so the search can clear no image; give --rule "
+            "threshold, or certify it."
+        )
     if info.protected is None and (goal.miss or goal.prevalence is not None):
         raise InputError(
             "This run protects no class; give --review or --eps, without --prevalence."

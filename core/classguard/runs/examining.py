@@ -204,7 +204,7 @@ class Examiner:
             else:
                 found = confirm(self._classifier, searched.images, targets, self._norm, candidates)
             records.distance[*at, search] = found.distance
-            records.failed[*at, search] = found.failed
+            records.failed[*at, search] = found.failed | self._info.misleading
             records.steps[*at, search] = found.steps
             searches.append(found)
             yield

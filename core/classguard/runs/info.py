@@ -39,6 +39,7 @@ class RunInfo(BaseModel, frozen=True):
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
     labelled: bool = True  # whether any image has a label
     erratic: bool = False  # the model gives one image different outputs, so no search counts
+    misleading: bool = False  # its gradient belies its real changes, so no search clears an image
     added_sizes: tuple[float, ...] = ()  # those of its ε that were added to suit the model
     shape: tuple[int, int, int]  # channels, height, width
     frame: Frame | None = None  # how an image is brought to that shape
