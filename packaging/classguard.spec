@@ -29,6 +29,8 @@ found = Analysis(
     # These are imported by name, or on first use.
     hiddenimports=[
         *collect_submodules("classguard"),
+        *collect_submodules("imagecodecs"),
+        *collect_submodules("pydicom.pixels"),
         *("scipy.special", "scipy.optimize"),
         *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_svg"),
     ],

@@ -33,7 +33,7 @@ ADVANCED = {
 }
 BELONGING = {  # what was said about one model or dataset must not carry over to the next
     "model": (*DESCRIPTION, "weights", "trust", "force", "denoiser"),
-    "data": ("labels", "columns", "white", "label_map"),
+    "data": ("labels", "columns", "white", "window", "label_map"),
 }
 
 

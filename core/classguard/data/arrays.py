@@ -1,7 +1,7 @@
 """Images in an array or a tensor."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, labels_from_array
+from classguard.data.scaling import ends, scaled, white_level
 from classguard.errors import InputError, blaming
 
 CHUNK = 1 << 22  # pixel values to look at in one go
@@ -32,7 +33,13 @@ class ArrayImages(ImageSet):
         self.name = Path(source).name.removeprefix("python:").removeprefix("demo:")
         self._view: Callable[[], NDArray[Any]] = lambda: channels_last(view())
         self._count = len(self._view())
-        self._white = white or white_level(self._view().dtype, self._chunks())
+        dtype = self._view().dtype
+        if white or dtype == np.uint8:
+            self._white = white or 255
+        else:
+            self._white = white_level(np.array([ends(chunk) for chunk in self._chunks()]))
+        plain = dtype == np.uint8 or (dtype.kind in "bf" and self._white == 1)
+        self.white = white or (None if plain else self._white)
         given = np.full(len(self), UNLABELLED) if labels is None else as_array(labels)
         self.labels = labels_from_array(given, len(self), classes)
         if groups is not None:
@@ -83,33 +90,13 @@ def channels_last(images: NDArray[Any]) -> NDArray[Any]:
     )
 
 
-def white_level(dtype: np.dtype[Any], chunks: Iterable[NDArray[Any]]) -> float:
-    """The value of a white pixel. Values that were already normalised are refused."""
-    if dtype == np.uint8:
-        return 255
-    ends = np.array(
-        [(np.fmin.reduce(part, None), np.fmax.reduce(part, None)) for part in chunks], float
-    )
-    low, high = np.fmin.reduce(ends, None), np.fmax.reduce(ends, None)
-    if low >= -1e-4 and high <= 1 + 1e-4:
-        return 1
-    if low >= 0 and 16 <= high <= 255:  # between 1 and 16 lies no white, only rescaled data
-        return 255
-    if dtype == np.uint16:
-        return 65535
-    remedy = "undo any normalisation and give it as --mean and --std" if low < 0 else "give --white"
-    raise InputError(
-        f"The pixels range from {low:.4g} to {high:.4g}, not within [0, 1] or 0–255; {remedy}."
-    )
-
-
-def scaled(image: NDArray[Any], white: float) -> Pixels:
-    if image.dtype == np.uint8 and white == 255:
-        return image
-    values = image.astype(np.float32) / np.float32(white)
-    if values.min() < -1e-4 or values.max() > 1 + 1e-4:
+def one_image(values: object) -> NDArray[Any]:
+    """A view of one image as height × width × channels."""
+    array = as_array(values)
+    try:
+        return channels_last(array[None])[0]
+    except InputError:
         raise InputError(
-            f"An image has pixels from {image.min():g} to {image.max():g}, outside 0 to "
-            f"{white:g}; check --white."
-        )
-    return values.clip(0, 1)
+            f"An image is a {array.dtype} array of shape {array.shape}; give numbers shaped H×W, "
+            "H×W×C or C×H×W, with 1 or 3 channels."
+        ) from None

@@ -7,19 +7,20 @@ from typing import Any
 
 from PIL import Image
 
-from classguard.data.arrays import as_array, channels_last, scaled, white_level
-from classguard.data.decoding import pixels_of
-from classguard.data.imageset import ImageSet, Pixels
+from classguard.data.arrays import one_image
+from classguard.data.decoding import from_pillow
+from classguard.data.imageset import Pixels
 from classguard.data.labels import UNLABELLED, Labels
+from classguard.data.scaling import Scale, ScaledImages, Unscaled
 
 
-class DatasetImages(ImageSet):
+class DatasetImages(ScaledImages):
     """Items are `(image, label)`, a dict with those two keys, or an image alone."""
 
     def __init__(self, dataset: Any, white: float | None = None) -> None:
         self.name = type(dataset).__name__
         self.source = f"python:{self.name}"
-        self._dataset, self._white = dataset, white
+        self._dataset, self.scale = dataset, Scale(white)
         self._lock = threading.Lock()  # a Dataset need not be safe to share between threads
         self._last: tuple[int, Any, int] = (-1, None, UNLABELLED)
         # A Subset and other wrappers keep the names on the dataset inside.
@@ -43,12 +44,11 @@ class DatasetImages(ImageSet):
                 self._last = index, image, max(int(rest[0]), UNLABELLED) if rest else UNLABELLED
             return self._last[1:]
 
-    def pixels(self, index: int, channels: int | None) -> Pixels:
+    def stored(self, index: int, channels: int | None) -> Pixels | Unscaled:
         image = self._item(index)[0]
         if isinstance(image, Image.Image):
-            return pixels_of(image, channels, self._white)
-        array = channels_last(as_array(image)[None])[0]
-        return scaled(array, self._white or white_level(array.dtype, [array]))
+            return from_pillow(image, channels)
+        return Unscaled(one_image(image))
 
     def label(self, index: int) -> int:
         return self._item(index)[1]

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from classguard.data.image_limits import check_pixels
 from classguard.data.imageset import Pixels
 from classguard.errors import InputError
 from classguard.frames import Frame, Size, describe_size
@@ -22,12 +23,16 @@ def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
                 "squash or pad."
             )
         pixels = _centred(_resized(pixels, scaled_size(size, frame), frame), frame.size)
-    values = pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
-    if not np.isfinite(values).all():
+    if pixels.dtype != np.uint8 and not np.isfinite(pixels).all():
         raise ValueError("its pixels are not all numbers")
-    if frame.channels not in (None, values.shape[2]):
-        values = (values @ LUMA).clip(0, 1) if frame.channels == 1 else values.repeat(3, 2)
-    return np.ascontiguousarray(values.transpose(2, 0, 1), np.float32)
+    if frame.channels == 1 != pixels.shape[2]:
+        values = pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
+        pixels = (values @ LUMA).clip(0, 1)
+    planes = np.empty((frame.channels or pixels.shape[2], *pixels.shape[:2]), np.float32)
+    planes[:] = pixels.transpose(2, 0, 1)  # grey fills every channel
+    if pixels.dtype == np.uint8:
+        planes /= np.float32(255)
+    return planes
 
 
 def scaled_size(size: Size, frame: Frame) -> Size:
@@ -51,7 +56,10 @@ def kept_region(size: Size, frame: Frame) -> tuple[float, float, float, float]:
 
 
 def _resized(pixels: Pixels, size: Size, frame: Frame) -> Pixels:
+    check_pixels(size[0] * size[1])  # a sliver grows without bound before it is cropped
     method = Image.Resampling[frame.interpolation.upper()]
+    if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
+        return np.asarray(Image.fromarray(pixels).resize(size[::-1], method))
     planes = [
         Image.fromarray(plane).resize(size[::-1], method) for plane in pixels.transpose(2, 0, 1)
     ]

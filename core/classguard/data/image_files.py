@@ -2,39 +2,46 @@
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import IO
 
 import numpy as np
 
-from classguard.data.decoding import SUFFIXES, decode
-from classguard.data.imageset import ImageSet, Pixels
+from classguard.data import dicom
+from classguard.data.decoding import SUFFIXES
+from classguard.data.encoded import EncodedImages
 from classguard.data.labels import UNLABELLED, Labels
-from classguard.errors import InputError, UnreadableError, blaming
+from classguard.data.scaling import Scale
+from classguard.errors import UnreadableError, blaming, listing
 
 NOT_IMAGES = ("thumbs.db", "desktop.ini", ".csv", ".txt", ".json", ".xml", ".md")
+USUAL_COMPANY = (  # of a dataset's images, and so no cause for a warning
+    *NOT_IMAGES,
+    *(".tsv", ".jsonl", ".yaml", ".yml", ".toml", ".xlsx", ".py", ".ipynb", ".html", ".cgrun"),
+    *(".pt", ".pth", ".onnx", ".safetensors", "dicomdir", "license", "licence", "readme"),
+)
 WRAPPERS = ("images", "imgs", "data", "dataset", "test", "val", "valid", "validation", "train")
 
 
-class FileImages(ImageSet):
-    def __init__(
-        self, source: Path, paths: Sequence[str], labels: Labels, white: float | None
-    ) -> None:
+class FileImages(EncodedImages):
+    def __init__(self, source: Path, paths: Sequence[str], labels: Labels, scale: Scale) -> None:
         self.source, self.name, self.labels = str(source), source.name, labels
         self.root = source if source.is_dir() else source.parent
-        self._paths, self._white = paths, white
+        self._paths, self.scale = paths, scale
 
     def __len__(self) -> int:
         return len(self._paths)
 
-    def pixels(self, index: int, channels: int | None) -> Pixels:
-        try:
-            return decode(str(self.root / self._paths[index]), channels, self._white)
-        except InputError:
-            raise
-        except Exception as error:  # its message would carry the absolute path into the run
-            reason = getattr(error, "strerror", None) or str(error).partition(" '")[0]
-            raise ValueError(reason) from error
+    def open(self, index: int) -> IO[bytes]:
+        return (self.root / self._paths[index]).open("rb")
+
+    def settle(self) -> None:
+        super().settle()
+        others = tuple(set(SUFFIXES) - set(dicom.SUFFIXES))
+        paths = enumerate(self._paths)
+        self.describe_dicom([index for index, path in paths if not path.lower().endswith(others)])
 
     def path(self, index: int) -> str:
         return self._paths[index]
@@ -45,19 +52,58 @@ class FileImages(ImageSet):
         return digest.hexdigest()
 
 
-def read_folder(root: Path, white: float | None) -> FileImages:
-    """Each subfolder is a class, in sorted order as in torchvision. Loose images are unlabelled."""
+def list_folder(root: Path) -> tuple[list[str], list[str]]:
+    """The images below `root`, and the other files."""
+    images: list[str] = []
+    others: list[str] = []
     with blaming(f"The folder '{root}' cannot be listed", "check its permissions", UnreadableError):
-        inner, classes = _class_folders(root)
-        paths = list(image_files(root))
+        for path in image_files(root, wanted=lambda _: True):
+            (images if is_an_image(path) or _is_dicom(root / path) else others).append(path)
+    return images, others
+
+
+def read_folder(root: Path, paths: list[str], others: list[str], scale: Scale) -> FileImages:
+    """Each subfolder is a class, in sorted order as in torchvision. Loose images are unlabelled."""
     if not paths:
-        raise UnreadableError(f"'{root}' holds no images; check the path.")
+        held = f", only {_kinds(others)}" if others else ""
+        raise UnreadableError(f"'{root}' holds no images{held}; check the path.")
+    inner, classes = _class_folders(root)
     positions = {f"{inner}{name}/": place for place, name in enumerate(classes)}
     folders = (path[: path.find("/", len(inner)) + 1] for path in paths)
     values = np.array([positions.get(folder, UNLABELLED) for folder in folders])
-    return FileImages(
-        root, paths, Labels(values, classes if values.max() >= 0 else None, False), white
-    )
+    labels = Labels(values, classes if values.max() >= 0 else None, False)
+    images = FileImages(root, paths, labels, scale)
+    images.notes = passed_over(others)
+    return images
+
+
+def passed_over(files: Sequence[str]) -> tuple[str, ...]:
+    """A note on these files, if there are any. It is a warning where they may be images."""
+    count = "1 file was" if len(files) == 1 else f"{len(files):,} files were"
+    note = f"{count} passed over: {_kinds(files)}."
+    if not all(file.lower().endswith(USUAL_COMPANY) for file in files):
+        note = f"Warning: {note}"
+    return (note,) if files else ()
+
+
+def _kinds(files: Sequence[str]) -> str:
+    def kind(file: PurePosixPath) -> str:
+        suffixes = file.suffixes[-2 if file.suffix in (".gz", ".bz2", ".xz") else -1 :]
+        return "".join(suffixes) or "without a suffix"
+
+    counts = Counter(kind(PurePosixPath(file.lower())) for file in files)
+    return listing(f"{count:,} {name}" for name, count in counts.most_common())
+
+
+def _is_dicom(path: Path) -> bool:
+    """Scanners name their files by a number or a UID, with no suffix."""
+    if path.name.lower().endswith(USUAL_COMPANY) or not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            return dicom.is_dicom(file)
+    except OSError:
+        return False
 
 
 def _class_folders(root: Path, inner: str = "") -> tuple[str, tuple[str, ...]]:

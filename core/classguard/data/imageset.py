@@ -20,6 +20,7 @@ class ImageSet(ABC):
     labels: Labels
     groups: NDArray[np.str_] | None = None  # the patient or video of each image; may be blank
     notes: tuple[str, ...] = ()  # how the source was understood
+    white: float | None = None  # None for uint8, floats in [0, 1], and files that state their depth
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -31,6 +32,9 @@ class ImageSet(ABC):
     @abstractmethod
     def digest(self) -> str:
         """A SHA-256 that changes when images are added, removed, reordered or relabelled."""
+
+    def settle(self) -> None:  # noqa: B027  (most sets have nothing to settle)
+        """Decide, once, what holds for the whole set but can only be told from its images."""
 
     def path(self, index: int) -> str:
         """The image's file, relative to the dataset, or nothing where it has none."""

@@ -1,5 +1,6 @@
 """From a data source to its images."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -7,14 +8,15 @@ import torch
 
 from classguard.data.arrays import ArrayImages, as_array
 from classguard.data.datasets import DatasetImages
-from classguard.data.image_files import FileImages, could_be_an_image, image_files, read_folder
+from classguard.data.image_files import list_folder, passed_over, read_folder
 from classguard.data.image_lists import read_list
 from classguard.data.imageset import ImageSet
-from classguard.data.labels import UNLABELLED, Labels
 from classguard.data.numpy_files import read_npy, read_npz
 from classguard.data.official import named_dataset, official_files
+from classguard.data.parquet import count_images, read_parquet
+from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
-from classguard.errors import InputError, UnreadableError, blaming
+from classguard.errors import InputError, UnreadableError
 from classguard.files import existing
 from classguard_resources import DEMO
 
@@ -23,6 +25,12 @@ DEMO_DATA = "demo:fashion-mnist"
 
 def load_images(settings: DataSettings, data: object = None) -> ImageSet:
     """The images that the settings name, or else those of `data`, an object from Python."""
+    images = _opened(settings, data)
+    images.settle()
+    return images
+
+
+def _opened(settings: DataSettings, data: object) -> ImageSet:
     source = settings.data
     if data is not None:
         return _from_python(data, settings.white)
@@ -32,14 +40,17 @@ def load_images(settings: DataSettings, data: object = None) -> ImageSet:
         return read_npz(DEMO / "fashion-mnist.npz", DEMO_DATA)
     if not Path(source).exists() and (named := named_dataset(source)) is not None:
         return named
+    source, split = _with_split(source)
     path = existing(source, "data")
     suffix = path.suffix.lower()
     if settings.labels and suffix != ".npy":
         raise InputError("--labels goes with an .npy of images; give a CSV list as --data.")
-    if (official := official_files(path)) is not None:
+    if (official := official_files(path)) is not None and not split:
         return official
     if path.is_dir():
-        return read_folder(path, settings.white)
+        return _from_folder(path, split, settings)
+    if suffix == ".parquet":
+        return read_parquet(path, (), None, settings)
     if suffix == ".npz":
         return read_npz(path, str(path), settings.white)
     if suffix == ".npy":
@@ -47,42 +58,33 @@ def load_images(settings: DataSettings, data: object = None) -> ImageSet:
     if suffix in (".csv", ".tsv", ".txt"):
         return read_list(path, settings)
     raise UnreadableError(
-        f"'{path.name}' is not a dataset; give a folder, a CSV list, or an .npz or .npy file."
+        f"'{path.name}' is not a dataset; give a folder, a CSV list, or an .npz, .npy or "
+        ".parquet file."
     )
 
 
-def new_images(images: object, white: float | None) -> ImageSet:
-    """Unlabelled ones, for a guard. How one is read never depends on the others of its batch."""
-    if isinstance(images, str | Path):
-        root = existing(images, "data")
-        if not root.is_dir():
-            return new_images([root], white)
-        with blaming(f"The folder '{root}' cannot be listed", "check its permissions"):
-            paths = list(image_files(root, wanted=could_be_an_image))
-        if not paths:
-            raise InputError(f"'{root}' holds no files; check the path.")
-        return _unlabelled(root, paths, white)
-    if (
-        isinstance(images, list | tuple)
-        and images
-        and all(isinstance(each, str | Path) for each in images)
+def _with_split(source: str) -> tuple[str, str | None]:
+    """The folder and the split of folder:split, unless a file has that whole name."""
+    folder, _, split = source.rpartition(":")
+    with suppress(OSError, RuntimeError):  # text that is no path
+        if folder and not Path(source).expanduser().exists() and Path(folder).expanduser().is_dir():
+            return folder, split
+    return source, None
+
+
+def _from_folder(root: Path, split: str | None, settings: DataSettings) -> ImageSet:
+    """Parquet files are the dataset, unless they hold no more images than lie beside them."""
+    files, others = list_folder(root)
+    tables = [file for file in others if file.lower().endswith(".parquet")]
+    if tables and (
+        split or not files or sum(count_images(root / each) for each in tables) > len(files)
     ):
-        paths = [str(Path(each).expanduser().absolute()) for each in images]
-        return _unlabelled(Path(), paths, white)
-    array = as_array(images)
-    if array.dtype.kind in "iuf":
-        deep = white or (65535 if array.dtype == np.uint16 else 255)
-        white = 1 if array.dtype.kind == "f" else 255 if array.dtype == np.uint8 else deep
-        if (array < -1e-4).any() or (array > white * (1 + 1e-4)).any():
-            raise InputError(
-                f"The pixels range from {np.nanmin(array):.4g} to {np.nanmax(array):.4g}; give "
-                "floats in [0, 1] with no normalisation, or uint8."
-            )
-    return ArrayImages(lambda: array, white=white)
-
-
-def _unlabelled(root: Path, paths: list[str], white: float | None) -> FileImages:
-    return FileImages(root, paths, Labels(np.full(len(paths), UNLABELLED), None, False), white)
+        images = read_parquet(root, tables, split, settings)
+        images.notes += passed_over(sorted({*files, *others} - {*tables}))
+        return images
+    if split:
+        raise InputError(f"'{root.name}' holds no Parquet files to split; give the split's folder.")
+    return read_folder(root, files, others, Scale(settings.white, settings.window))
 
 
 def _from_python(data: object, white: float | None) -> ImageSet:

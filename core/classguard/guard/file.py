@@ -17,7 +17,7 @@ from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 GUARD_FORMAT = 1
 LARGEST = 10**8  # bytes
 
-KEPT = (*ModelSettings.model_fields, "white", "protect", "threshold", "norm", "eps")
+KEPT = (*ModelSettings.model_fields, "white", "window", "protect", "threshold", "norm", "eps")
 """The settings that bear on a decision. Distances depend on the whole list of ε, so it is kept."""
 
 

@@ -13,7 +13,7 @@ from torch import nn
 
 from classguard.data.batches import Sample
 from classguard.data.imageset import ImageSet
-from classguard.data.loading import new_images
+from classguard.data.new_images import new_images
 from classguard.guard.file import GuardFile, read_guard
 from classguard.protection.rules import Status
 from classguard.runs.examining import Examined, Examiner
@@ -69,10 +69,12 @@ class Guard:
         return self.info.class_names
 
     def __call__(self, images: object) -> Decisions:
-        """`images` is a batch of floats in [0, 1] or of uint8, or a list of image files."""
-        found = [
-            each[1] for each in self.decide(new_images(images, self.info.settings.white)) if each
-        ]
+        """`images` is an array or tensor, a PIL image, a file, a list of any of those, or a folder.
+
+        Numbers are floats in [0, 1], uint8, or on the scale of the guard's run.
+        """
+        given = new_images(images, self.info.settings, self.info.shape)
+        found = [each[1] for each in self.decide(given) if each]
         return Decisions(
             *(
                 np.concatenate([getattr(each, field.name) for each in found])

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from classguard.data.batches import Sample
-from classguard.data.loading import new_images
+from classguard.data.new_images import new_images
 from classguard.errors import InputError
 from classguard.guard.guard import Decisions, Guard
 from classguard.protection.records import NO_CLASS
@@ -34,7 +34,8 @@ def sort_folder(
     guard: Guard, folder: str | Path, out: str | Path, overwrite: bool = False
 ) -> Generator[Progress | Sorted]:
     """The list appears only once it is whole."""
-    path, images = Path(out).expanduser().absolute(), new_images(folder, guard.info.settings.white)
+    path = Path(out).expanduser().absolute()
+    images = new_images(folder, guard.info.settings, guard.info.shape)
     if path.suffix.lower() != ".csv":
         raise InputError(f"The decisions are a CSV file; name it {path.stem}.csv.")
     if path.exists() and not overwrite:
