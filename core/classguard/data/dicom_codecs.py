@@ -13,6 +13,7 @@ from pydicom.pixels import get_decoder, pixel_array
 from pydicom.pixels.decoders.base import DecodeRunner
 
 NAME = "classguard"
+END = b"\xff\xd9"  # the last marker, in the whole family
 SYNTAXES = (
     *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1),
     *(uid.JPEGLSLossless, uid.JPEGLSNearLossless, uid.JPEG2000Lossless, uid.JPEG2000),
@@ -32,6 +33,8 @@ def is_available(syntax: str) -> bool:
 
 def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     syntax, colour = runner.transfer_syntax, runner.samples_per_pixel == 3
+    if END not in source.rstrip(b"\0")[-16:]:  # a decoder may make up the rest
+        raise ValueError("it is cut short")
     if syntax in uid.JPEG2000TransferSyntaxes:
         values = imagecodecs.jpeg2k_decode(source)
         if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
@@ -39,8 +42,6 @@ def decode_frame(source: bytes, runner: DecodeRunner) -> bytes:
     elif syntax in uid.JPEGLSTransferSyntaxes:
         values = imagecodecs.jpegls_decode(source)
     else:
-        if b"\xff\xd9" not in source[-16:]:  # libjpeg would make up the rest
-            raise ValueError("it is cut short")
         space = "RGB" if colour else None  # the same both ways: pydicom converts the colours
         values = imagecodecs.jpeg8_decode(source, colorspace=space, outcolorspace=space)
     planar = colour and values.shape[2] != 3

@@ -73,7 +73,7 @@ class ParquetImages(EncodedImages):
     def digest(self) -> str:
         """A resumed run checks each finished image for itself."""
         digest = hashlib.sha256(self.all_labels().astype("<i8").tobytes())
-        sizes = [(path.name, path.stat().st_size) for path, _ in self._shards]
+        sizes = [(path.name, each.num_rows) for path, each in self._shards]
         digest.update(ascii((self.labels.classes, sizes, self._paths)).encode())
         return digest.hexdigest()
 
@@ -102,7 +102,7 @@ def read_parquet(
 
 
 def count_images(path: Path) -> int:
-    """None of the rows count where the file only describes images, or cannot be read."""
+    """Zero for a file that only describes images, or cannot be read."""
     try:
         metadata = _metadata(path)
     except UnreadableError:
@@ -191,7 +191,7 @@ def _labels(cells: list[Any], classes: Sequence[str] | None) -> Labels:
     if not isinstance(given[0], list):
         numbers = np.array([UNLABELLED if cell is None else cell for cell in cells])
         return labels_from_array(numbers, len(cells), classes)
-    known = [cell is not None and UNLABELLED not in cell and None not in cell for cell in cells]
+    known = [cell not in (None, [UNLABELLED], [None]) for cell in cells]
     values = np.full(len(cells), UNLABELLED)
     if not any(known):
         return Labels(values, None)
@@ -203,8 +203,11 @@ def _labels(cells: list[Any], classes: Sequence[str] | None) -> Labels:
 def _from_lists(rows: list[list[Any]], classes: Sequence[str] | None) -> Labels:
     """Each row lists its findings by name or by number, or has a 0 or 1 for every finding."""
     items, lengths = {item for row in rows for item in row}, set(map(len, rows))
-    if lengths == {1} or (not classes and items <= {0, 1} and len(lengths) == 1):
+    if lengths == {1}:
         return labels_from_array(np.array(rows), len(rows), classes)
+    repeats = any(len(set(row)) < len(row) for row in rows)
+    if len(lengths) == 1 and items <= {-1, 0, 1, None} and (repeats or not classes):
+        return labels_from_array(np.array(rows, float), len(rows), None)
     by_name = all(isinstance(item, str) for item in items)
     numbers = range(len(classes) if classes else MOST_FINDINGS)
     if not by_name and not all(isinstance(item, int) and item in numbers for item in items):

@@ -40,8 +40,8 @@ def read_page(file: IO[bytes]) -> Pixels | Unscaled | int:
         if (pillow_reads and page.sampleformat == 1) or not (grey or page.photometric == RGB):
             return position
         check_pixels(page.imagelength * page.imagewidth)
-        # planes, depth, height, width, samples
-        values = page.asarray(squeeze=False, maxworkers=1).swapaxes(0, 4)[0, 0]
+        whole_page = page.asarray(squeeze=False, maxworkers=1)  # planes × 1 × H × W × samples
+        values = np.dstack(list(whole_page[:, 0]))
         tags = {tag: page.tags.valueof(tag) for tag in (BITS, PHOTOMETRIC, ORIENTATION)}
     values = _upright(values[..., : 1 if grey else 3], tags[ORIENTATION])
     if not grey and values.dtype == np.uint16 and bits == 16:
