@@ -3,6 +3,7 @@
 import os
 import pickle
 import sys
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
@@ -52,12 +53,13 @@ def read_saved(path: Path, trust: bool | None) -> Saved:
         with reading(path, "safetensors"), safe_open(path, "pt") as file:
             card = (file.metadata() or {}).get(METADATA_KEY)
             keys = (key for key in file.offset_keys() if not key.startswith(STATE_PREFIX))
-            weights = {key: file.get_tensor(key) for key in keys}
+            # Copies, since Windows cannot replace or delete a file that is still mapped.
+            weights = {key: file.get_tensor(key).clone() for key in keys}
             return Saved({(): weights}, read_card(card, path.name) if card else None)
     if kind != "pickle":
         raise UnreadableError(f"'{path.name}' is an exported model; give it as --model.")
     empty = UnreadableError(f"'{path.name}' holds no weights; give a saved state dict.")
-    with reading(path, "a checkpoint"):
+    with reading(path, "a checkpoint"), warnings.catch_warnings(action="ignore"):
         with suppress(pickle.UnpicklingError):
             content = read_inert(path)
             if models := find_models(content):

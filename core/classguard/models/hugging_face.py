@@ -24,20 +24,17 @@ def hub_network(name: str) -> Network:
     if Path(name).expanduser().is_dir():
         return folder_network(Path(name).expanduser())
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
 
     with _quietly():
+        adapter = None
+        with suppress(Exception):  # few have one; other failures recur below
+            adapter = hf_hub_download(name, ADAPTER_CONFIG)
+        if adapter:
+            raise _adapter_error(name)
         with blaming(f"Hugging Face's '{name}' could not be fetched", OFFLINE):
-            try:
-                config = Path(hf_hub_download(name, "config.json"))
-            except EntryNotFoundError:
-                with suppress(EntryNotFoundError):
-                    hf_hub_download(name, ADAPTER_CONFIG)
-                    raise _adapter_error(name) from None
-                raise
-        return (
-            timm_network(f"hf-hub:{name}") if _is_timm(config, name) else _from_transformers(name)
-        )
+            config = Path(hf_hub_download(name, "config.json"))
+        is_timm = _is_timm(config, name)
+        return timm_network(f"hf-hub:{name}") if is_timm else _from_transformers(name)
 
 
 def folder_network(folder: Path) -> Network:

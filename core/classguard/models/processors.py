@@ -43,9 +43,10 @@ def as_processed(network: ProcessedNetwork, config: Any) -> ProcessedNetwork:
         raise InputError(f"{OWN_WAY.format(network.name)}; {WRAP}.")
     with blaming(OWN_WAY.format(network.name), WRAP):
         frame = _frame(network.processor, config, (height, width))
+        normalisation = _normalisation(network.processor, low, high)
     return replace(
         network,
-        normalisation=_normalisation(network.processor, low, high),
+        normalisation=normalisation,
         frame=replace(frame, channels=network.frame.channels),
         channel_order="bgr" if (redness - low).argmax() == 2 else "rgb",
     )

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from classguard.errors import InputError, listing, suggestion
 from classguard.models.network import Network
-from classguard.models.weights import Weights, spellings
+from classguard.models.weights import Weights, layer_keys, spellings
 
 Model = Weights | nn.Module
 Keys = tuple[str, ...]
@@ -97,7 +97,7 @@ def state_of(model: Model) -> Weights:
 
 
 def _has_layers(model: Model) -> bool:
-    return any(getattr(value, "ndim", 0) > 1 for value in state_of(model).values())
+    return bool(layer_keys(state_of(model)))
 
 
 def _parts(weights: Weights) -> Iterator[tuple[Keys, Weights]]:
@@ -115,8 +115,7 @@ def _parts(weights: Weights) -> Iterator[tuple[Keys, Weights]]:
 
 
 def _prefixes(weights: Weights) -> list[str]:
-    layers = (key for key, value in weights.items() if value.ndim > 1 and "." in key)
-    return list(dict.fromkeys(key.partition(".")[0] for key in layers))
+    return list(dict.fromkeys(key.partition(".")[0] for key in layer_keys(weights) if "." in key))
 
 
 def _inside(weights: Weights, name: str) -> Weights:

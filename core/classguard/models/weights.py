@@ -27,7 +27,7 @@ def spellings(weights: Weights) -> Iterator[Weights]:
     """
     weights = essential({key.replace("_orig_mod.", ""): value for key, value in weights.items()})
     yield weights
-    layers = [key for key, value in weights.items() if value.ndim > 1 and value.numel() > 3]
+    layers = layer_keys(weights)
     prefix = layers[0].partition(".")[0] + "." if layers else "."
     if all(key.startswith(prefix) for key in layers):
         inner = {
@@ -36,6 +36,12 @@ def spellings(weights: Weights) -> Iterator[Weights]:
         outer = (key.lower() for key in weights if not key.startswith(prefix))
         if inner and all(not key.endswith(".bias") for key in outer):
             yield from spellings(inner)
+
+
+def layer_keys(weights: Weights) -> list[str]:
+    """Those of matrices and kernels. A normalisation's three numbers are neither."""
+    tensors = ((key, value) for key, value in weights.items() if isinstance(value, Tensor))
+    return [key for key, value in tensors if value.ndim > 1 and value.numel() > 3]
 
 
 def essential(weights: Mapping[str, Tensor]) -> Weights:
