@@ -50,7 +50,9 @@ class Commands:
         self.stop = action(
             "■ Stop", "Stop the run or the training, and keep what is done.", "Ctrl+."
         )
-        self.resume = action("Resume", "Finish the run on screen.", "Ctrl+Shift+R")
+        self.resume = action(
+            "Resume", "Finish the run on screen, and retry its unread images.", "Ctrl+Shift+R"
+        )
         self.go_on = action("Start the queue", "Go on with the runs that are waiting.")
         self.locate = action("Use the form’s model and data", "For a run whose files have moved.")
         self.find = action("Find an image", "By its file's name, its number or its note.", "Ctrl+F")
@@ -87,7 +89,8 @@ class Commands:
     def enable(self, shown: Shown | None, busy: bool, queued: bool, advised: bool) -> None:
         self.run.setText("▶ Queue" if busy else "▶ Run")
         self.stop.setEnabled(busy)
-        self.resume.setEnabled(not busy and shown is not None and not shown.complete)
+        unfinished = shown is not None and not (shown.complete and shown.records.checksum.all())
+        self.resume.setEnabled(not busy and unfinished)
         self.go_on.setEnabled(not busy and queued)
         self.save_guard.setEnabled(advised)
         export = self.export.menuAction()

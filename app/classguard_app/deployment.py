@@ -43,12 +43,16 @@ def sort_with(
     progress = QProgressDialog("Loading the model…", "Cancel", 0, 0, parent, autoReset=False)
     progress.setWindowTitle("Sorting a folder")
 
+    lacks: list[str] = []
+
     def steps() -> Generator[Progress | Sorted]:
-        yield from sort_folder(Guard.load(guard, trust=trust), folder, out, overwrite=True)
+        loaded = Guard.load(guard, trust=trust)
+        lacks.extend(loaded.lacks)
+        yield from sort_folder(loaded, folder, out, overwrite=True)
 
     def hear(event: Progress | Sorted) -> None:
         if isinstance(event, Sorted):
-            session.said.emit(f"{event} Wrote {out}")
+            session.said.emit(" ".join([str(event), *lacks, f"Wrote {out}"]))
         elif not progress.wasCanceled():
             progress.setLabelText(str(event))
             progress.setMaximum(event.total)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Fit = Literal["crop", "squash", "pad"]
+INTERPOLATIONS = "nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"  # Pillow's
 Size = tuple[int, int]
 """Height and width, in pixels."""
 

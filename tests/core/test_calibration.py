@@ -9,10 +9,18 @@ from scipy.stats import binom
 import classguard
 import toys
 from classguard import InputError
-from classguard.protection.calibration import Scores, for_misses, for_review, images_needed
+from classguard.protection.calibration import (
+    Scores,
+    choosing_half,
+    for_misses,
+    for_review,
+    images_needed,
+)
 from classguard.protection.curves import threshold_curve
+from classguard.protection.goals import Goal
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
+from classguard.runs.calibrating import calibrate
 from classguard.sizes import parse_share
 
 SETS = 1000
@@ -58,7 +66,8 @@ def test_the_promise_on_review_is_broken_no_more_often_than_it_allows(demo, prev
     loads = []
     for _ in range(SETS):
         rows = random.choice(len(pool), 800)
-        level = for_review(scores(pool[rows], positive[rows]), 0.1, 0.95, prevalence, random).level
+        drawn = scores(pool[rows], positive[rows])
+        level = for_review(drawn, choosing_half(drawn, random), 0.1, 0.95, prevalence, random).level
         loads.append(np.average((pool > 0) & (pool <= level), weights=weights))
     assert (np.array(loads) > 0.1).sum() <= ALLOWED
     assert np.mean(loads) > 0.05
@@ -95,8 +104,10 @@ def test_one_percent_takes_299_images_and_then_the_farthest_of_them():
 
 def test_the_load_is_restated_for_another_prevalence(demo):
     held, positive = demo.rejected("4/255"), demo.labels == 4
+    bare = replace(demo.records, appearance=np.nan * demo.records.appearance)  # none is unfamiliar
     for prevalence, expected in (("1%", 0.01), (None, 0.1)):
-        load = demo.calibrate(eps="4/255", prevalence=prevalence).chosen.load
+        goal = Goal.parse({"eps": "4/255", "prevalence": prevalence})
+        load = calibrate(demo.info, bare, goal).load
         assert load.value == pytest.approx(
             expected * held[positive].mean() + (1 - expected) * held[~positive].mean()
         )

@@ -93,7 +93,7 @@ def test_a_guard_refuses_other_weights_bad_pixels_and_later_formats(tmp_path):
         result.calibrate(path, eps="4/255")
     with pytest.raises(InputError, match="is no guard"):
         result.calibrate(result.path, overwrite=True, eps="4/255")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 3}))
     with pytest.raises(InputError, match="newer classguard"):
         Guard.load(path, MODEL)
 

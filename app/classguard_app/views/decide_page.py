@@ -151,7 +151,9 @@ class DecidePage(QWidget):
         self.answer.setText(
             advice.answer if advice else "This goal cannot be met." if obstacle else ""
         )
-        self.meaning.setText("\n\n".join(advice.meaning) if advice else obstacle)
+        self.meaning.setText(
+            "\n\n".join([*advice.meaning, *advice.warnings]) if advice else obstacle
+        )
         self.table.setVisible(advice is not None)
         if advice is not None:
             self.table.fill(advice.headings, advice.rows, numbers_from=1)

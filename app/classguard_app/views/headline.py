@@ -18,6 +18,7 @@ class Headline(QWidget):
         self._session = session
         self.subject, self.estimates = label(muted=True, wrap=False), label(muted=True, wrap=False)
         self.sentence, self.caution = label(scale=1.45, bold=True), label(bold=True, wrap=False)
+        self.warnings = label()
         self.sentence.setToolTip(
             tip(
                 "A miss is an image of a protected class that the model puts elsewhere.",
@@ -47,9 +48,8 @@ class Headline(QWidget):
         controls.addWidget(self.strip, 1, 1)
         controls.setColumnStretch(1, 1)
         controls.setHorizontalSpacing(6)
-        column(
-            self.subject, self.sentence, self.estimates, self.caution, controls, on=self, spacing=2
-        )
+        lines = self.subject, self.sentence, self.estimates, self.warnings, self.caution
+        column(*lines, controls, on=self, spacing=2)
         self.slider.valueChanged.connect(
             lambda at: session.select(float(session.on_screen.drawn.curve.eps[at]))
         )
@@ -70,6 +70,8 @@ class Headline(QWidget):
         self.caution.setVisible(
             bool(cautions([row for each in shown.figures.attacks for row in each.rows]))
         )
+        self.warnings.setText(" ".join(shown.info.warnings))
+        self.warnings.setVisible(bool(shown.info.warnings))
         self.attack.clear()
         self.attack.addItems(shown.attacks)
         self.rule.clear()

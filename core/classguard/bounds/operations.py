@@ -33,8 +33,9 @@ PRODUCTS = {
     "bmm": (0, 1),
     "mv": (0, 1),
     "addmm": (1, 2),
+    "linear": (0, 1),  # MPS has a kernel for it; other devices break it up
 }
-BIASES = {"convolution": 2, "_convolution": 2, "addmm": 0}
+BIASES = {"convolution": 2, "_convolution": 2, "addmm": 0, "linear": 2}
 AVERAGES = {"mean", "sum", "avg_pool2d", "_adaptive_avg_pool2d"}
 MAX_POOLS = {"max_pool2d", "max_pool2d_with_indices"}
 
@@ -125,8 +126,9 @@ def _mixed(call: Call) -> Node:
     ((place, source),) = call.sources.items()
     leaves, layout = tree_flatten((call.args, call.kwargs))
     example = leaves[place].new_zeros(leaves[place].shape)
-    if call.name in BIASES and isinstance(bias := leaves[BIASES[call.name]], Tensor):
-        leaves[BIASES[call.name]] = torch.zeros_like(bias)
+    at = BIASES.get(call.name, len(leaves))
+    if at < len(leaves) and isinstance(leaves[at], Tensor):
+        leaves[at] = torch.zeros_like(leaves[at])
 
     def linear(leaves: list[Any]) -> Callable[[Tensor], Tensor]:
         args, kwargs = tree_unflatten(leaves, layout)

@@ -1,7 +1,7 @@
 """Recording a model's graph by running it once, so that ONNX and TorchScript are covered too."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -32,7 +32,7 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
     recorder = _Recorder()
     with torch.inference_mode(False), torch.set_grad_enabled(learning), ExitStack() as hooks:
         for name, layer in model.module.named_modules():
-            if not isinstance(layer, torch.jit.ScriptModule):
+            with suppress(RuntimeError):  # TorchScript takes no hooks
                 recorder.follow(name, layer, hooks)
         given = image[None].clone()
         recorder.note(given, pixels := Node(image.numel()))
@@ -69,10 +69,8 @@ class _Recorder(TorchDispatchMode):
 
     def follow(self, name: str, layer: nn.Module, hooks: ExitStack) -> None:
         title = f"the layer '{name}' ({type(layer).__name__})" if name else "the model"
-        enter = layer.register_forward_pre_hook(lambda *_: self._layers.append(title))
-        leave = layer.register_forward_hook(lambda *_: self._layers.__delitem__(-1))
-        for hook in (enter, leave):
-            hooks.callback(hook.remove)
+        hooks.enter_context(layer.register_forward_pre_hook(lambda *_: self._layers.append(title)))
+        hooks.enter_context(layer.register_forward_hook(lambda *_: self._layers.__delitem__(-1)))
 
     def note(self, tensor: Tensor, node: Node) -> None:
         self._known[id(tensor)] = tensor, node

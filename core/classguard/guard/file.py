@@ -2,20 +2,22 @@
 
 import json
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError, model_validator
 
-from classguard.errors import InputError, blaming
+from classguard.errors import InputError, UnreadableError, blaming
 from classguard.files import check_size, existing, reading, writing
+from classguard.frames import INTERPOLATIONS
 from classguard.models.settings import ModelSettings
 from classguard.runs.calibrating import Calibration
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import RunSettings
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
-GUARD_FORMAT = 1
+GUARD_FORMAT = 2
 LARGEST = 10**8  # bytes
+REMEDY = "make one with 'classguard calibrate RUN --out FILE'"
 
 KEPT = (*ModelSettings.model_fields, "white", "window", "protect", "threshold", "norm", "eps")
 """The settings that bear on a decision. Distances depend on the whole list of ε, so it is kept."""
@@ -23,9 +25,50 @@ KEPT = (*ModelSettings.model_fields, "white", "window", "protect", "threshold", 
 
 class GuardFile(BaseModel, frozen=True):
     kind: Literal["classguard guard"] = "classguard guard"
-    format: int = GUARD_FORMAT
+    format: Literal[1, 2] = 2
     calibration: Calibration
     info: RunInfo  # of the run that it was calibrated on, less what is about its data and attacks
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        """An edited or damaged file must not turn into a guard that accepts everything."""
+        for fault, found in (_rule_faults(self) | _run_faults(self.info)).items():
+            if found:
+                raise ValueError(fault)
+        return self
+
+
+def _rule_faults(guard: GuardFile) -> dict[str, bool]:
+    made, info, settings = guard.calibration, guard.info, guard.info.settings
+    by_threshold, smoothed = made.rule == "threshold", bool(made.sigma)
+    level, other = (made.threshold, made.eps) if by_threshold else (made.eps, made.threshold)
+    proofs = settings.sigmas, settings.smooths_radii, bool(settings.method)
+    needed = (made.sigma,) * smoothed, smoothed, made.rule == "strict" and not smoothed
+    return {
+        "its rule needs one level, an ε or a threshold": level is None or other is not None,
+        "its level is out of range": not 0 <= (level or 0) <= (by_threshold or settings.sizes[-1]),
+        "its rule and its proofs differ": proofs != needed or (smoothed and made.rule != "strict"),
+        "its search cannot serve a guard": settings.search != "nearest"
+        or len(settings.attacks) > 1,
+        "its model cannot be searched": info.erratic or (info.misleading and made.rule == "search"),
+    }
+
+
+def _run_faults(info: RunInfo) -> dict[str, bool]:
+    classes, protected, frame = set(range(len(info.class_names))), info.protected, info.frame
+    competing = classes if info.subset is None else set(info.subset)
+    return {
+        "its subset is not of its classes": not competing <= classes or len(competing) < 2,
+        "its protected classes are not some of its classes": protected != info.settings.protect
+        or not (protected is None or set() < set(protected) < competing),
+        "its input is described in two ways": frame is not None
+        and (
+            (frame.channels, *(frame.size or ())) != info.shape
+            or frame.interpolation not in INTERPOLATIONS
+            or min(frame.resize or info.shape) < 1
+        ),
+        "its probes are missing": info.behaviour is not None and not info.behaviour.get(0),
+    }
 
 
 def describe_guard(info: RunInfo, calibration: Calibration) -> GuardFile:
@@ -35,6 +78,8 @@ def describe_guard(info: RunInfo, calibration: Calibration) -> GuardFile:
         "cost": False,
         "class_names": None,
         "protect": info.protected,
+        # Where bfloat16 was only the device's choice, it is the guard's device's choice too.
+        "precision": "float32" if info.steered_in == "float32" else info.settings.precision,
     }
     if calibration.sigma:
         names += [*SmoothingSettings.model_fields, *DenoiserSettings.model_fields]
@@ -44,8 +89,11 @@ def describe_guard(info: RunInfo, calibration: Calibration) -> GuardFile:
     settings = RunSettings.parse({name: getattr(info.settings, name) for name in names} | changes)
     dropped: dict[str, object] = {
         "settings": settings,
-        "notes": (),
+        "notes": tuple(info.warnings),
+        "behaviour": info.behaviour
+        and {at: each for at, each in info.behaviour.items() if at in (0, calibration.sigma)},
         "label_outputs": (),
+        "label_members": (),
         "strata": None,
     }
     if not calibration.sigma:
@@ -58,9 +106,9 @@ def write_guard(guard: GuardFile, path: str | Path, overwrite: bool = False) -> 
     path = Path(path).expanduser().absolute()
     if path.exists():
         with blaming(f"'{path.name}' exists and is no guard", "choose another name"):
-            GuardFile.model_validate_json(
-                path.read_bytes() if path.stat().st_size < LARGEST else ""
-            )
+            content = path.read_bytes() if path.stat().st_size < LARGEST else b""
+            if json.loads(content)["kind"] != GuardFile.model_fields["kind"].default:
+                raise ValueError("it is of another kind")
         if not overwrite:
             raise InputError(
                 f"The guard '{path.name}' exists; choose another name, or add --overwrite."
@@ -72,7 +120,7 @@ def write_guard(guard: GuardFile, path: str | Path, overwrite: bool = False) -> 
 
 def read_guard(source: str | Path) -> GuardFile:
     path = existing(source, "guard")
-    with reading(path, "a guard", "make one with 'classguard calibrate RUN --out FILE'"):
+    with reading(path, "a guard", REMEDY):
         check_size(path, path.stat().st_size, LARGEST)
         content = json.loads(path.read_bytes())
         if (found := content["format"]) > GUARD_FORMAT:
@@ -80,4 +128,12 @@ def read_guard(source: str | Path) -> GuardFile:
                 f"'{path.name}' was made by a newer classguard (format {found}); upgrade to open "
                 "it."
             )
-        return GuardFile.model_validate(content)
+        try:
+            return GuardFile.model_validate(content)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]
+            raise UnreadableError(
+                f"'{path.name}' makes no sense as a guard ({': '.join(filter(None, cause))}); "
+                f"{REMEDY}."
+            ) from None

@@ -1,8 +1,10 @@
 """The guard at work."""
 
+import logging
 import secrets
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
 
@@ -14,15 +16,20 @@ from torch import nn
 from classguard.data.batches import Sample
 from classguard.data.imageset import ImageSet
 from classguard.data.new_images import new_images
+from classguard.errors import InputError
 from classguard.guard.file import GuardFile, read_guard
 from classguard.protection.rules import Status
+from classguard.reports.promise import missing_checks
+from classguard.runs.behaviour import probes
 from classguard.runs.examining import Examined, Examiner
 from classguard.runs.reopening import set_up_model
 from classguard.runs.settings import implied_trust
 from classguard.settings_file import file_of
 
-PROBES = 4
+SOURCES = "model", "weights", "denoiser"
 SEED_BITS = 63
+
+log = logging.getLogger("classguard")
 
 
 @dataclass(frozen=True)
@@ -41,12 +48,20 @@ class Guard:
 
     def __init__(self, stored: GuardFile, module: nn.Module | None = None, **changes: Any) -> None:
         self.info, self.calibration = stored.info, stored.calibration
-        probes = np.random.default_rng(0).random((PROBES, *self.info.shape), np.float32)
-        self._setup = set_up_model(
-            self.info, module, probes * np.float32(self.info.settings.white or 1), **changes
-        )
+        images = probes(self.info.shape) * np.float32(self.info.settings.white or 1)
+        self._setup = setup = set_up_model(self.info, module, images, **changes)
+        if setup.shape != self.info.shape:
+            raise InputError("The guard's model takes images of another shape; calibrate again.")
+        sources = {name: getattr(setup.settings, name) for name in SOURCES}
+        objects = {name: each for name, each in changes.items() if isinstance(each, nn.Module)}
+        own = None if module is None else setup.network.body()
+        self._recipe = partial(type(self), stored, own, **changes | sources | objects)
         self._rule = self.info.rules[-1]
         self._examiner: Examiner | None = None
+
+    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+        """A pickle holds the guard file and any Python model; it loads other models again."""
+        return self._recipe, ()
 
     @classmethod
     def load(
@@ -60,9 +75,17 @@ class Guard:
         given = {name: value for name, value in changes.items() if value is not None}
         given |= {"model": model} if isinstance(model, str | Path) else {}
         given.setdefault("trust", implied_trust(dict(stored.info.settings), given))
-        for name in ("model", "weights", "denoiser"):
+        for name in SOURCES:
             given.setdefault(name, _moved(getattr(stored.info.settings, name), folder))
-        return cls(stored, model if isinstance(model, nn.Module) else None, **given)
+        guard = cls(stored, model if isinstance(model, nn.Module) else None, **given)
+        for gap in guard.lacks:
+            log.warning(gap)
+        return guard
+
+    @property
+    def lacks(self) -> list[str]:
+        """The checks that this guard cannot make, each in a sentence."""
+        return missing_checks(self.info, self.calibration)
 
     @property
     def class_names(self) -> tuple[str, ...]:
@@ -112,6 +135,10 @@ class Guard:
             likely = records.probability[:, 0] >= calibration.threshold
             review |= accepted & likely
             reason[accepted] = np.where(likely, "above_threshold", "below_threshold")[accepted]
+        if calibration.familiarity is not None:
+            far = calibration.familiarity.unfamiliar(records.appearance)
+            far &= (status != Status.PROTECTED) & ~records.unread
+            review[far], reason[far] = True, "unfamiliar"
         witness = np.full((len(records), *self.info.shape), np.nan, np.float32)
         for (row, _), pictures in block.pictures.items():
             if pictures.witness is not None:

@@ -39,6 +39,8 @@ def fastest_batching(forward: Forward, probe: Tensor, fixed: int | None) -> Batc
 
 def vectorised(size: int, forward: Callable[[Tensor], Any], images: Tensor) -> Any:
     """What `forward` returns for groups of `size` images, joined, in one pass."""
+    functorch: Any = torch._C._functorch
+    functorch._set_vmap_fallback_warning_enabled(False)  # about speed, and no user can act on it
     results = torch.vmap(forward)(_padded(size, images))
     return tree_map(lambda part: _joined(size, part)[: len(images)], results)
 

@@ -8,9 +8,9 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from classguard.errors import InputError, blaming
+from classguard.errors import InputError, blaming, needing_memory
 from classguard.frames import describe_size
-from classguard.models.devices import bytes_per_image, fitting_batch, full_precision
+from classguard.models.devices import bytes_per_image, fitting_batch, full_precision, in_batches
 from classguard.models.exported import Exported
 from classguard.models.gradients import Loss, Slope, differentiate
 from classguard.models.head import Head
@@ -164,7 +164,7 @@ class Classifier:
         """The verdict of the user's own model, in float32."""
         if not len(images):
             return images.new_empty(0, self.classes)
-        return self._in_batches(lambda batch: [self.judge(batch)], images)[0]
+        return self._in_batches(lambda batch: [self._verdict(batch)], images)[0]
 
     def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
         """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
@@ -183,7 +183,11 @@ class Classifier:
         return self._front(images.clone())
 
     def judge(self, images: Tensor) -> Tensor:
-        """As `logits`, in a single batch and with no preparation."""
+        """As `logits`, with no preparation, and in a single batch if that fits."""
+        (logits,), _ = in_batches(lambda batch: [self._verdict(batch)], len(images), images)
+        return logits
+
+    def _verdict(self, images: Tensor) -> Tensor:
         with torch.no_grad(), full_precision(self.device):
             logits: Tensor = self.model(self.denoised(images).contiguous())
         return self.head(logits)
@@ -191,19 +195,11 @@ class Classifier:
     def _in_batches(
         self, function: Callable[..., Sequence[Tensor]], *tensors: Tensor
     ) -> list[Tensor]:
-        while True:
-            try:
-                batches = zip(*(tensor.split(self.batch_size) for tensor in tensors), strict=True)
-                results = [function(*batch) for batch in batches]
-                return [torch.cat(parts) for parts in zip(*results, strict=True)]
-            except torch.OutOfMemoryError as error:
-                tried = min(self.batch_size, len(tensors[0]))
-                if tried == 1:
-                    message = f"One image does not fit on {self.device}; choose another --device."
-                    raise InputError(message) from error
-                self.batch_size = tried // 2
+        results, self.batch_size = in_batches(function, self.batch_size, *tensors)
+        return results
 
 
+@needing_memory()
 def _frozen(module: nn.Module, device: torch.device) -> nn.Module:
     module = module.to(device, torch.float32).eval()
     for parameter in module.parameters():

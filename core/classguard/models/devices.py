@@ -1,15 +1,16 @@
 """Choosing a device, its arithmetic, and a batch that fits its memory."""
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 
 import psutil
 import torch
 from torch import Tensor
 
-from classguard.errors import InputError, blaming
+from classguard.errors import InputError, NoMemoryError, blaming, is_out_of_memory
+from classguard.models import tf32
 
 CPU_BATCH_BYTES = 224 << 20  # larger batches are no faster, and make results and Stop slower
 LARGEST_BATCH = {"cpu": 128, "mps": 512, "cuda": 1024}
@@ -35,20 +36,49 @@ def pick_device(name: str) -> torch.device:
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
     """True float32: no TF32, which cuDNN uses by default, and no autocast from the caller."""
-    backends: Any = torch.backends
-    switches = {
-        "cuda": [backends.cuda.matmul, backends.cudnn.conv],
-        "cpu": [backends.mkldnn.matmul, backends.mkldnn.conv],
-    }.get(device.type, [])
-    before = [switch.fp32_precision for switch in switches]
-    try:
-        for switch in switches:
-            switch.fp32_precision = "ieee"
-        with torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        for switch, precision in zip(switches, before, strict=True):
-            switch.fp32_precision = precision
+    with (
+        tf32.OFF_OUTSIDE_CUDNN,
+        tf32.OFF_IN_CUDNN if device.type == "cuda" else nullcontext(),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield
+
+
+@contextmanager
+def seeded(device: torch.device, seed: int) -> Iterator[None]:
+    """Draws on the CPU and on `device` follow `seed`, and the caller's random state is kept."""
+    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":  # torch.cuda.manual_seed reaches only the current GPU
+            torch.cuda.default_generators[device.index].manual_seed(seed)
+        elif device.type == "mps":
+            torch.mps.manual_seed(seed)
+        yield
+
+
+def halved(tried: int, error: Exception, device: torch.device) -> int:
+    """The next batch size to try. `error` is raised again unless it is that memory ran out."""
+    if not is_out_of_memory(error):
+        raise error
+    if tried <= 1:
+        message = (
+            f"One image does not fit on {device}; free some memory, or choose another --device."
+        )
+        raise NoMemoryError(message) from error
+    return tried // 2
+
+
+def in_batches(
+    function: Callable[..., Sequence[Tensor]], size: int, *tensors: Tensor
+) -> tuple[list[Tensor], int]:
+    """The joined results, and the batch size, which is halved until it fits in memory."""
+    while True:
+        try:
+            batches = zip(*(tensor.split(size) for tensor in tensors), strict=True)
+            parts = zip(*(function(*batch) for batch in batches), strict=True)
+            return [torch.cat(each) for each in parts], size
+        except Exception as error:
+            size = halved(min(size, len(tensors[0])), error, tensors[0].device)
 
 
 def fitting_batch(per_image: int, device: torch.device) -> int:
@@ -60,7 +90,7 @@ def fitting_batch(per_image: int, device: torch.device) -> int:
 
 
 def bytes_per_image(run_gradient: Callable[[Tensor], object], probe: Tensor) -> int:
-    """From the activations that one gradient keeps."""
+    """From the activations that one gradient keeps. It is huge if even `probe` does not fit."""
     kept: dict[int, int] = {}
 
     def count(tensor: Tensor) -> Tensor:
@@ -69,8 +99,13 @@ def bytes_per_image(run_gradient: Callable[[Tensor], object], probe: Tensor) -> 
             kept[tensor.data_ptr()] = tensor.nbytes
         return tensor.detach()
 
-    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-        run_gradient(probe)
+    try:
+        with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+            run_gradient(probe)
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        return sys.maxsize
     return (sum(kept.values()) + 12 * probe.nbytes) // len(probe)  # 12: the search's state
 
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.utils._pytree import tree_map
 
-from classguard.errors import InputError
+from classguard.errors import InputError, is_out_of_memory
 from classguard.files import reading
 from classguard.frames import Frame
 from classguard.models.batching import looped, vectorised
@@ -77,9 +77,9 @@ class Exported(nn.Module):
             return run(images)
         try:
             return vectorised(self.batch, run, images)
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError:  # vmap does not cover every operator
+        except RuntimeError as error:  # vmap does not cover every operator
+            if is_out_of_memory(error):
+                raise
             return looped(self.batch, run, images)
 
     def laid_out(self, images: Tensor) -> Tensor:
@@ -163,12 +163,7 @@ class _Script(Exported):
         self._compiled = cache(partial(_compiled_for, graph))
 
     def _run(self, given: Tensor) -> object:
-        try:
-            return self._compiled(given.device)(self.module._c, given)
-        except RuntimeError as error:  # the interpreter loses the type of an error
-            if "out of memory" in str(error):
-                raise torch.OutOfMemoryError(str(error)) from error
-            raise
+        return self._compiled(given.device)(self.module._c, given)
 
 
 def _compiled_for(original: Any, device: torch.device) -> Callable[..., object]:

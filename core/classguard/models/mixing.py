@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from classguard.models.batching import Forward
+from classguard.models.devices import in_batches
 
 PAIRS, DEVIATIONS = 4, 3
 
@@ -31,7 +32,8 @@ def margin_error(exact: Forward, rough: Forward, like: Tensor) -> float:
     nearby = images + 0.04 * (torch.rand(images.shape, generator=random) - 0.5)
     both = torch.cat([images, nearby]).to(like.device)
     with torch.no_grad():
-        here, there = (exact(both.clone()) - rough(both.clone())).chunk(2)
+        (errors,), _ = in_batches(lambda x: [exact(x.clone()) - rough(x.clone())], len(both), both)
+    here, there = errors.chunk(2)
     return DEVIATIONS * float((2 * (here - there).var(1).mean()).sqrt())
 
 

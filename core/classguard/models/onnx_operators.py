@@ -171,11 +171,11 @@ def _slice(options: Mapping[str, Any], x: Tensor, *given: Sequence[int] | None) 
     assert starts is not None
     assert ends is not None
     for at, axis in enumerate(axes or range(len(starts))):
-        part = slice(starts[at], ends[at], steps[at] if steps else 1)
-        if part.step < 0:  # PyTorch slices forwards only
-            start, stop, step = part.indices(last := x.shape[axis])
-            x, part = x.flip(axis), slice(last - 1 - start, last - 1 - stop, -step)
-        x = _gather({"axis": axis}, x, part)
+        size = x.shape[axis]
+        start, stop, step = slice(starts[at], ends[at], steps[at] if steps else 1).indices(size)
+        if step < 0:  # PyTorch slices forwards only
+            x, start, stop, step = x.flip(axis), size - 1 - start, size - 1 - stop, -step
+        x = _gather({"axis": axis}, x, slice(start, stop, step))
     return x
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.fx.experimental.optimization import fuse
 
-from classguard.errors import summary
+from classguard.errors import is_out_of_memory, summary
 from classguard.models.devices import full_precision
 from classguard.models.gradients import differentiate
 from classguard.models.mixing import Mixed
@@ -34,10 +34,11 @@ class Rewriter:
     def __init__(self, model: Logits, probe: Tensor) -> None:
         self._probe = probe
         self.fault: str | None = None  # why the model gives no gradient
+        self._expected: list[Tensor] = []
         try:
             self._expected = self._behaviour(model)
         except Exception as error:
-            self.fault = summary(error)
+            self.fault = None if is_out_of_memory(error) else summary(error)
 
     def faster(self, model: Logits) -> Logits:
         folded = self.if_alike(model, fuse, "folding batch norm")
@@ -53,7 +54,7 @@ class Rewriter:
         name: str,
         bounds: tuple[float, float] = (1e-4, 5e-2),  # the gradient's is loose: rounding flips ReLUs
     ) -> Logits:
-        if self.fault or not any(isinstance(layer, nn.Conv2d) for layer in model.modules()):
+        if not (self._expected and any(isinstance(each, nn.Conv2d) for each in model.modules())):
             return model
         try:
             trial = model.around(rewrite(model.module))

@@ -21,6 +21,7 @@ from classguard.sizes import format_share
 
 Mask = NDArray[np.bool_]
 
+ROUNDING = 1e-4  # of a score
 CHOOSING = 0.8  # of the protected images, for a promise about misses; the rest measure the load
 
 
@@ -34,6 +35,8 @@ class Scores:
     labelled: Mask  # N
     units: NDArray[np.int64] | None
     span: tuple[float, float]  # the lowest and the highest level
+    grouped: bool = False  # whether the units are groups, and not only copies
+    unfamiliar: Mask | None = None  # N: the guard reviews these at any level, but catches nothing
 
     @classmethod
     def of(cls, records: Records, rule: SearchRule, by_probability: bool = False) -> "Scores":
@@ -53,17 +56,33 @@ class Scores:
             onset,
             flagged,
             rule.positive(records)[:, 0],
-            records.label != NO_CLASS,
+            (records.label != NO_CLASS) | records.unread,  # so that these count in any load
             records.units,
             span,
+            bool(records.group.any()),
         )
 
     @cached_property
     def unit(self) -> NDArray[np.int64]:
         return np.arange(len(self.onset)) if self.units is None else self.units
 
-    def held(self, level: float, among: Mask, attack: int = 0) -> Share:
-        return share_of(self.onset[:, attack] <= level, among, self.units)
+    @cached_property
+    def review_onset(self) -> NDArray[np.float64]:
+        """N: the level from which a guard sends the clean image to review."""
+        if self.unfamiliar is None:
+            return self.onset[:, 0]
+        return np.where(self.unfamiliar & ~self.flagged[:, 0], -np.inf, self.onset[:, 0])
+
+    def held(self, level: float, among: Mask) -> Share:
+        return share_of(self.review_onset <= level, among, self.units)
+
+    def clear_of_ties(self, level: float) -> float:
+        """A level is some image's own score, which another batch may round to the other side.
+
+        This one decides every image of the run alike, with room for that.
+        """
+        above = self.onset[:, 0][self.onset[:, 0] > level].min(initial=np.inf)
+        return float(min(level + ROUNDING * abs(level), (level + above) / 2, self.span[1]))
 
     def missed(self, level: float, among: Mask, attack: int = 0) -> Share:
         """FN / (TP + FN + TR)."""
@@ -100,7 +119,8 @@ def for_misses(
         _one_from_each(scores, scores.positive, random),
         images_needed(target, confidence),
     )
-    what = "protected images" if scores.units is None else "groups with a protected image"
+    what = "groups with a protected image" if scores.grouped else "protected images"
+    what = f"distinct {what}" if scores.units is not None and not scores.grouped else what
     if len(drawn) < needed:
         raise InputError(
             f"A promise of {format_share(target)} at {format_share(confidence)} confidence needs "
@@ -126,19 +146,25 @@ def for_misses(
     return _choice(scores, float(level), drawn)
 
 
+def choosing_half(scores: Scores, random: np.random.Generator) -> Mask:
+    """The images of half of the units."""
+    units = random.permutation(np.unique(scores.unit))
+    return np.isin(scores.unit, units[: -(-len(units) // 2)])
+
+
 def for_review(
     scores: Scores,
+    half: Mask,
     target: float,
     confidence: float,
     prevalence: float | None,
     random: np.random.Generator,
 ) -> Choice:
-    """The highest level at which at most `target` of all images go to review.
+    """The highest level at which at most `target` of all images go to review, going by `half`.
 
     With a `prevalence`, the protected images and the others are bounded apart, and mixed.
     """
-    units = random.permutation(np.unique(scores.unit))
-    half = np.isin(scores.unit, units[: -(-len(units) // 2)])
+    units, onset = np.unique(scores.unit), scores.review_onset
     strata = (
         [(1.0, (half, confidence))]
         if prevalence is None
@@ -149,18 +175,16 @@ def for_review(
     )
     drawn = [_one_from_each(scores, among, random) for _, (among, _) in strata]
     used = np.concatenate(drawn)
-    levels = np.unique([*scores.onset[used, 0].clip(*scores.span), *scores.span])
+    levels = np.unique([*onset[used].clip(*scores.span), *scores.span])
     load = np.zeros(len(levels))
     for rows, (weight, (_, sure)) in zip(drawn, strata, strict=True):
-        held = np.searchsorted(np.sort(scores.onset[rows, 0]), levels, "right")
+        held = np.searchsorted(np.sort(onset[rows]), levels, "right")
         load += weight * upper_bound(held, len(rows), sure)
     if load[0] > target:
-        needed = 2 * images_needed(
-            target, confidence, int((scores.onset[used, 0] <= levels[0]).sum())
-        )
+        needed = 2 * images_needed(target, confidence, int((onset[used] <= levels[0]).sum()))
         more = f"at least {needed:,}" if needed > len(units) else "more"
         raise InputError(
-            f"These {len(units):,} {'images' if scores.units is None else 'groups'} can promise a "
+            f"These {len(units):,} {'groups' if scores.grouped else 'images'} can promise a "
             f"review load of {_rounded_up(load[0])} at best; allow that, or use {more}."
         )
     choice = _choice(scores, float(levels[load <= target][-1]), used)

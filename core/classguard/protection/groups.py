@@ -41,7 +41,7 @@ def members(
         Group.REJECTED: status == Status.REJECTED,
         Group.CAUGHT: held & positive,
         Group.MISSED: passed & positive,
-        Group.NEEDLESS: held & ~positive & (records.label != NO_CLASS),
+        Group.NEEDLESS: held & ~positive & (records.truth != NO_CLASS),
         Group.CERTIFIED: status == Status.CERTIFIED,
         Group.UNPROVED: status == Status.NO_WITNESS_FOUND,
         Group.NOT_CERTIFIED: status == Status.NOT_CERTIFIED,

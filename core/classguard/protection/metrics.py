@@ -88,7 +88,7 @@ def cells(
 ) -> list[Cell]:
     """One cell per attack, from `first` on. Only a `costed` run has costs, at its listed sizes."""
     status, weights = rule.decide(records, eps), rule.weights(records)
-    held, labelled = status >= Status.REJECTED, records.label != NO_CLASS
+    held, labelled = status >= Status.REJECTED, records.truth != NO_CLASS
     positive = rule.positive(records)
     known = np.zeros_like(held) if eps is None else rule.known_witness(records, eps)
     column, protects = rule.column(eps), rule.protected is not None

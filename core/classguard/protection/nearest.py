@@ -16,6 +16,7 @@ from classguard.protection.scouting import nearest_class
 from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
+SEARCH_VERSION = 1  # raise it with any change that moves distances, which guards are calibrated on
 WAITING = 3  # images that climb, for each that waits for a verdict
 
 

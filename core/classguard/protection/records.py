@@ -9,8 +9,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from classguard.protection.familiarity import FEATURES
+
 NO_CLASS = -1
 TOP_VOTES = 5
+PER_IMAGE = "index", "label", "group", "checksum", "appearance"  # the others are per attack too
 
 
 def group_key(name: str | None) -> int:
@@ -34,6 +37,8 @@ class Records:
     index: NDArray[np.int64]  # N: the position in the dataset
     label: NDArray[np.int64]  # N: a model output, or NO_CLASS
     group: NDArray[np.int64]  # N: a key shared by one patient's or video's images; 0 for none
+    checksum: NDArray[np.int64]  # N: of the pixels, by which copies are known; 0 if unread
+    appearance: NDArray[np.float32]  # N × FEATURES: NaN if unread, and in format 1
     prediction: NDArray[np.int64]  # N × A: NO_CLASS where the image or its logits were unusable
     probability: NDArray[np.float64]  # N × A: η, the softmax mass of the target set
     moved: NDArray[np.float64]  # N × A: the attacker's perturbation, in the protection norm
@@ -56,6 +61,8 @@ class Records:
             index=np.zeros(images, np.int64),
             label=np.full(images, NO_CLASS),
             group=np.zeros(images, np.int64),
+            checksum=np.zeros(images, np.int64),
+            appearance=np.full((images, FEATURES), np.nan, np.float32),
             prediction=np.full((images, attacks), NO_CLASS),
             probability=np.full((images, attacks), np.nan),
             moved=np.zeros((images, attacks)),
@@ -84,9 +91,8 @@ class Records:
 
     def beside_clean(self, attack: int) -> Self:
         """Only the clean row and this attack's, which comes last."""
-        columns = (getattr(self, field.name) for field in fields(self))
         kept = sorted({0, attack})
-        return type(self)(*(_attacks(each, kept) if each.ndim > 1 else each for each in columns))
+        return replace(self, **{name: _attacks(each, kept) for name, each in self._per_attack()})
 
     def with_nearer(self, index: int, attacks: Sequence[int], distance: float) -> Self:
         harder = self.harder.copy()
@@ -95,16 +101,34 @@ class Records:
 
     def repeat_clean(self, untouched: NDArray[np.bool_]) -> None:
         """Give the clean row's evidence to the images that an attack left alone (N × A)."""
-        for field in fields(self):
-            if (column := getattr(self, field.name)).ndim > 1:
-                column[untouched] = column[np.nonzero(untouched)[0], 0]
+        for _, column in self._per_attack():
+            column[untouched] = column[np.nonzero(untouched)[0], 0]
+
+    def _per_attack(self) -> list[tuple[str, NDArray[Any]]]:
+        return [(f.name, getattr(self, f.name)) for f in fields(self) if f.name not in PER_IMAGE]
+
+    @property
+    def unread(self) -> NDArray[np.bool_]:
+        """N: the image could not be read, or the model gave it no prediction."""
+        return self.prediction[:, 0] == NO_CLASS
+
+    @cached_property
+    def truth(self) -> NDArray[np.int64]:
+        """N: the label, unless the image is unread. That one is a review, and never a catch."""
+        return np.where(self.unread, NO_CLASS, self.label)
 
     @cached_property
     def units(self) -> NDArray[np.int64] | None:
-        """N: each image's independent unit, counted from 0; None if each is its own."""
-        if not self.group.any():
+        """N: each image's independent unit, counted from 0; None if each is its own.
+
+        A group is one unit, and a copy belongs to the unit of its original.
+        """
+        keys, alone = self.group, -1 - self.index
+        content = np.where(self.checksum, self.checksum, alone)
+        distinct, first, copy = np.unique(content, return_index=True, return_inverse=True)
+        if not keys.any() and len(distinct) == len(self):
             return None
-        return np.unique(np.where(self.group, self.group, -1 - self.index), return_inverse=True)[1]
+        return np.unique(np.where(keys, keys, alone)[first][copy], return_inverse=True)[1]
 
     @cached_property
     def nearest(self) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +38,7 @@ class SearchRule:
     sigma: float = 0.0  # of the classifier that it guards; 0 for the model itself
     norm: NormName = field(default="linf", kw_only=True)  # for the unit of its messages
 
-    name: ClassVar[str] = "search"
+    name: ClassVar[Literal["search", "strict"]] = "search"
 
     def __str__(self) -> str:
         return "Search rule"
@@ -88,11 +88,11 @@ class SearchRule:
 
     def positive(self, records: Records) -> NDArray[np.bool_]:
         """N × A: what must not slip through. With no protected set, that is every error."""
-        label = np.broadcast_to(records.label[:, None], records.prediction.shape)
+        label = np.broadcast_to(records.truth[:, None], records.prediction.shape)
         if self.protected is None:
             wrong: NDArray[np.bool_] = (label != NO_CLASS) & (label != self.predictions(records))
             return wrong
-        return np.broadcast_to(self._is_protected(records.label)[:, None], label.shape)
+        return np.broadcast_to(self._is_protected(records.truth)[:, None], label.shape)
 
     def known_witness(self, records: Records, eps: float) -> NDArray[np.bool_]:
         """N × A: attacked images whose clean self is a witness within ε.

@@ -1,7 +1,6 @@
 """The strict rules, which accept a prediction outside the protected set only on a proof."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from classguard.sizes import format_size
 class StrictRule(SearchRule):
     """Guards the user's own model, with convex bounds."""
 
-    name: ClassVar[str] = "strict"
+    name = "strict"
 
     def __str__(self) -> str:
         return "Strict rule, convex bounds"
@@ -31,7 +30,7 @@ class StrictRule(SearchRule):
 
     def onsets(self, records: Records) -> NDArray[np.float64]:
         radii = np.where(self.predictions(records) == NO_CLASS, np.nan, self.radii(records))
-        onsets = np.nextafter(np.nan_to_num(radii), np.inf)
+        onsets = np.nan_to_num(np.nextafter(radii, np.inf))  # with no proof, even ε = 0 holds it
         return np.where(self.flagged(records), np.inf, onsets)[..., None]
 
     def known_witness(self, records: Records, eps: float) -> NDArray[np.bool_]:

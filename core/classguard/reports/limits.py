@@ -1,5 +1,7 @@
 """Whether a run meets the limits that a team's CI sets."""
 
+import numpy as np
+
 from classguard.errors import InputError
 from classguard.protection.goals import Limits
 from classguard.protection.records import Records
@@ -15,22 +17,26 @@ def judge(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
     if len(records) < info.total:
         return False, "Limits missed: the run is partial."
     shortfalls = []
+    unread = int(np.isin(records.label[records.unread], info.protected or ()).sum())
     for eps in info.limit_sizes:
         rows = rows_at(info, records, info.rule, eps)
-        if not (shortfall := _shortfall(rows, limits)):
+        if not (shortfall := _shortfall(rows, limits, unread)):
             return True, f"Limits met at ε = {size_text(info, eps)}."
         shortfalls.append(f"at {size_text(info, eps)}, {shortfall}")
     return False, f"Limits missed: {'; '.join(shortfalls)}."
 
 
-def _shortfall(rows: list[Row], limits: Limits) -> str:
+def _shortfall(rows: list[Row], limits: Limits, unread: int) -> str:
+    """`unread` protected images count against the recall, since nothing is known of them."""
     load = rows[0].rejection_rate or 0
     if limits.max_rejection is not None and load > limits.max_rejection:
         return f"the rejection rate is {load:.2%}, above {format_share(limits.max_rejection)}"
     for row in rows if limits.min_recall is not None else ():
-        recall = 1 if row.recall is None and row.true_rejections else row.recall  # all held back
-        if recall is None:
+        found, counted = row.cell.tp, row.cell.tp + row.cell.fn + unread
+        if not counted + row.cell.true_rejections:
             return "there is no protected image"
+        recall = found / counted if counted else 1  # all are held back
         if recall < (limit := limits.min_recall or 0):
-            return f"recall ({row.attack}) is {recall:.2%}, below {format_share(limit)}"
+            cause = f", counting {unread:,} unread protected image(s)" * bool(unread)
+            return f"recall ({row.attack}) is {recall:.2%}{cause}, below {format_share(limit)}"
     return ""

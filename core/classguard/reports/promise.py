@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
+from classguard.protection.nearest import SEARCH_VERSION
 from classguard.protection.records import Records
 from classguard.reports.table import DASH, size_meant, size_text
 from classguard.runs.calibrating import Calibration, Estimate, calibrate
-from classguard.runs.info import RunInfo
+from classguard.runs.info import WARNING, RunInfo
 from classguard.sizes import format_share, format_size
 
 RULES = {"search": "Search rule", "strict": "Strict rule", "threshold": "Probability threshold"}
@@ -37,6 +38,10 @@ class Advice:
     @property
     def meaning(self) -> list[str]:
         return [*promise_text(self.chosen), *self._comparison()]
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self.info.warnings, *missing_checks(self.info, self.chosen)]
 
     @property
     def headings(self) -> list[str]:
@@ -87,7 +92,7 @@ class Advice:
         return [" ".join(words)] if words else []
 
     def __repr__(self) -> str:
-        return "\n".join([self.answer, *self.meaning])
+        return "\n".join([self.answer, *self.meaning, *self.warnings])
 
 
 def advise(info: RunInfo, records: Records, goal: Goal) -> Advice:
@@ -112,22 +117,40 @@ def promise_text(calibration: Calibration) -> list[str]:
     goal = calibration.goal
     if goal.eps:
         return ["This ε was chosen by hand, so it carries no promise."]
-    claim = (
-        f"at most {format_share(goal.miss)} of protected images are both misclassified and accepted"
-        if goal.miss
-        else f"at most {format_share(goal.review or 0)} of images go to review"
-    )
     kind = "protected images" if goal.miss else "images"
-    source = f"{calibration.chosen_on:,} {kind}" + (
-        ", one from each group" if calibration.grouped else ""
+    share = format_share(goal.miss or goal.review or 0)
+    if calibration.grouped:  # a large group counts no more than a small one
+        fate = "is both misclassified and accepted" if goal.miss else "goes to review"
+        image = "a protected image" if goal.miss else "an image"
+        claim = f"{image} from a random group {fate} at most {share} of the time"
+    else:
+        fate = "are both misclassified and accepted" if goal.miss else "go to review"
+        claim = f"at most {share} of {kind} {fate}"
+    source = f"{calibration.chosen_on:,} {kind}{', one from each group' * calibration.grouped}"
+    unequal = (
+        " If hard cases come in larger groups, their share of all images can be higher."
+        * calibration.grouped
     )
     return [
-        f"The promise: in the long run, {claim}. It was worked out from {source}. Such a sample "
-        f"gives a false promise at most {format_share(1 - goal.confidence)} of the time.",
+        f"The promise: in the long run, {claim}.{unequal} It was worked out from {source}. Such a "
+        f"sample gives a false promise at most {format_share(1 - goal.confidence)} of the time.",
         "It holds for new images that are drawn like these, provided that the model was not "
         "trained or tuned on these. It does not cover an attacker, or a change of camera, site or "
         "population.",
     ]
+
+
+def missing_checks(info: RunInfo, calibration: Calibration) -> list[str]:
+    """What a guard from this run cannot do."""
+    gaps, again = [], "run and calibrate again"
+    if calibration.familiarity is None:
+        remedy = again if info.search_version is None else "calibrate on more images"
+        gaps.append(f"cannot tell unfamiliar images, such as blank frames; {remedy}")
+    if info.behaviour is None:
+        gaps.append(f"knows its model by its weights alone, and not by its outputs; {again}")
+    if calibration.rule == "search" and info.search_version != SEARCH_VERSION:
+        gaps.append(f"was calibrated with an earlier search, whose distances may differ; {again}")
+    return [f"{WARNING}This guard {gap}." for gap in gaps]
 
 
 def _text(estimate: Estimate | None) -> str:

@@ -226,7 +226,7 @@ def cautions(rows: list[Row]) -> list[str]:
     if inconclusive := max(row.cell.inconclusive for row in rows):
         found.append(
             f"{inconclusive:,} image(s) could not be read or searched. They are inconclusive, "
-            "and count as rejected."
+            "and go to review. An unread one never counts as a catch."
         )
     if failing := [row for row in rows if row.cell.search_failures]:
         worst = max(failing, key=lambda row: row.cell.search_failures)

@@ -49,7 +49,7 @@ def rendered(file: RunFile, rule: str | None = None) -> Group:
     if info.search_rule in rules:
         accepted = "An image that is open" if settings.method else "An accepted image"
         notes.append(f"{accepted} had no witness found; one may still exist.")
-    notes += filter(None, [contradiction(records)])
+    notes += filter(None, [*info.warnings, contradiction(records)])
     return Group(Text(heading(info, records), "bold"), *parts, *map(Text, notes))
 
 
@@ -57,7 +57,7 @@ def rendered_advice(advice: Advice) -> Group:
     return Group(
         Text(advice.answer, "bold"),
         _filled(advice.headings, advice.rows),
-        *map(Text, advice.meaning),
+        *map(Text, [*advice.meaning, *advice.warnings]),
     )
 
 

@@ -1,10 +1,21 @@
 """From a run and a goal to a level, with what it costs on images that did not choose it."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 from pydantic import BaseModel
 
 from classguard.errors import InputError
-from classguard.protection.calibration import Choice, Scores, for_misses, for_review
+from classguard.protection.calibration import (
+    Choice,
+    Mask,
+    Scores,
+    choosing_half,
+    for_misses,
+    for_review,
+)
+from classguard.protection.familiarity import Familiarity
 from classguard.protection.goals import Goal
 from classguard.protection.metrics import Share, share_of
 from classguard.protection.records import Records
@@ -12,7 +23,7 @@ from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
 from classguard.sizes import format_size
 
-CALIBRATION_STREAM = 4
+CALIBRATION_STREAM, FAMILIARITY_STREAM = 4, 5
 
 
 class Estimate(BaseModel, frozen=True):
@@ -26,7 +37,7 @@ class Estimate(BaseModel, frozen=True):
 
 class Calibration(BaseModel, frozen=True):
     goal: Goal
-    rule: str  # search, strict or threshold
+    rule: Literal["search", "strict", "threshold"]
     sigma: float  # of the classifier that it guards; 0 for the model itself
     eps: float | None
     threshold: float | None  # on the protected classes' probability
@@ -36,6 +47,7 @@ class Calibration(BaseModel, frozen=True):
     load: Estimate | None
     missed: Estimate | None  # FN / (TP + FN + TR)
     missed_under: dict[str, float]  # the same under each attack, on all of the run's images
+    familiarity: Familiarity | None = None  # None from format 1, or from too few images
 
 
 def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
@@ -48,12 +60,18 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     if prevalence is None and info.strata:
         prevalence = info.strata[0] / sum(info.strata)
     random = np.random.default_rng([info.settings.seed, CALIBRATION_STREAM])
+    # A promise about the load must count the unfamiliar on images that did not define them.
+    half = choosing_half(scores, random) if goal.review else ~everything
+    familiarity, unfamiliar = _familiarity(info, records, scores, ~half)
+    scores = replace(scores, unfamiliar=unfamiliar)
     if goal.miss:
         choice = for_misses(scores, goal.miss, goal.confidence, random)
     elif goal.review:
-        choice = for_review(scores, goal.review, goal.confidence, prevalence, random)
+        choice = for_review(scores, half, goal.review, goal.confidence, prevalence, random)
     else:
         choice = Choice(goal.eps or 0, ~everything, everything)
+    if not goal.eps:
+        choice = replace(choice, level=scores.clear_of_ties(choice.level))
     if prevalence is None and info.protected and scores.positive.any():
         prevalence = float(scores.positive.sum() / scores.labelled.sum())
     under = {
@@ -67,14 +85,29 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
         eps=None if by_probability else choice.level,
         threshold=-choice.level if by_probability else None,
         chosen_on=int(choice.used.sum()),
-        grouped=scores.units is not None,
+        grouped=scores.grouped,
         prevalence=prevalence,
         load=_load(scores, choice, prevalence),
         missed=_estimate(scores.missed(choice.level, choice.spare)) if info.protected else None,
         missed_under={
             name: share for name, share in under.items() if share is not None and info.protected
         },
+        familiarity=familiarity,
     )
+
+
+def _familiarity(
+    info: RunInfo, records: Records, scores: Scores, among: Mask
+) -> tuple[Familiarity | None, Mask | None]:
+    """Fitted on `among`, and which of all the images it finds unfamiliar, out of sample."""
+    features = records.appearance
+    among = among & np.isfinite(features).all(1)
+    random = np.random.default_rng([info.settings.seed, FAMILIARITY_STREAM])
+    if (fitted := Familiarity.fit(features[among], scores.unit[among], random)) is None:
+        return None, None
+    unfamiliar = fitted[0].unfamiliar(features)
+    unfamiliar[among] = fitted[1]
+    return fitted[0], unfamiliar
 
 
 def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchRule) -> None:

@@ -36,6 +36,11 @@ def entries(info: RunInfo, block: Examined, cutoff: float) -> Entries:
         "evidence": list(evidence_rows(info, block.records)),
         "pictures": list(_pictures(info, block, cutoff)),
     }
+    if info.search_version:
+        features = block.records.appearance.astype("<f4")
+        tables["appearances"] = [
+            (each.index, row.tobytes()) for each, row in zip(block.samples, features, strict=True)
+        ]
     return Entries(block.records, images, tables)
 
 

@@ -15,12 +15,13 @@ from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
 from classguard.protection.adaptive import Rejector, adaptive_attack
 from classguard.protection.cost import worst_probabilities
+from classguard.protection.familiarity import appearance
 from classguard.protection.nearest import NearestSearch
 from classguard.protection.published import published_search
 from classguard.protection.records import NO_CLASS, Records, group_key
 from classguard.protection.witnesses import Candidates, Witnesses, confirm
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Pictures, View
+from classguard.runs.pictures import Array, Pictures, View
 from classguard.runs.proving import Prover, record_polls
 from classguard.runs.setup import Setup
 from classguard.smoothing.sampling import Poll
@@ -129,9 +130,8 @@ class Examiner:
         return crowded or self._search.full
 
     def _begin(self, samples: Sequence[Sample]) -> Steps[_Block]:
-        rows = np.flatnonzero([sample.pixels is not None for sample in samples])
-        pixels = np.array([samples[row].pixels for row in rows.tolist()], np.float32)
-        images = torch.from_numpy(pixels.reshape(-1, *self._info.shape)).to(self._classifier.device)
+        rows, pixels = self._readable(samples)
+        images = torch.from_numpy(pixels).to(self._classifier.device)
         clean = _Inputs(rows, np.zeros_like(rows), images, self._classifier.logits(images))
         yield
         inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
@@ -233,6 +233,9 @@ class Examiner:
         records.index[:] = [sample.index for sample in block.samples]
         records.label[:] = self._labels(block.samples, inputs)
         records.group[:] = [group_key(sample.group) for sample in block.samples]
+        records.checksum[:] = [sample.checksum for sample in block.samples]
+        rows, pixels = self._readable(block.samples)
+        records.appearance[rows] = appearance(pixels)
         at = inputs.row, inputs.attack
         records.prediction[at] = inputs.logits.argmax(1).cpu().numpy()
         probability = target_probability(inputs.logits, self._targets(inputs.logits))
@@ -243,6 +246,11 @@ class Examiner:
         flagged = self._info.search_rule.flagged(records)
         records.distance[flagged], records.failed[flagged] = 0, False
         return records
+
+    def _readable(self, samples: Sequence[Sample]) -> tuple[NDArray[np.int64], Array]:
+        rows = np.flatnonzero([sample.pixels is not None for sample in samples])
+        pixels = np.array([samples[row].pixels for row in rows.tolist()], np.float32)
+        return rows, pixels.reshape(-1, *self._info.shape)
 
     def _labels(self, samples: Sequence[Sample], inputs: _Inputs) -> NDArray[np.int64]:
         """An image with several findings takes the predicted one, unless that hides a miss."""

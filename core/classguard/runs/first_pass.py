@@ -11,7 +11,7 @@ import torch
 from classguard.data.fitting import fitted
 from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, Labels
-from classguard.errors import InputError, summary
+from classguard.errors import InputError, NoMemoryError, summary
 from classguard.frames import Frame, Size
 from classguard.models.classifier import Classifier
 from classguard.models.network import Network
@@ -87,7 +87,7 @@ def first_pass(
                 about = {"output": network.output, "multi_label": network.multi_label}
                 model = Classifier(network.module(), torch.from_numpy(pixels).to(device), **about)
                 return readings, choice, model.model
-            except SeveralOutputsError:
+            except (SeveralOutputsError, NoMemoryError):
                 raise
             except InputError as error:
                 failures.append(error)

@@ -6,16 +6,22 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, FiniteFloat
 
 from classguard.errors import InputError, listing
 from classguard.frames import Frame
+from classguard.models.settings import Precision
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule
 from classguard.protection.strict import SmoothedRule, StrictRule
 from classguard.runs.settings import RunSettings
 from classguard.sizes import diameter
 from classguard.smoothing.certificates import Procedure
+
+Behaviour = dict[float, list[list[FiniteFloat]]]
+"""Logits on fixed probes, by σ of the denoiser in front. 0 is the model alone."""
+
+WARNING = "Warning: "
 
 
 def _versions() -> dict[str, str]:
@@ -45,6 +51,10 @@ class RunInfo(BaseModel, frozen=True):
     frame: Frame | None = None  # how an image is brought to that shape
     total: int  # images in the finished run
     device: str
+    # Format 1 has none of these three, and no appearance of its images.
+    behaviour: Behaviour | None = None
+    search_version: int | None = None
+    steered_in: Precision | None = None  # the arithmetic that its gradients had
     notes: tuple[str, ...] = ()
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     versions: dict[str, str] = Field(default_factory=_versions)
@@ -55,6 +65,11 @@ class RunInfo(BaseModel, frozen=True):
         source = Path(self.settings.model)
         title = source.name if source.is_absolute() else self.model_name
         return f"{title} + {self.denoiser_name}" if self.denoiser_name else title
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the check warned of, or --force overrode. It stays beside every result."""
+        return [note for note in self.notes if note.startswith(WARNING)]
 
     @property
     def gain(self) -> str:

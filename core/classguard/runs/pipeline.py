@@ -14,12 +14,15 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from classguard.protection.nearest import SEARCH_VERSION
 from classguard.protection.records import Records
-from classguard.runs.checking import check_run
+from classguard.runs.behaviour import behaviour
+from classguard.runs.checking import Check, check_run
 from classguard.runs.entries import Entries, entries
 from classguard.runs.events import Event, Finished, Progress, Recorded, Started
 from classguard.runs.examining import Examiner
-from classguard.runs.info import RunInfo
+from classguard.runs.info import WARNING, RunInfo
+from classguard.runs.outages import readable_now, stopping_on_outage
 from classguard.runs.planning import image_order
 from classguard.runs.reopening import check_images, set_up_again
 from classguard.runs.runfile import RunFile
@@ -27,6 +30,7 @@ from classguard.runs.safekeeping import check_destination, sole_writer
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup, set_up
 from classguard.runs.writer import RunWriter, create
+from classguard.steps import pausing_with
 from classguard.team import ALONE, Team
 
 FIRST_BLOCK = 8  # images
@@ -52,7 +56,7 @@ def run(
     setup = set_up(settings, model, data, denoiser)
     check = check_run(settings, setup, path.parent)
     check.enforce()
-    info = check.info
+    info = _as_begun(check, setup)
     yield Progress(0, info.total, None)  # a stop during the set-up leaves no file
     with sole_writer(path):
         check_destination(path, overwrite)
@@ -68,21 +72,43 @@ def resume_run(
     team: Team = ALONE,
     **changes: object,
 ) -> Generator[Event]:
-    """Finish a stopped run. `changes` may name another device, or where its files are now."""
+    """Finish a stopped run, and try its unread images again.
+
+    `changes` may name another device, or where its files are now.
+    """
     if not team.leads:
         yield from _assist(team, module, dataset, **changes)
         return
     with RunFile(path) as file, sole_writer(file.path):
-        records, info = file.records(), file.info
-        if len(records) == info.total:
+        records, info, setup = file.records(), file.info, None
+        if len(records) < info.total or file.problems():
+            setup = set_up_again(info, module, dataset, **changes)
+            for _ in check_images(setup, file.checksums()):
+                yield Progress(len(records), info.total, None)
+            search = readable_now(setup.reader, list(file.problems()))
+            if again := (yield from pausing_with(Progress(len(records), info.total, None), search)):
+                file.forget(again)
+                records = file.records()
+        if setup is None or len(records) == info.total:
             team.agree(lambda: (info, ()))
             yield from (Started(info, records), Finished(0.0))
             return
-        setup = set_up_again(info, module, dataset, **changes)
-        for _ in check_images(setup, file.checksums()):
-            yield Progress(len(records), info.total, None)
         yield Started(info, records, setup)
         yield from _lead(file.path, info, setup, records.index, team)
+
+
+def _as_begun(check: Check, setup: Setup) -> RunInfo:
+    """With what a guard needs to know its model and its search again."""
+    info, overridden = check.info, f"{WARNING}--force overrode this. "
+    notes = (overridden * (each.level == "stop") + str(each) for each in check.findings)
+    return info.model_copy(
+        update={
+            "notes": tuple(notes),
+            "behaviour": None if info.erratic else behaviour(setup, info.settings.sigmas),
+            "search_version": SEARCH_VERSION,
+            "steered_in": "bfloat16" if setup.classifier.rough else "float32",
+        }
+    )
 
 
 def _lead(
@@ -126,7 +152,7 @@ def _work(
     saving: Future[None] | None = None
     saved: list[Records] = []  # committed, and not yet reported
     with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
-        steps = examiner.examine(batches)
+        steps = examiner.examine(stopping_on_outage(setup, batches))
         while done < info.total:
             until, idle = time.perf_counter() + ROUND * (team.size > 1), True
             try:

@@ -11,7 +11,7 @@ from torch import nn
 
 from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
-from classguard.errors import InputError, blaming
+from classguard.errors import InputError, NoMemoryError, blaming
 from classguard.frames import Frame, describe_size
 from classguard.models.classifier import Classifier
 from classguard.models.network import Network
@@ -148,6 +148,8 @@ class Ranker:
         for choice in choices:
             try:
                 scored = self.score(choice, count)
+            except NoMemoryError:  # or the choice would depend on the memory that is free
+                raise
             except InputError:
                 continue
             if not any(_same(scored, earlier) for earlier in field.values()):

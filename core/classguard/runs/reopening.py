@@ -11,6 +11,7 @@ from classguard.data.image_lists import LIST_SUFFIXES, NO_LABELS
 from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
 from classguard.options import flag
+from classguard.runs.behaviour import check_behaviour
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import CHANGEABLE, SetupSettings, implied_trust
 from classguard.runs.setup import Setup, set_up
@@ -57,6 +58,10 @@ def set_up_model(
             "The denoiser's weights are not the ones that were used before; give those, or start "
             "a new run."
         )
+    if setup.classifier.classes != len(info.class_names):
+        raise InputError("The model has other classes than it had before; start a new run.")
+    if info.behaviour and setup.shape == info.shape:
+        check_behaviour(setup, info.behaviour)
     return replace(setup, reader=replace(setup.reader, frame=info.frame or setup.reader.frame))
 
 

@@ -1,5 +1,6 @@
 """Reading a run file, and adding to it by hand. It needs no model or data, and runs no code."""
 
+import json
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -72,6 +73,8 @@ class RunFile:
             return self._read_tables()
         with self._reading():
             records = unpack(packed[0][0], self.info.blank_records(self.info.total))
+        if not self.info.search_version:  # format 1 did not pack these
+            records.checksum[:] = self._numbers("images ORDER BY position", "checksum")[:, 0]
         read_by_hand(records, self._fetcher(records))
         return records
 
@@ -80,6 +83,17 @@ class RunFile:
         blob = pack(records := self._read_tables())
         with saving(self.path), self._lock, self._database as database:
             database.execute("REPLACE INTO packed VALUES (?, ?)", (len(records), blob))
+
+    def forget(self, indices: Sequence[int]) -> None:
+        """Drop the records of images that could not be read, so that they are examined again."""
+        tables = ["images", "inputs", "evidence", *["appearances"] * bool(self.info.search_version)]
+        with saving(self.path), self._lock, self._database as database:
+            database.execute("DELETE FROM packed")
+            listed = "SELECT value FROM json_each(?)"
+            for table in tables:
+                database.execute(
+                    f"DELETE FROM {table} WHERE image IN ({listed})", (json.dumps(indices),)
+                )
 
     def paths(self) -> dict[int, str]:
         return dict(self._query("SELECT image, path FROM images"))
@@ -161,9 +175,14 @@ class RunFile:
                 self._database.backup(copy)
 
     def _read_tables(self) -> Records:
-        images = self._numbers("images ORDER BY position", "image", f"ifnull(label, {NO_CLASS})")
+        columns = "image", f"ifnull(label, {NO_CLASS})", "checksum"
+        images = self._numbers("images ORDER BY position", *columns)
         records = self.info.blank_records(len(images))
-        records.index[:], records.label[:] = images.T
+        records.index[:], records.label[:], records.checksum[:] = images.T
+        if self.info.search_version:
+            features = dict(self._query("SELECT image, features FROM appearances"))
+            blob = b"".join(features[index] for index in records.index.tolist())
+            records.appearance[:] = np.frombuffer(blob, "<f4").reshape(records.appearance.shape)
         groups = dict(self._query("SELECT image, grouping FROM images WHERE grouping NOT NULL"))
         if groups:
             records.group[:] = [group_key(groups.get(index)) for index in records.index.tolist()]

@@ -42,6 +42,7 @@ CREATE TABLE evidence (
     detail TEXT,
     PRIMARY KEY (method, image, attack, eps)
 ) WITHOUT ROWID;
+CREATE TABLE appearances (image INTEGER PRIMARY KEY, features BLOB NOT NULL);
 CREATE TABLE thumbnails (image INTEGER PRIMARY KEY, picture BLOB NOT NULL);
 CREATE TABLE pictures (
     method INTEGER NOT NULL, image INTEGER NOT NULL, attack INTEGER NOT NULL,

@@ -15,10 +15,11 @@ from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED
 from classguard.data.loading import load_images
 from classguard.data.mapping import LabelMap, map_labels
-from classguard.errors import InputError
+from classguard.errors import InputError, needing_memory
 from classguard.imagenet import preset_classes
 from classguard.models.classifier import Classifier
 from classguard.models.devices import pick_device
+from classguard.models.gradient_check import gradient_error
 from classguard.models.loading import load_networks
 from classguard.models.network import Network
 from classguard.models.randomness import is_erratic
@@ -78,6 +79,14 @@ class Setup:
     @cached_property
     def erratic(self) -> bool:
         return is_erratic(self.classifier, self.trial.sample(self.reader.frame)[0])
+
+    @cached_property
+    def misleading(self) -> bool:
+        """Whether the gradient belies the real changes. Those of an erratic model mean nothing."""
+        if self.erratic:
+            return False
+        exact, (images, _) = self.classifier.exact(), self.trial.sample(self.reader.frame)
+        return gradient_error(exact.logits, exact.differentiate, images).misleading
 
     @property
     def summary(self) -> str:
@@ -147,6 +156,7 @@ def set_up(
     return replace(setup, recalled_from=recalled_from)
 
 
+@needing_memory()
 def bring_together(
     settings: SetupSettings,
     networks: Sequence[Network],

@@ -34,7 +34,9 @@ class RunWriter:
     def __init__(self, path: Path, info: RunInfo) -> None:
         self._path, self._budget = path, info.settings.storage * 1e6
         self._database = connect(path)
-        (self.written,) = self._database.execute("SELECT count(*) FROM images").fetchone()
+        self.written, self._position = self._database.execute(
+            "SELECT count(*), ifnull(max(position) + 1, 0) FROM images"
+        ).fetchone()
         (self._bytes,) = self._database.execute("SELECT total(bytes) FROM pictures").fetchone()
         self.cutoff = math.inf  # pictures of this rank or above would be dropped again at once
 
@@ -42,7 +44,7 @@ class RunWriter:
         self._database.close()
 
     def commit(self, block: Entries) -> None:
-        images = [(row[0], at, *row[1:]) for at, row in enumerate(block.images, self.written)]
+        images = [(row[0], at, *row[1:]) for at, row in enumerate(block.images, self._position)]
         with saving(self._path), self._database:
             _insert(self._database, "images", images)
             for table, rows in block.tables.items():
@@ -50,6 +52,7 @@ class RunWriter:
             self._bytes += sum(cast(int, row[PICTURE_BYTES]) for row in block.tables["pictures"])
             self._keep_to_budget()
         self.written += len(images)
+        self._position += len(images)
 
     def _keep_to_budget(self) -> None:
         while self._bytes > self._budget:

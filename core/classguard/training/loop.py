@@ -1,13 +1,13 @@
 """One step of training, and one look at the held-out images."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 
-from classguard.errors import InputError
-from classguard.models.devices import full_precision
+from classguard.errors import needing_memory
+from classguard.models.devices import full_precision, halved
 from classguard.models.weights import Weights
 from classguard.steps import Steps, inside
 from classguard.team import Team
@@ -44,19 +44,16 @@ class Trainer:
 
         `clean` leaves the attack or the noise out.
         """
-        while True:
-            try:
-                return (yield from self._gradient(batch, progress, clean))
-            except torch.OutOfMemoryError as error:
-                if (tried := min(self.micro_batch, len(batch))) == 1:
-                    message = f"One image does not fit on {self.trainee.device}; try another."
-                    raise InputError(message) from error
-                self.micro_batch = tried // 2
+        return self._fitting(lambda: self._gradient(batch, progress, clean), len(batch))
 
     def step(self, batch: Batch, progress: float, rate: float, clip: float) -> Steps[float]:
         """Update the weights, and return the mean loss before. NaN leaves them as they were."""
         total = yield from self.gradient(batch, progress)
-        weights, tally = self.trainee.weights, torch.stack([total, total.new_tensor(len(batch))])
+        return self._update(total, len(batch), rate, clip)
+
+    @needing_memory()
+    def _update(self, total: Tensor, count: int, rate: float, clip: float) -> float:
+        weights, tally = self.trainee.weights, torch.stack([total, total.new_tensor(count)])
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in weights]
         self._team.add_up([tally, *gradients, *self._statistics])
         for statistic in self._statistics if self._team.size > 1 else ():
@@ -75,16 +72,18 @@ class Trainer:
     def accuracies(self, held: Batch) -> Steps[tuple[float, float]]:
         """Clean, and under the objective's threat, in float32. `held` is this process's share."""
         trainee, mixed = self.trainee, self.trainee.mixed
-        counts = held.images.new_tensor([0, 0, len(held)])
 
-        def count() -> Steps[None]:
+        def count() -> Steps[Tensor]:
+            counts = held.images.new_tensor([0, 0, len(held)])
             for piece in held.pieces(self.micro_batch):
                 counts[0] += (self.objective.predictions(piece.images) == piece.labels).sum()
                 counts[1] += (yield from self.objective.withstands(piece)).sum()
                 yield
+            return counts
 
         trainee.mixed = False
-        yield from inside(lambda: full_precision(trainee.device), count())
+        steps = self._fitting(count, len(held))
+        counts = yield from inside(lambda: full_precision(trainee.device), steps)
         trainee.mixed = mixed
         self._team.add_up([counts])
         clean, robust, total = counts.tolist()
@@ -103,6 +102,14 @@ class Trainer:
             at, name = key.split("/")
             state.setdefault(int(at), {})[name] = value
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
+
+    def _fitting(self, work: Callable[[], Steps[Tensor]], images: int) -> Steps[Tensor]:
+        """`work` starts again whenever memory runs out."""
+        while True:
+            try:
+                return (yield from work())
+            except Exception as error:
+                self.micro_batch = halved(min(self.micro_batch, images), error, self.trainee.device)
 
     def _gradient(self, batch: Batch, progress: float, clean: bool) -> Steps[Tensor]:
         self._optimiser.zero_grad()

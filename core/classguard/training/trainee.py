@@ -6,7 +6,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor, nn
 
+from classguard.errors import needing_memory
 from classguard.models.classifier import Classifier
+from classguard.models.devices import seeded
 from classguard.models.gradients import Loss, Slope, differentiate
 from classguard.models.speedup import ChannelsLast, Rewriter
 
@@ -18,6 +20,7 @@ class Trainee:
     Outside `learning`, everything is in eval mode, so that no attack moves batch norm's statistics.
     """
 
+    @needing_memory()
     def __init__(
         self, module: nn.Module, learner: nn.Module, like: Classifier, probe: Tensor
     ) -> None:
@@ -47,11 +50,7 @@ class Trainee:
     @contextmanager
     def learning(self, seed: int) -> Iterator[None]:
         """Training mode, with dropout drawn from `seed` and the caller's random state kept."""
-        kind = self.device.type
-        with torch.random.fork_rng([] if kind == "cpu" else [self.device], device_type=kind):
-            torch.default_generator.manual_seed(seed)
-            if kind != "cpu":
-                torch.get_device_module(kind).manual_seed(seed)
+        with seeded(self.device, seed):
             self.learner.train()
             try:
                 yield

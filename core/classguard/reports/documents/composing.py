@@ -95,9 +95,8 @@ def _conclusion(run: Run) -> Iterator[Block]:
     if len(rows) > 1:
         worst = max(rows[1:], key=lambda row: row.cell.fn)
         yield Text(f"Under the attack that got most past it, {worst.attack}: {trade_off(worst)}")
-    yield from (
-        Text(text, "warning") for text in filter(None, [run.figures.error, *cautions(rows)])
-    )
+    warnings = [*info.warnings, run.figures.error, *cautions(rows)]
+    yield from (Text(text, "warning") for text in warnings if text)
     if run.figures.evasions:
         yield Text(evasion.evasion_verdict(info, run.figures.evasions))
 

@@ -53,7 +53,7 @@ def public(info: RunInfo, names: bool) -> RunInfo:
     return info.model_copy(
         update={
             "settings": info.settings.model_copy(update=changes),
-            "notes": (),
+            "notes": tuple(map(without_folders, info.warnings)),
             **({} if names else hidden),
         }
     )

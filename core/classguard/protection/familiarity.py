@@ -1,0 +1,82 @@
+"""Telling images that are far from those a guard was calibrated on, without the model.
+
+An image's appearance is 16 numbers. It is unfamiliar when their Mahalanobis distance from the
+calibration images is one that few of those reach themselves.
+"""
+
+import math
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, FiniteFloat
+
+FEATURES = 16
+FALSE_ALARMS = 0.005  # the share of ordinary images that are called unfamiliar
+FEWEST_IMAGES = 50
+FOLDS = 10
+FLOOR = 1e-3  # a quarter of a grey level: the least spread that counts, in pixels and in features
+
+Features = NDArray[np.float32]
+Vector = Annotated[tuple[FiniteFloat, ...], Field(min_length=FEATURES, max_length=FEATURES)]
+
+
+def appearance(images: NDArray[np.float32]) -> Features:
+    """From N×C×H×W: each channel's mean and log spread, the log sharpness, and a 3×3 thumbnail."""
+    count, channels, height, width = images.shape
+    grey = images.mean(1)
+    edges = sum(np.abs(np.diff(grey, axis=axis)).sum((1, 2)) for axis in (1, 2))
+    thumbnail = grey
+    for axis, side in ((1, height), (2, width)):
+        starts = np.arange(3) * side // 3
+        sums = np.add.reduceat(thumbnail, starts, axis)
+        thumbnail = sums / np.expand_dims(np.diff(starts, append=side).clip(1), (0, 3 - axis))
+    columns = (
+        images.mean((2, 3)).repeat(3 // channels, 1),
+        np.log(images.std((2, 3)) + FLOOR).repeat(3 // channels, 1),
+        np.log(edges / (2 * height * width) + FLOOR),
+        thumbnail.reshape(count, 9),
+    )
+    return np.column_stack(columns).astype(np.float32)
+
+
+class Familiarity(BaseModel, frozen=True):
+    mean: Vector
+    whitening: Annotated[tuple[Vector, ...], Field(min_length=FEATURES, max_length=FEATURES)]
+    cutoff: Annotated[FiniteFloat, Field(ge=0)]  # of the Mahalanobis distance
+
+    @classmethod
+    def fit(
+        cls, features: Features, units: NDArray[np.int64], random: np.random.Generator
+    ) -> tuple[Self, NDArray[np.bool_]] | None:
+        """Also gives which of these images are unfamiliar, each by a fit that did not see its unit.
+
+        None if there are too few units to set a cut-off.
+        """
+        distinct, unit = np.unique(units, return_inverse=True)
+        if len(distinct) < FEWEST_IMAGES:
+            return None
+        fold, distances = random.permutation(len(distinct))[unit] % FOLDS, np.empty(len(units))
+        for out in (fold == each for each in range(FOLDS)):
+            distances[out] = _distances(features[out], *_gaussian(features[~out]))
+        # The conformal rank. With under 199 images it is the last, and alarms are more frequent.
+        rank = min(math.ceil((len(units) + 1) * (1 - FALSE_ALARMS)), len(units))
+        cutoff = float(np.sort(distances)[rank - 1])
+        mean, whitening = _gaussian(features)
+        fitted = cls(mean=mean.tolist(), whitening=whitening.tolist(), cutoff=cutoff)
+        return fitted, distances >= cutoff
+
+    def unfamiliar(self, features: Features) -> NDArray[np.bool_]:
+        """False for an image that could not be read."""
+        return _distances(features, np.array(self.mean), np.array(self.whitening)) > self.cutoff
+
+
+def _gaussian(features: Features) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    covariance = np.cov(features, rowvar=False) + FLOOR**2 * np.eye(FEATURES)
+    return features.mean(0, np.float64), np.linalg.inv(np.linalg.cholesky(covariance))
+
+
+def _distances(
+    features: Features, mean: NDArray[np.float64], whitening: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    return np.linalg.norm((features - mean) @ whitening.T, axis=1)

@@ -1,0 +1,33 @@
+"""Telling a data source that has gone away from a few bad files."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from classguard.data.batches import Reader, Sample
+from classguard.errors import InputError
+from classguard.runs.setup import Setup
+from classguard.steps import Steps
+
+BATCH = 64  # images
+
+
+def stopping_on_outage(setup: Setup, batches: Iterable[list[Sample]]) -> Iterator[list[Sample]]:
+    """The same batches. When an image fails, one of each class that was read before is tried."""
+    reader = setup.reader
+    known = {each.label: each.index for each in setup.trial.readable(reader.frame)}
+    for batch in batches:
+        for label in {each.label for each in batch if each.pixels is None}:
+            index = known.get(label, next(iter(known.values())))
+            if problem := reader.read(index).problem:
+                raise InputError(
+                    f"Images of '{reader.images.name}' that could be read before no longer can "
+                    f"({problem}); bring the data back, and resume the run."
+                )
+        yield batch
+
+
+def readable_now(reader: Reader, indices: Sequence[int]) -> Steps[list[int]]:
+    found: list[int] = []
+    for batch in reader.batches(indices[at : at + BATCH] for at in range(0, len(indices), BATCH)):
+        found += [each.index for each in batch if each.pixels is not None]
+        yield
+    return found
