@@ -1,6 +1,8 @@
 """From an image file, or one of Pillow's images, to upright pixels."""
 
+import io
 import struct
+import threading
 from pathlib import Path
 from typing import IO
 
@@ -20,6 +22,7 @@ SUFFIXES = (
 # Named, because Pillow would otherwise hand a file with PostScript inside to Ghostscript.
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 STRIP = 1 << 20  # pixels that are copied out of Pillow at a time
+_SEEKING = threading.Lock()  # one opened image may stand at several places in a list
 
 
 def decode(path: str, channels: int | None, white: float | None = None) -> Pixels:
@@ -63,8 +66,10 @@ def from_pillow(image: Image.Image, channels: int | None) -> Pixels | Unscaled:
     if not isinstance(image, ImageFile.ImageFile):
         return _pixels(image, channels)
     if image.tile and image.fp and not image.decoderconfig and not image.tell():  # not yet decoded
-        image.fp.seek(0)
-        return read_image(image.fp, channels)
+        with _SEEKING:
+            image.fp.seek(0)
+            content = io.BytesIO(image.fp.read())
+        return read_image(content, channels)
     if _has_frames(image):
         raise ValueError(SEVERAL_FRAMES)
     found = _pixels(ImageOps.exif_transpose(image), channels)

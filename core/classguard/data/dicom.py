@@ -56,7 +56,7 @@ def lacks_window(file: IO[bytes]) -> bool:
 
 
 def read_dicom(file: IO[bytes], window: Window | None) -> Pixels | Unscaled:
-    from pydicom.pixels import apply_color_lut
+    from pydicom.pixels.processing import apply_color_lut
 
     from classguard.data.dicom_codecs import stored_values
 
@@ -99,7 +99,7 @@ def _header(file: IO[bytes], whole: bool = False) -> Any:
     silence_decoders()
     file.seek(0)
     with _failing_as("its DICOM header is damaged"):
-        data = dcmread(file, stop_before_pixels=not whole, force=True)  # type: ignore[arg-type]
+        data = dcmread(file, stop_before_pixels=not whole, force=True)
         if not data.file_meta.get("TransferSyntaxUID"):
             implicit = data.original_encoding[0]
             syntax = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
@@ -150,7 +150,7 @@ def _own_window(voi: Any) -> Window | None:
 def _windowed(values: NDArray[Any], window: Window, function: str) -> NDArray[Any]:
     """pydicom maps a window to the range of the stored bits, so one bit gives [0, 1]."""
     from pydicom import Dataset
-    from pydicom.pixels import apply_windowing
+    from pydicom.pixels.processing import apply_windowing
 
     unit = Dataset()
     unit.PhotometricInterpretation, unit.BitsStored, unit.PixelRepresentation = GREY[1], 1, 0

@@ -9,8 +9,8 @@ from typing import Any
 import imagecodecs
 from numpy.typing import NDArray
 from pydicom import Dataset, uid
-from pydicom.pixels import get_decoder, pixel_array
-from pydicom.pixels.decoders.base import DecodeRunner
+from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
+from pydicom.pixels.utils import pixel_array
 
 NAME = "classguard"
 END = b"\xff\xd9"  # the last marker, in the whole family

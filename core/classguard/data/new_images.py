@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +73,7 @@ def new_images(images: object, settings: DataSettings, shape: tuple[int, int, in
     """`settings` are the run's, and `shape` is its model's input."""
     scale = GuardScale(settings.white, settings.window)
     if isinstance(images, str | PathLike):
-        root = existing(Path(images), "data")
+        root = existing(fspath(images), "data")
         return _folder(root, scale) if root.is_dir() else GivenImages([root], scale)
     if isinstance(images, Image.Image):
         return GivenImages([images], scale)
