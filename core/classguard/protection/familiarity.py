@@ -25,7 +25,8 @@ def appearance(images: NDArray[np.float32]) -> Features:
     """From N×C×H×W: each channel's mean and log spread, the log sharpness, and a 3×3 thumbnail."""
     count, channels, height, width = images.shape
     grey = images.mean(1)
-    edges = sum(np.abs(np.diff(grey, axis=axis)).sum((1, 2)) for axis in (1, 2))
+    # Second differences, since blur spreads an edge without changing the sum of its first ones.
+    edges = sum(np.abs(np.diff(grey, 2, axis)).sum((1, 2)) for axis in (1, 2))
     thumbnail = grey
     for axis, side in ((1, height), (2, width)):
         starts = np.arange(3) * side // 3
