@@ -46,8 +46,9 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
 
     take("start")
     attack = {"attack": "pgd", "attack_goal": "hide", "attack_eps": "8/255,16/255"}
+    sizes = {"eps": "2/255,4/255,8/255,16/255,32/255"}
     for model in models:
-        load(model=model, data=data, **attack | dict(settings))
+        load(model=model, data=data, **sizes | attack | dict(settings))
         window.pages.setCurrentWidget(window.check)
         if not session.runs:
             take("check")

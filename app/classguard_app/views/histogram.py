@@ -54,7 +54,7 @@ class HistogramPlot(Plot):
         across = (
             "Certified radius" if shown.rule.name == "strict" else "Distance to the nearest witness"
         )
-        self.size_axes(across, "% of its kind", shown.rule.sizes[-1], shown.info.settings.norm)
+        self.size_axes(across, "% of its kind", shown.rule.sizes, shown.info.settings.norm)
         self.setXRange(edges[0], edges[-1])
         self.bars = [
             pg.BarGraphItem(

@@ -2,6 +2,7 @@
 
 import html
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,11 +59,13 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         for side, text in (("bottom", across), ("left", up)):
             self.setLabel(side, html.escape(text), color=self.ink.name())
 
-    def size_axes(self, across: str, up: str, largest: float, norm: NormName) -> None:
+    def size_axes(self, across: str, up: str, sizes: Sequence[float], norm: NormName) -> None:
         """For a plot whose x is the logarithm of a size."""
         scale, unit = axis_unit(norm)
         self.title_axes(across + unit, up)
-        ticks = largest / 2.0 ** np.arange(0, 16, 1 if norm == "linf" else 2)
+        # The more doublings the sizes span, the longer the labels and the less room for each.
+        stride = max(1 if norm == "linf" else 2, round(math.log2(sizes[-1] / sizes[0]) / 3.5))
+        ticks = sizes[-1] / 2.0 ** np.arange(0, 32, stride)
         self.getAxis("bottom").setTicks(
             [[(math.log(size), f"{scale * size:.3g}") for size in ticks]]
         )

@@ -27,7 +27,7 @@ class SizePlot(Plot):
     def _build(self) -> None:
         shown, runs = self._session.on_screen, self._session.counterparts(same_norm=True)
         self.start_over()
-        self.size_axes("ε", "%", shown.rule.sizes[-1], shown.info.settings.norm)
+        self.size_axes("ε", "%", shown.rule.sizes, shown.info.settings.norm)
         self.traces = {}
         for place, (run, attack) in enumerate(runs):
             whose = f"{run.letter}: " if len(runs) > 1 else ""

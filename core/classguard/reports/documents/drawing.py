@@ -4,7 +4,7 @@ import io
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from classguard.colours import GREY, SERIES
 from classguard.reports.documents.model import FIGURE_MARK, Chart
@@ -31,6 +31,7 @@ def drawn(chart: Chart, kind: str) -> bytes:
             )
         if chart.logarithmic:
             axes.set_xscale("log", base=2)
+            axes.xaxis.set_major_locator(LogLocator(2, numticks=7))
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:.3g}"))
         axes.set(xlabel=chart.across, ylabel=chart.up)
         axes.set_ylim(top=min(axes.get_ylim()[1], 103))
