@@ -132,9 +132,10 @@ def test_adversarial_training_gives_up_a_feature_that_an_attacker_can_flip():
 
 @pytest.mark.parametrize("recipe", ["denoiser", "stability"])
 def test_a_denoiser_needs_no_labels_and_brings_back_the_predictions_under_noise(recipe):
+    """Rounding changes the course of a training, the less so at a low rate. The gain is 0.2."""
     with np.load(DEMO / "fashion-mnist.npz") as file:
         images = file["images"][:2500]
-    settings = {"sigma": 0.5, "epochs": 1, "batch_size": 16, "holdout": 300}
+    settings = PLAIN | {"sigma": 0.75, "epochs": 2, "batch_size": 16, "holdout": 800, "rate": 5e-4}
     trained = classguard.train("demo:standard", images, recipe, **settings)
     before, after = trained.history[0], trained.history[-1]
     assert before.clean == 1
