@@ -22,7 +22,7 @@ from classguard.cli.flags import (
 )
 from classguard.cli.printing import LogFormatter, output, remark
 from classguard.cli.training import train
-from classguard.errors import InputError, summary
+from classguard.errors import InputError, needing_memory, summary
 from classguard.protection.goals import Limits
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, Job, RunSettings
 from classguard.runs.train.settings import TrainSettings
@@ -182,7 +182,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # for consoles that have no ε
     try:
-        sys.exit(classguard(prog_name="classguard", standalone_mode=False))
+        with needing_memory():
+            sys.exit(classguard(prog_name="classguard", standalone_mode=False))
     except click.Abort:
         sys.exit(130)
     except (InputError, click.ClickException) as error:

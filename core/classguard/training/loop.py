@@ -70,14 +70,19 @@ class Trainer:
         return loss
 
     def accuracies(self, held: Batch) -> Steps[tuple[float, float]]:
-        """Clean, and under the objective's threat, in float32. `held` is this process's share."""
+        """Clean, and under the objective's threat, in float32. `held` is this process's share.
+
+        The second is NaN where it would rest on a misleading gradient.
+        """
         trainee, mixed = self.trainee, self.trainee.mixed
 
         def count() -> Steps[Tensor]:
-            counts = held.images.new_tensor([0, 0, len(held)])
+            believed = not len(held) or self.objective.can_judge(held.images)
+            counts = held.images.new_tensor([0, 0 if believed else math.nan, len(held)])
             for piece in held.pieces(self.micro_batch):
                 counts[0] += (self.objective.predictions(piece.images) == piece.labels).sum()
-                counts[1] += (yield from self.objective.withstands(piece)).sum()
+                if believed:
+                    counts[1] += (yield from self.objective.withstands(piece)).sum()
                 yield
             return counts
 
