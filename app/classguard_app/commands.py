@@ -29,7 +29,7 @@ class Commands:
             "Open model…", "A checkpoint, an exported model or a Python file.", "Ctrl+M"
         )
         self.open_data = action(
-            "Open data…", "A CSV list of images, or an .npz or .npy file.", "Ctrl+D"
+            "Open data…", "A CSV list of images, or an .npz, .npy or .parquet file.", "Ctrl+D"
         )
         self.open_folder = action(
             "Open data folder…", "Images, in a subfolder for each class.", "Ctrl+Shift+D"

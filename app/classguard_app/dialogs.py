@@ -12,7 +12,7 @@ MODELS = (
     "Models (*.pt *.pth *.th *.tar *.ckpt *.safetensors *.bin *.onnx *.pt2 *.py config.json);;"
     "All files (*)"
 )
-DATA = "Data (*.npz *.npy *.csv *.tsv *.tar.gz *-ubyte *-ubyte.gz);;All files (*)"
+DATA = "Data (*.npz *.npy *.parquet *.csv *.tsv *.tar.gz *-ubyte *-ubyte.gz);;All files (*)"
 RUNS = "classguard runs (*.cgrun);;All files (*)"
 
 EXPORTS = {

@@ -6,7 +6,7 @@ from typing import Literal
 from classguard.data.decoding import SUFFIXES
 from classguard.runs.schema import is_run_file
 
-DATA = (".npz", ".npy", ".csv", ".tsv", ".tar.gz", "-ubyte", "-ubyte.gz")
+DATA = (".npz", ".npy", ".parquet", ".csv", ".tsv", ".tar.gz", "-ubyte", "-ubyte.gz")
 
 
 def role_of(path: Path) -> tuple[Literal["run", "settings", "model", "data"], Path]:

@@ -28,14 +28,15 @@ def read_settings(path: Path, names: Collection[str]) -> dict[str, Any]:
             raise InputError(f"'{path.name}' cannot set '{key}'; {suggestion(name, names)}")
         if value != "":
             is_path = name in PATHS and isinstance(value, str)
-            values[name] = _within(path.parent, value) if is_path else value
+            values[name] = _within(path.parent, name, value) if is_path else value
     return values
 
 
-def _within(folder: Path, source: str) -> str:
+def _within(folder: Path, name: str, source: str) -> str:
     """The source as a path in `folder`, if its file is there."""
     with suppress(OSError):  # text that is too long to be a path
-        if (folder / file_of(source)).exists():
+        unsplit = source.rpartition(":")[0] if name == "data" else ""  # FOLDER:SPLIT
+        if (folder / file_of(source)).exists() or (unsplit and (folder / unsplit).is_dir()):
             return str(folder / source)
     return source
 

@@ -6,6 +6,7 @@ import torch
 from scipy.special import logit
 from scipy.stats import norm
 from torch import nn
+from torch.utils.data import TensorDataset
 
 import classguard
 import toys
@@ -70,8 +71,9 @@ def test_a_sigmoid_model_can_be_read_as_one_choice():
 
 
 @pytest.mark.parametrize("model", [SIGMOIDS, LINEAR])
-def test_every_image_with_a_protected_finding_is_a_positive(model):
-    row = classguard.protect(model, (X, HOT), [1, 3], eps=0.01).metrics(None)
+@pytest.mark.parametrize("data", [(X, HOT), TensorDataset(X, torch.tensor(HOT).float())])
+def test_every_image_with_a_protected_finding_is_a_positive(model, data):
+    row = classguard.protect(model, data, [1, 3], eps=0.01).metrics(None)
     flagged = HOT[:, [1, 3]].any(1) if model is SIGMOIDS else np.isin(Z.argmax(1), [1, 3])
     positive = HOT[:, [1, 3]].any(1)
     assert (row.tp, row.fn) == ((positive & flagged).sum(), (positive & ~flagged).sum())

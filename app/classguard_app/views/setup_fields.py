@@ -56,7 +56,7 @@ def hints(texts: Texts) -> dict[str, str]:
         "data": "folder, CSV, .npz, cifar10…",
         "eps": "as the radius"
         if as_radius
-        else as_text("eps", DEFAULT_SIZES["l2" if l2 else "linf"]),
+        else f"{as_text('eps', DEFAULT_SIZES['l2' if l2 else 'linf'])} and smaller",
         "attack_eps": "½, 1 and 2 × the guard’s" if adaptive else "as for protection",
         "attack_against": "the middle ε",
         "sigma": "none; try 0.25",

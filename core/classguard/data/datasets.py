@@ -5,24 +5,29 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
-from classguard.data.arrays import one_image
+from classguard.data.arrays import as_array, one_image
 from classguard.data.decoding import from_pillow
 from classguard.data.imageset import Pixels
-from classguard.data.labels import UNLABELLED, Labels
+from classguard.data.labels import UNLABELLED, Labels, labels_from_array
 from classguard.data.scaling import Scale, ScaledImages, Unscaled
 
 
 class DatasetImages(ScaledImages):
-    """Items are `(image, label)`, a dict with those two keys, or an image alone."""
+    """Items are `(image, label)`, a dict with those two keys, or an image alone.
+
+    A label is a number, or a one-hot or multi-hot row.
+    """
 
     def __init__(self, dataset: Any, white: float | None = None) -> None:
         self.name = type(dataset).__name__
         self.source = f"python:{self.name}"
         self._dataset, self.scale = dataset, Scale(white)
         self._lock = threading.Lock()  # a Dataset need not be safe to share between threads
-        self._last: tuple[int, Any, int] = (-1, None, UNLABELLED)
+        self._last: tuple[int, Any, Any] = (-1, None, UNLABELLED)
         # A Subset and other wrappers keep the names on the dataset inside.
         while not hasattr(dataset, "classes") and hasattr(dataset, "dataset"):
             dataset = dataset.dataset
@@ -30,18 +35,22 @@ class DatasetImages(ScaledImages):
         # torchvision's ImageNet gives each class a tuple of synonyms, and keeps `wnids` beside.
         names = getattr(dataset, "wnids", None) or dataset.classes if named else None
         self.labels = Labels(None, None if names is None else tuple(map(str, names)), ordered=False)
+        if (first := self._marks(0)).size > 1:  # every row is needed to know the combinations
+            rows = (self._marks(index) for index in range(len(self)))
+            table = [row if row.size else np.full(first.shape, np.nan) for row in rows]
+            self.labels = labels_from_array(as_array(table), len(self), self.labels.classes)
 
     def __len__(self) -> int:
         return len(self._dataset)
 
-    def _item(self, index: int) -> tuple[Any, int]:
+    def _item(self, index: int) -> tuple[Any, Any]:
         with self._lock:
             if self._last[0] != index:
                 item = self._dataset[index]
                 if isinstance(item, Mapping):
                     item = [item[key] for key in ("image", "img", "label") if key in item]
                 image, *rest = item if isinstance(item, tuple | list) else (item,)
-                self._last = index, image, max(int(rest[0]), UNLABELLED) if rest else UNLABELLED
+                self._last = index, image, rest[0] if rest else UNLABELLED
             return self._last[1:]
 
     def stored(self, index: int, channels: int | None) -> Pixels | Unscaled:
@@ -51,7 +60,16 @@ class DatasetImages(ScaledImages):
         return Unscaled(one_image(image))
 
     def label(self, index: int) -> int:
-        return self._item(index)[1]
+        if self.labels.values is not None:
+            return super().label(index)
+        return max(int(self._item(index)[1]), UNLABELLED)
+
+    def _marks(self, index: int) -> NDArray[Any]:
+        """The label as a row. It is empty if the item fails, which is reported in its turn."""
+        try:
+            return as_array(self._item(index)[1]).ravel()
+        except Exception:
+            return np.empty(0)
 
     def digest(self) -> str:
         """Only the length and names: a resumed run checks each finished image for itself."""

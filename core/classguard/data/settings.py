@@ -1,6 +1,5 @@
 """Which images to use, and what their labels mean."""
 
-import json
 import math
 import re
 from typing import Annotated
@@ -9,11 +8,11 @@ from pydantic import BeforeValidator, Field
 
 from classguard.errors import InputError
 from classguard.imagenet import Preset
-from classguard.options import AnyCase, ClassList, Options, Source
+from classguard.options import AnyCase, ClassList, Options, Source, json_object
 
 
 def _inline(typed: object) -> object:
-    pairs = json.loads(typed) if isinstance(typed, str) and typed.startswith("{") else typed
+    pairs = json_object(typed)
     return {str(label): to for label, to in pairs.items()} if isinstance(pairs, dict) else pairs
 
 
@@ -38,7 +37,8 @@ class DataSettings(Options):
     columns: str | None = Field(
         None,
         description="The CSV or Parquet columns for the image, the label and the group, between "
-        "commas. [default: recognised]",
+        "commas. Join several 0/1 label columns as A+B+C or A..C; 'unlabelled' reads no labels. "
+        "[default: recognised]",
     )
     white: float | None = Field(
         None,
@@ -52,7 +52,9 @@ class DataSettings(Options):
         "[default: each file's own]",
     )
     label_map: Annotated[Source | dict[str, int | str] | None, BeforeValidator(_inline)] = Field(
-        None, description="Each label's class in the model: a CSV of two columns, or a JSON object."
+        None,
+        description="Each label's class in the model: a CSV of two columns, or a JSON file or "
+        "object.",
     )
     subset: ClassList = Field(
         None, description="Keep only these classes: their outputs, and their images."
