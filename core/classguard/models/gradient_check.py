@@ -15,19 +15,20 @@ from classguard.models.gradients import Differentiate
 
 MISLEADING = "The model's gradients do not match its real changes"
 REMEDY = "remove any rounding, sign, detach() or no_grad() from it"
-TOLERANCE = 0.25  # a hidden gradient this long, beside one of length 1, adds 3% to an ℓ2 distance
+
+TOLERANCE = 0.2  # a hidden gradient this long, across one of length 1, adds 2% to an ℓ2 distance
 LEVEL = 1 / 255
 STEPS = LEVEL / 256, LEVEL / 16, LEVEL
-DIRECTIONS, HALVINGS = 6, 10
-SMALL, PAIRS = 3 * 64 * 64, 4  # larger images, in numbers, get one pair
+DIRECTIONS, HALVINGS = 4, 10
+SMALL, PAIRS = 3 * 64 * 64, 8  # images of more numbers than this get one pair
 ROUNDOFF = 16 * torch.finfo(torch.float32).eps
 
 
 class GradientError(NamedTuple):
     """The change that the gradient leaves unexplained, as a share of what it explains."""
 
-    slope: float  # over small steps in random directions
-    jump: float  # at the steepest place between two images
+    jump: float  # across the steepest place between two images
+    slope: float  # over small steps in random directions, from there or from an image
 
     @property
     def misleading(self) -> bool:
@@ -37,32 +38,33 @@ class GradientError(NamedTuple):
 def gradient_error(
     model: Callable[[Tensor], Tensor], differentiate: Differentiate, images: Tensor
 ) -> GradientError:
-    """Both functions must work in float32. Large images cost about 25 forward passes.
+    """Both functions must work in float32. A sound model of large images costs 27 forward passes.
 
     What is not a number counts for nothing here, since a search fails on it by itself.
     """
     random = torch.Generator().manual_seed(0)
     images = torch.cat([images[: 2 * PAIRS], 1 - images[:1]])
     pairs = min(len(images) // 2, PAIRS if images[0].numel() <= SMALL else 1)
-    # On whole grey levels, no small step would cross a threshold of rounding.
-    dither = torch.rand(images[: 2 * pairs].shape, generator=random).to(images.device) - 0.5
-    points = 1 - (1 - (images[: 2 * pairs] + LEVEL * dither).abs()).abs()
+    # From whole grey levels, no small step would cross a threshold of rounding.
+    dither = torch.rand(images[: 2 * pairs].shape, generator=random).to(images.device)
+    points = images[: 2 * pairs] * (1 - LEVEL) + LEVEL * dither
     with torch.no_grad():
-        (starts, ends), (before, after) = points.chunk(2), model(points).chunk(2)
+        (first, second), (before, after) = points.chunk(2), model(points).chunk(2)
         score = _Score(model, differentiate, _contrast(after - before))
-        jump = _jump_error(score, starts, ends, score.of(before), score.of(after))
-        return GradientError(_slope_error(score, starts, random), jump)
+        ends = _steepest(score, first, second, score.of(before), score.of(after))
+        start, end = (score.at(*each) for each in ends)
+        explained = _dot(start.gradient, end.images - start.images).abs()
+        allowed = explained + 4 * start.typical.maximum(end.typical)
+        jump = _share(_unexplained(start, end), allowed)
+        places = start, score.at(first, score.of(before))
+        return GradientError(jump, max(_slope_error(score, each, random) for each in places))
 
 
-def _contrast(change: Tensor) -> Tensor:
-    """Weights along a change of the logits. They sum to 0, as a common shift decides nothing."""
-    change = change.where(change.isfinite(), torch.nan)
-    centred = (change - change.nanmean(1, keepdim=True)).nan_to_num(0)
-    return torch.nn.functional.normalize(centred, eps=1e-30)
-
-
-def _weighted(logits: Tensor, weights: Tensor) -> Tensor:
-    return (logits.where(weights != 0, 0) * weights).sum(1)
+class _Point(NamedTuple):
+    images: Tensor
+    score: Tensor
+    gradient: Tensor
+    typical: Tensor  # the change of the score under one grey level of noise, with its roundoff
 
 
 @dataclass(frozen=True)
@@ -79,32 +81,30 @@ class _Score:
     def of(self, logits: Tensor) -> Tensor:
         return _weighted(logits, self.weights)
 
-    def slope(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The gradient, and the typical change that a grey level of noise makes to the score."""
+    def at(self, images: Tensor, score: Tensor) -> _Point:
         logits, _, gradient = self.differentiate(images, _weighted, self.weights)
         roundoff = ROUNDOFF * _weighted(logits.abs(), self.weights.abs())
-        return gradient, LEVEL * gradient.flatten(1).norm(dim=1) + roundoff
+        return _Point(images, score, gradient, LEVEL * gradient.flatten(1).norm(dim=1) + roundoff)
 
 
-def _slope_error(score: _Score, images: Tensor, random: torch.Generator) -> float:
-    """In random directions, this estimates the length of what the gradient lacks, over its own.
+def _contrast(change: Tensor) -> Tensor:
+    """Weights along a change of the logits. They sum to 0, as a common shift decides nothing."""
+    known = change.isfinite()
+    mean = change.where(known, 0).sum(1, keepdim=True) / known.sum(1, keepdim=True)
+    return torch.nn.functional.normalize((change - mean).where(known, 0), eps=1e-30)
 
-    Curvature spoils a large step and roundoff a small one, so the best of the sizes counts.
+
+def _weighted(logits: Tensor, weights: Tensor) -> Tensor:
+    return (logits.where(weights != 0, 0) * weights).sum(1)
+
+
+def _steepest(
+    score: _Score, starts: Tensor, ends: Tensor, low: Tensor, high: Tensor
+) -> list[tuple[Tensor, Tensor]]:
+    """The two ends of a short stretch, with their scores.
+
+    Keeping the steeper half closes in on a threshold that small steps would never meet.
     """
-    here, (gradient, typical) = score(images), score.slope(images)
-    signs = 2 * torch.randint(2, (DIRECTIONS, *images.shape), generator=random) - 1
-    least = torch.inf
-    for step in STEPS:
-        moved = (images + step * signs.to(images)).clamp(0, 1)
-        missed = torch.stack([score(each) - here - _dot(gradient, each - images) for each in moved])
-        least = min(least, _share(missed, typical.expand_as(missed) * step / LEVEL))
-        if least <= TOLERANCE:
-            break
-    return least
-
-
-def _jump_error(score: _Score, starts: Tensor, ends: Tensor, low: Tensor, high: Tensor) -> float:
-    """Small steps miss thresholds that are far apart. Keeping the steeper half closes in on one."""
     for _ in range(HALVINGS):
         middles = (starts + ends) / 2
         middle = score(middles)
@@ -112,16 +112,41 @@ def _jump_error(score: _Score, starts: Tensor, ends: Tensor, low: Tensor, high: 
         starts = starts.where(first.view(-1, 1, 1, 1), middles)
         ends = middles.where(first.view(-1, 1, 1, 1), ends)
         low, high = low.where(first, middle), middle.where(first, high)
-    gradients, typical = map(torch.stack, zip(score.slope(starts), score.slope(ends), strict=True))
-    least, most = _dot(gradients, ends - starts).aminmax(dim=0)
-    rise = high - low
-    return _share(rise - rise.clamp(least, most), most.abs() + 4 * typical.amax(0))
+    return [(starts, low), (ends, high)]
+
+
+def _slope_error(score: _Score, start: _Point, random: torch.Generator) -> float:
+    """Over random directions, this estimates the length of what the gradient lacks, over its own.
+
+    Curvature spoils a large step and roundoff a small one, so one size that agrees is enough. The
+    gradients at the far ends, which account for kinks, are taken only if they are needed.
+    """
+    signs = 2 * torch.randint(2, (DIRECTIONS, *start.images.shape), generator=random) - 1
+    least = torch.inf
+    for step in STEPS:
+        moved = (start.images + step * signs.to(start.images)).clamp(0, 1)
+        ends = [start._replace(images=each, score=score(each)) for each in moved]
+        allowed = start.typical.expand(DIRECTIONS, -1) * step / LEVEL
+        error = _share(torch.stack([_unexplained(start, end) for end in ends]), allowed)
+        if error > TOLERANCE and step < LEVEL:  # further on, they would excuse too much
+            ends = [score.at(end.images, end.score) for end in ends]
+            error = _share(torch.stack([_unexplained(start, end) for end in ends]), allowed)
+        if (least := min(least, error)) <= TOLERANCE:
+            break
+    return least
+
+
+def _unexplained(start: _Point, end: _Point) -> Tensor:
+    """How far the real change lies outside those that the gradients at the two ends predict."""
+    one, other = (_dot(each.gradient, end.images - start.images) for each in (start, end))
+    change = end.score - start.score
+    return change - change.clamp(one.minimum(other), one.maximum(other))
 
 
 def _dot(gradient: Tensor, step: Tensor) -> Tensor:
-    return (gradient * step).sum((-3, -2, -1))
+    return (gradient * step).flatten(1).sum(1)
 
 
-def _share(missed: Tensor, explained: Tensor) -> float:
-    known = missed.isfinite() & explained.isfinite()
-    return float(missed[known].norm() / explained[known].norm().clamp_min(1e-30))
+def _share(missed: Tensor, allowed: Tensor) -> float:
+    known = missed.isfinite() & allowed.isfinite()
+    return float(missed[known].norm() / allowed[known].norm().clamp_min(1e-30))

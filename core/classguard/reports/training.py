@@ -1,11 +1,13 @@
 """A training's figures, in words and as curves."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
+from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.runs.forecast import rough_time
 from classguard.runs.train.checkpoints import Measurement
 from classguard.runs.train.course import Plan
@@ -27,7 +29,7 @@ def measurement_line(plan: Plan, found: Measurement, losses: Sequence[float]) ->
     loss = f"loss {fmean(losses):.3g}, " if losses else ""
     return (
         f"Epoch {plan.epoch(found.step):.1f} of {plan.settings.epochs}: {loss}"
-        f"accuracy {found.clean:.1%} clean, {found.robust:.1%} {plan.threat}."
+        f"accuracy {found.clean:.1%} clean, {_robust(found)} {plan.threat}."
     )
 
 
@@ -37,9 +39,15 @@ def outcome(trained: Trained) -> list[str]:
         before, after = trained.history[0], trained.history[-1]
         lines.append(
             f"On {plan.measured:,} held-out images, clean accuracy went from {before.clean:.1%} to "
-            f"{after.clean:.1%}, and accuracy {plan.threat} from {before.robust:.1%} to "
-            f"{after.robust:.1%}."
+            f"{after.clean:.1%}, and accuracy {plan.threat} from {_robust(before)} to "
+            f"{_robust(after)}."
         )
+        if math.isnan(after.robust):
+            lines.append(f"Warning: {MISLEADING}, so no attack can measure it; {REMEDY}.")
     if trained.skipped:
         lines.append(f"Warning: {trained.skipped:,} image(s) could not be read, and were skipped.")
     return [*lines, f"Trained in {rough_time(trained.seconds)}; saved as {trained.path}"]
+
+
+def _robust(found: Measurement) -> str:
+    return "unknown" if math.isnan(found.robust) else f"{found.robust:.1%}"

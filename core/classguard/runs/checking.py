@@ -16,6 +16,7 @@ from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
 from classguard.errors import listing
 from classguard.models.classifier import Classifier
+from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import Forecast, forecast, measure
 from classguard.runs.info import RunInfo
@@ -189,8 +190,11 @@ def _unseen(held_out: int | None, holdout: int | None) -> Iterator[Finding]:
 
 
 def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Iterator[Finding]:
-    if info.rule.name == "strict" and len(info.settings.attacks) == 1:
-        return  # neither its decisions nor its rows rest on a gradient
+    attacked = len(info.settings.attacks) > 1
+    if info.rule.name == "strict" and not attacked:  # none of its rows rests on a gradient
+        if info.misleading:
+            yield Finding("note", f"{MISLEADING}, so only a proof can clear an image.")
+        return
     if fault := classifier.gradient_fault:
         remedy = "remove no_grad() or detach() from it, or use smoothing, which needs none"
         yield Finding("stop", f"The model gives no gradients ({fault}); {remedy}.")
@@ -199,6 +203,13 @@ def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Ite
             "warning",
             "The model gives one image different outputs, so every search will be inconclusive; "
             "turn off its dropout, noise or batch statistics.",
+        )
+    if info.misleading:
+        rows = ", and the rows under attack are not to be trusted" if attacked else ""
+        yield Finding(
+            "warning",
+            f"{MISLEADING}, so an image with no witness is inconclusive{rows}; {REMEDY}, or use "
+            "smoothing.",
         )
     if expected.without_gradient:
         yield Finding(

@@ -54,6 +54,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         strata=strata,
         labelled=bool(len(setup.scored.right)),
         erratic=setup.erratic,
+        misleading=setup.misleading,
         shape=setup.shape,
         frame=reader.frame,
         total=min(len(indices), settings.limit or len(indices)),

@@ -12,6 +12,7 @@ from classguard.attacks.settings import Attack
 from classguard.bounds.settings import METHOD_NAMES, Method
 from classguard.bounds.worst_case import least_leads
 from classguard.models.devices import bytes_per_image
+from classguard.models.gradient_check import gradient_error
 from classguard.sizes import format_size
 from classguard.smoothing.sampling import Noise
 from classguard.steps import Steps
@@ -49,6 +50,10 @@ class Objective(ABC):
         """The bytes that one image's loss keeps for its gradient."""
         return bytes_per_image(lambda images: self.losses(images, batch, 1), batch.images)
 
+    def can_judge(self, images: Tensor) -> bool:
+        """Whether `withstands` is to be believed, of the weights as they are now."""
+        return True
+
     @abstractmethod
     def withstands(self, batch: Batch) -> Steps[Tensor]:
         """Which images keep their labels under the threat."""
@@ -63,6 +68,9 @@ class Standard(Objective):
         super().__init__(trainee)
         self._judge = Attack(name="pgd", norm=attack.norm, eps=attack.eps, steps=JUDGE_STEPS)
         self.threat = f"under {self._judge}"
+
+    def can_judge(self, images: Tensor) -> bool:
+        return not gradient_error(self._trainee, self._trainee.differentiate, images).misleading
 
     def withstands(self, batch: Batch) -> Steps[Tensor]:
         images = yield from self._attacked(batch, [self._judge] * len(batch), _randoms(batch))

@@ -26,10 +26,10 @@ class Measurement(NamedTuple):
 
     step: int
     clean: float
-    robust: float
+    robust: float  # NaN where the model's gradients mislead the attack
 
 
-class Standing(BaseModel, frozen=True):
+class Standing(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     settings: TrainSettings  # with every choice written in
     data_digest: str
     model_digest: str  # of the model before training

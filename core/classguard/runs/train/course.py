@@ -14,6 +14,7 @@ from classguard.data.holdout import held_out
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
 from classguard.frames import describe_size
+from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.models.weights import Weights
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import rough_time
@@ -81,7 +82,8 @@ def prepare(
     settings = (as_stored(settings) if resumed else settings).completed()
     setup, trainee = start(settings, model, data)
     yield
-    findings = setup_findings(setup) if settings.model and not resumed else []
+    checked = settings.model and not resumed
+    findings = [*setup_findings(setup), *_gradients(settings, setup)] if checked else []
     enforce(findings, settings.force)
     indices, aside = _split(settings, setup)
     settings = _settled(settings, setup, len(indices), team)
@@ -110,6 +112,14 @@ def prepare(
         settings, len(indices), len(held), steps, interval, seconds, objective.threat, notes
     )
     return Course(plan, setup, trainer, feed, held[team.share], first)
+
+
+def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
+    if settings.recipe in ("fgsm", "pgd") and setup.misleading:
+        yield Finding(
+            "stop",
+            f"{MISLEADING}, so attacks would teach it nothing; {REMEDY}, or use --recipe gaussian.",
+        )
 
 
 def _holdout(settings: TrainSettings, setup: Setup) -> int:
