@@ -25,6 +25,7 @@ Shape = Sequence[int | None]
 """Of a model's input, with None for a size that is free."""
 
 INT8_OPERATORS = re.compile(r"\bquantized(::|\.)|\bquantize_(per|affine)")
+ALLOW_TF32 = 12  # its place among the arguments of aten::_convolution
 
 
 def exported_network(path: Path, kind: Format, trust: bool | None) -> Network:
@@ -174,6 +175,10 @@ def _compiled_for(original: Any, device: torch.device) -> Callable[..., object]:
             node.s_("value", str(device))
         elif kind == "TensorType" and node.t("value").ndim:
             node.t_("value", node.t("value").to(device))
+    for node in graph.findAllNodes("aten::_convolution"):
+        if node.inputsSize() == ALLOW_TF32 + 1:  # a trace records it, and ignores the switch
+            with graph.insert_point_guard(node):
+                node.replaceInput(ALLOW_TF32, graph.insertConstant(False))
     return torch._C._create_function_from_graph("forward", graph)
 
 

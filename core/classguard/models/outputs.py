@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from classguard.errors import InputError
+from classguard.errors import InputError, is_out_of_memory
 from classguard.models.batching import fastest_batching
 from classguard.models.returned import class_scores, default_output, has_sigmoid_of
 
@@ -122,6 +122,12 @@ class _Activations(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._calls: list[tuple[Activation, Tensor, Tensor]] = []
+        self._out_of_memory = False
+
+    def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
+        super().__exit__(kind, error, traceback)  # type: ignore[no-untyped-call]
+        if error is not None and self._out_of_memory:  # TorchScript drops the message on the way
+            raise torch.OutOfMemoryError(str(error)) from error
 
     def __torch_dispatch__(
         self,
@@ -130,7 +136,11 @@ class _Activations(TorchDispatchMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        result = func(*args, **(kwargs or {}))
+        try:
+            result = func(*args, **(kwargs or {}))
+        except Exception as error:
+            self._out_of_memory = is_out_of_memory(error)
+            raise
         activation = ACTIVATIONS.get(func.__name__.partition(".")[0])
         if activation and sum(side > 1 for side in result.shape) <= 2:
             self._calls.append((activation, args[0], result))
