@@ -19,6 +19,7 @@ from classguard.files import reading
 from classguard.models import architectures, yolo
 from classguard.models.card import DENOISER, METADATA_KEY, STATE_PREFIX, ModelCard, read_card
 from classguard.models.consent import require_consent
+from classguard.models.custom_heads import USUAL_ACTIVATIONS
 from classguard.models.fingerprints import aligned, near_misses, recognise
 from classguard.models.formats import model_format
 from classguard.models.network import Network
@@ -142,17 +143,22 @@ def _recognised(path: Path, weights: Weights, settings: ModelSettings) -> list[N
     if not archs:
         require_plain(weights)
         archs = recognise(weights, ["trunk"])
-    found, failures = [], []
+    found: dict[str, list[Network]] = {}
+    failures = []
     for arch in dict.fromkeys([*named, *archs]) or [_nearest(path, weights)]:
+        if len(found.get(arch.replace("timm:", "torchvision:"), ())) >= len(USUAL_ACTIVATIONS):
+            continue  # timm's copy of it would only double the activations to try
         try:
-            found += architectures.networks(arch, weights, settings.arch_options, settings.size)
+            found[arch] = architectures.networks(
+                arch, weights, settings.arch_options, settings.size
+            )
         except InputError as error:
             if arch in named:
                 raise
             failures.append(error)
     if not found:
         raise failures[0]
-    return found
+    return [network for networks in found.values() for network in networks]
 
 
 def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Network:

@@ -46,11 +46,13 @@ def find_models(content: object, depth: int = 4) -> dict[Keys, Model]:
 
 def separated(models: Mapping[Keys, Model]) -> dict[Keys, Model]:
     """With each state dict that holds a model and its copies, as Lightning saves them, split up."""
-    return {
-        (*keys, *prefix): part
-        for keys, model in models.items()
-        for prefix, part in (_parts(model) if isinstance(model, dict) else [((), model)])
-    }
+    found: dict[Keys, Model] = {}
+    for keys, model in models.items():
+        if isinstance(model, nn.Module):
+            found[keys] = model
+        else:
+            found |= {(*keys, *prefix): part for prefix, part in _parts(model)}
+    return found
 
 
 def networks_of(

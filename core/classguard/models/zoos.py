@@ -58,14 +58,14 @@ def skeleton(arch: str, classes: int, options: ArchOptions) -> nn.Module:
     library, _, name = arch.partition(":")
     if reserved := [option for option in options if option.startswith(RESERVED)]:
         raise InputError(f"--arch-options cannot set '{reserved[0]}'; drop it.")
-    builder: Callable[..., nn.Module]
+    keywords: dict[str, Any] = {"num_classes": classes, **options}
     if library == "timm":
-        from timm import create_model as builder
-    else:
-        from torchvision.models import get_model as builder
+        import timm
 
-        options = TORCHVISION_OPTIONS.get(name, {}) | options
-    return builder(name, num_classes=classes, **options)
+        return timm.create_model(name, **keywords)
+    from torchvision import models
+
+    return models.get_model(name, **TORCHVISION_OPTIONS.get(name, {}) | keywords)
 
 
 def blueprint(arch: str, options: ArchOptions) -> nn.Module:
