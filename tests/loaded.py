@@ -1,11 +1,16 @@
 """Opening a model source, and comparing it with the model that was saved."""
 
+import pytest
 import torch
 
 from classguard.runs.settings import SetupSettings
 from classguard.runs.setup import set_up
 
 RAW = {"mean": 0, "std": 1}
+
+needs_torchscript = pytest.mark.skipif(
+    not hasattr(torch.jit, "load"), reason="this PyTorch has no TorchScript"
+)
 
 
 def load(path, data, **settings):

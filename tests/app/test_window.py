@@ -116,7 +116,8 @@ def test_a_witness_that_was_not_stored_is_searched_for_again(user):
 
 def test_a_stored_run_opens_without_its_model_and_exports(user):
     path, model = user.folder / "stored.cgrun", toys.linear()
-    classguard.protect(model, toys.labelled(model), 1, attack="fgsm", attack_eps=0.01, out=path)
+    sizes = {"eps": "2/255,4/255,8/255,16/255,32/255", "attack_eps": 0.01}
+    classguard.protect(model, toys.labelled(model), 1, attack="fgsm", out=path, **sizes)
     user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
     user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (f"{path}.csv", ""))
     user.press(user.commands.open_run)
@@ -158,15 +159,14 @@ def test_a_bad_file_is_explained_and_what_was_loaded_stays_loaded(user):
     assert user.session.shown.complete
 
 
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("answer", [QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No])
 def test_a_format_that_can_run_code_is_opened_only_with_consent(user, answer):
     user.set_up()
-    torch.jit.script(toys.linear()).save(user.folder / "script.pt")
+    torch.export.save(torch.export.export(toys.linear(), (toys.images(1),)), user.folder / "m.pt2")
     user.monkeypatch.setattr(QMessageBox, "exec", lambda _: answer)
-    user.type("model", user.folder / "script.pt")
+    user.type("model", user.folder / "m.pt2")
     user.wait(lambda: not user.window.preview.pending)
-    loaded = "script.pt" if answer == QMessageBox.StandardButton.Yes else "net.py:build"
+    loaded = "m.pt2" if answer == QMessageBox.StandardButton.Yes else "net.py:build"
     assert user.window.panel.status.text().startswith(loaded)
 
 

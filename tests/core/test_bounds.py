@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from classguard.models.classifier import Classifier
 from classguard.protection.curves import slider_sizes, states
 from classguard.protection.rules import Status
 from classguard.steps import finish
+from loaded import needs_torchscript
 
 METHODS = ("interval", "dual", "crown")
 
@@ -180,13 +182,30 @@ def test_an_operating_point_is_respected(classes):
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
-@pytest.mark.parametrize("end", [nn.Softmax(1), nn.LogSoftmax(1), "script"])
+@pytest.mark.parametrize(
+    "end", [nn.Softmax(1), nn.LogSoftmax(1), pytest.param("script", marks=needs_torchscript)]
+)
 def test_a_final_softmax_or_torchscript_changes_no_radius(end):
     model, x = network(["conv"], 0), toys.images(3)
     other = torch.jit.trace(model, x) if end == "script" else nn.Sequential(model, end)
     assert classguard.bound(other, x).radii() == pytest.approx(
         classguard.bound(model, x).radii(), rel=1e-3
     )
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_linear_layer_that_the_device_does_not_break_up_is_covered(bias):
+    class AsOnMps(nn.Linear):
+        def forward(self, x):
+            with torch._C._AutoDispatchBelowAutograd() if x.is_leaf else nullcontext():
+                return super().forward(x)
+
+    model, x = toys.linear(), toys.images(4)
+    model[1], weights = AsOnMps(144, 4, bias), model[1].state_dict()
+    model[1].load_state_dict(weights, strict=False)
+    true = toys.boundary_distances(model, x, "l2").min(1)
+    radii = classguard.bound(model, x, norm="l2", force=True).radii()
+    assert radii == pytest.approx(true, rel=0.02)
 
 
 def test_a_single_sigmoid_output_is_two_classes():

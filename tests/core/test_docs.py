@@ -71,8 +71,8 @@ def stand_ins(tmp_path_factory):
     model = classguard.train(None, pictures(120), "standard", **settings).model
     for name in ("resnet56.th", "resnet20_pgd.safetensors", "net.pt", "net.th"):
         torch.save(model.state_dict(), folder / name)
-    for name in ("small.onnx", "resnet_2b.onnx"):
-        torch.onnx.export(model, (torch.rand(2, 3, 32, 32),), folder / name, dynamo=False)
+    torch.onnx.export(model, (torch.rand(2, 3, 32, 32),), folder / "small.onnx")
+    shutil.copy(folder / "small.onnx", folder / "resnet_2b.onnx")
     (folder / "net.py").write_text(
         "import torch\nfrom classguard.models.small_cnn import small_cnn\ndef build():\n"
         "    (net := small_cnn(3, 3, (32, 32))).load_state_dict(torch.load('net.th'))\n"

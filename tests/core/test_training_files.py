@@ -93,7 +93,7 @@ def test_a_model_built_by_code_opens_beside_that_code_and_only_with_consent(data
 
 def test_an_onnx_model_can_be_trained(data, tmp_path):
     graph = tmp_path / "m.onnx"
-    torch.onnx.export(toys.linear(), (toys.images(2),), graph, dynamo=False)
+    torch.onnx.export(toys.linear().eval(), (toys.images(2),), graph)
     trained = classguard.train(graph, data, "pgd", mean=0, std=1, **QUICK)
     assert not torch.allclose(trained.model(toys.images(2)), toys.linear()(toys.images(2)))
     assert_reopens(trained, data)

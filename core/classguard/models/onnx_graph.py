@@ -15,7 +15,7 @@ import torch
 from onnx import ModelProto, NodeProto
 from torch import Tensor, nn
 
-from classguard.errors import blaming
+from classguard.errors import InputError, blaming
 from classguard.models import onnx_operators as operators
 from classguard.models.onnx_operators import DOMAINS
 
@@ -63,7 +63,7 @@ class Graph(nn.Module):
         self._outputs = {each.name: builder.operand(each.name) for each in model.graph.output}
         # The holder comes last, because a checkpoint knows an optimiser's state by position.
         self._modules.update(builder.layers | {HOLDER: builder.holder})
-        self.register_state_dict_post_hook(_put_in_order)
+        self.register_state_dict_post_hook(_put_in_order)  # type: ignore[no-untyped-call]
         needed = set(self._outputs)
         for step in reversed(self._steps):
             step.last_uses.update({each for each in step.inputs if isinstance(each, str)} - needed)
@@ -114,6 +114,11 @@ class _Builder:
         ]
 
     def add(self, name: str, node: NodeProto) -> None:
+        if operators.is_training(node, self._constants):
+            raise InputError(
+                f"The model's {node.op_type} was exported in training mode; call model.eval(), "
+                "and export it again."
+            )
         inputs = list(node.input)
         while inputs and not inputs[-1]:
             inputs.pop()

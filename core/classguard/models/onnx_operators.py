@@ -51,6 +51,12 @@ def takes_numbers(node: NodeProto, constants: Mapping[str, Tensor]) -> bool:
     return node.op_type in SHAPING or node.op_type.startswith("Reduce")
 
 
+def is_training(node: NodeProto, constants: Mapping[str, Tensor]) -> bool:
+    if node.op_type == "Dropout":
+        return any(bool(constants.get(flag, False)) for flag in node.input[2:])
+    return node.op_type == "BatchNormalization" and bool(_attributes(node).get("training_mode"))
+
+
 def layer(node: NodeProto, opset: int, weights: Sequence[Tensor]) -> nn.Module | None:
     """The node as a layer that holds its inputs after the first, if it is of such a kind."""
     if node.domain not in DOMAINS:
@@ -122,8 +128,6 @@ def _attributes(node: NodeProto) -> dict[str, Any]:
 def _batch_norm(
     options: Mapping[str, Any], x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, var: Tensor
 ) -> Tensor:
-    if options.get("training_mode"):
-        raise NotImplementedError("its batch norm was exported in training mode")
     return functional.batch_norm(x, mean, var, scale, bias, eps=options.get("epsilon", 1e-5))
 
 
