@@ -18,6 +18,7 @@ class Frame:
     fit: Fit | None = None
     resize: Size | None = None  # an image is scaled to this first, then its centre is cut out
     interpolation: str = "bilinear"
+    floor_crop: bool = False  # Hugging Face rounds a crop's corner down, and torchvision to even
 
 
 def describe_size(size: tuple[int, ...]) -> str:

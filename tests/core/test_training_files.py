@@ -214,7 +214,7 @@ def test_an_unreadable_image_is_skipped_and_counted(photos):
 def test_a_file_of_a_later_format_is_refused(data, tmp_path):
     trained = classguard.train(None, data, "standard", arch="small-cnn", **QUICK)
     with safe_open(trained.path, "pt") as file:
-        card = json.loads(file.metadata()["classguard"]) | {"format": 2, "size": "new"}
+        card = json.loads(file.metadata()["classguard"]) | {"format": 3, "size": "new"}
     save_file(
         load_file(trained.path),
         later := tmp_path / "l.safetensors",

@@ -22,7 +22,9 @@ def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
                 f"{describe_size(frame.size)}; check the data, or resize with --fit crop, "
                 "squash or pad."
             )
-        pixels = _centred(_resized(pixels, scaled_size(size, frame), frame), frame.size)
+        pixels = _centred(
+            _resized(pixels, scaled_size(size, frame), frame), frame.size, frame.floor_crop
+        )
     if pixels.dtype != np.uint8 and not np.isfinite(pixels).all():
         raise ValueError("its pixels are not all numbers")
     if frame.channels == 1 != pixels.shape[2]:
@@ -67,8 +69,8 @@ def _resized(pixels: Pixels, size: Size, frame: Frame) -> Pixels:
     return stacked if stacked.dtype == np.uint8 else stacked.clip(0, 1)
 
 
-def _centred(pixels: Pixels, size: Size) -> Pixels:
+def _centred(pixels: Pixels, size: Size, floor: bool) -> Pixels:
     spare = [have - want for have, want in zip(pixels.shape, size, strict=False)]
-    top, left = (max(0, round(extra / 2)) for extra in spare)
+    top, left = (max(0, extra // 2 if floor else round(extra / 2)) for extra in spare)
     padding = [(-extra // 2, -extra - -extra // 2) if extra < 0 else (0, 0) for extra in spare]
     return np.pad(pixels[top : top + size[0], left : left + size[1]], [*padding, (0, 0)])

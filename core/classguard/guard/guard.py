@@ -59,7 +59,7 @@ class Guard:
         self._rule = self.info.rules[-1]
         self._examiner: Examiner | None = None
 
-    def __reduce__(self) -> tuple[Callable[[], Self], tuple[()]]:
+    def __reduce__(self) -> tuple[Callable[[], "Guard"], tuple[()]]:
         """A pickle holds the guard file and any Python model; it loads other models again."""
         return self._recipe, ()
 

@@ -1,6 +1,7 @@
 """What a safetensors checkpoint says about itself, so that it opens with no further settings."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,7 @@ class ModelCard(BaseModel, frozen=True):
     fit: Fit | None = None
     resize: tuple[Side, Side] | None = None
     interpolation: str = "bilinear"
+    floor_crop: bool = False
     mean: tuple[float, ...] = (0.0,)
     std: tuple[float, ...] = (1.0,)
     channel_order: ChannelOrder = "rgb"
@@ -44,7 +46,7 @@ class ModelCard(BaseModel, frozen=True):
 
     @property
     def frame(self) -> Frame:
-        return Frame(self.channels, self.size, self.fit, self.resize, self.interpolation)
+        return Frame(**{field.name: getattr(self, field.name) for field in fields(Frame)})
 
     @property
     def settled(self) -> dict[str, str]:

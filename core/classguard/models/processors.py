@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from classguard.errors import InputError, blaming
-from classguard.frames import Frame, Size
+from classguard.frames import Fit, Frame, Size
 from classguard.models.network import UNNORMALISED, Network, Normalisation
 
 OWN_WAY = "'{}' preprocesses in a way of its own"
@@ -89,4 +89,5 @@ def _frame(processor: Any, config: Any, size: Size) -> Frame:
         case "Perceiver" if processor.do_center_crop:  # it crops first
             crop = recipe["crop_size"]
             keeps_shape, height, width = True, crop["height"], crop["width"]
-    return Frame(None, size, "crop" if keeps_shape else "squash", (height, width), method)
+    fit: Fit = "crop" if keeps_shape else "squash"
+    return Frame(None, size, fit, (height, width), method, floor_crop=True)

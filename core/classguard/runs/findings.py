@@ -121,6 +121,7 @@ def _doubts(setup: Setup) -> Iterator[Finding]:
         for each in others
         if len(each.labels) >= min(ENOUGH, len(won.labels)) and won.lead_over(each)[0] <= CLOSE
     ]
+    alike.sort(key=lambda each: each.network.body is won.network.body)  # other networks first
     if alike:
         named = listing((f"({describe(each.network)})" for each in alike), 2)
         differ = max(map(won.disagreement, alike)) > OFTEN

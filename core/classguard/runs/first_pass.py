@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
+from classguard.data.classes import Classes
 from classguard.data.fitting import fitted
 from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, Labels
@@ -84,9 +85,9 @@ def first_pass(
             try:
                 network.check_channels(channels)
                 pixels = np.stack([fitted(each, network.frame) for each in probe.originals])
-                about = {"output": network.output, "multi_label": network.multi_label}
-                model = Classifier(network.module(), torch.from_numpy(pixels).to(device), **about)
-                return readings, choice, model.model
+                images, about = torch.from_numpy(pixels), (network.output, network.multi_label)
+                classifier = Classifier(network.module(), images.to(device), None, None, *about)
+                return readings, choice, classifier.model
             except (SeveralOutputsError, NoMemoryError):
                 raise
             except InputError as error:
@@ -95,12 +96,16 @@ def first_pass(
 
 
 def with_each_output(
-    networks: Sequence[Network], error: SeveralOutputsError, names: int | None, labels: Labels
+    networks: Sequence[Network], error: SeveralOutputsError, names: Classes | None, labels: Labels
 ) -> list[Network]:
-    """Each network with each output that has a score for every class. `names` counts those."""
+    """Each network with each output that has a score for every class."""
     listed = len(labels.listed(labels.findings()))
     numbered = 0 if labels.values is None else int(labels.values.max()) + 1
-    counts = names, len(networks[0].class_names or ()), listed or numbered
+    counts = (
+        len(names.names if names else ()),
+        len(networks[0].class_names or ()),
+        listed or numbered,
+    )
     widths = {name: max(2, width) for name, width in error.widths.items()}
     fitting = ([name for name in widths if widths[name] == count] for count in counts)
     outputs = next(filter(None, fitting), list(widths))

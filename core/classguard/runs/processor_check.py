@@ -1,7 +1,5 @@
 """Making sure that a Hugging Face model is given the pixels that its own processor would make."""
 
-from itertools import product
-
 import numpy as np
 import torch
 from PIL import Image
@@ -28,14 +26,5 @@ def check_processor(network: Network) -> None:
         ours = nn.Sequential(*network.preprocessing())(ours)[0]
         theirs = network.processed(picture)
         std = torch.tensor(network.normalisation[1]).view(-1, 1, 1)
-        if ours.shape != theirs.shape or _distance(ours * std, theirs * std) > TOLERANCE:
+        if ours.shape != theirs.shape or ((ours - theirs) * std).abs().mean() > TOLERANCE:
             raise InputError(f"{OWN_WAY.format(network.name)}; {WRAP}.")
-
-
-def _distance(ours: torch.Tensor, theirs: torch.Tensor) -> float:
-    """Where a crop leaves an odd number of pixels over, theirs may start one pixel before ours."""
-    _, height, width = ours.shape
-    return min(
-        float((ours[:, : height - down, : width - right] - theirs[:, down:, right:]).abs().mean())
-        for down, right in product((0, 1), repeat=2)
-    )

@@ -95,7 +95,7 @@ class Ranker:
 
     def _ask_what_is_open(self, start: Choice) -> None:
         """Without labels, the user must give every setting whose value changes the outputs."""
-        flags = []
+        flags: list[str] = []
         for name, values in self.readings.allowed.items():
             choices = {self._key(c): c for c in (start._replace(**{name: v}) for v in values)}
             field = self._entrants(choices.values(), 2) if len(choices) > 1 else {}
@@ -196,7 +196,7 @@ def _classes_in_turn(reader: Reader, order: NDArray[np.int64]) -> NDArray[np.int
         outputs = reader.outputs[order]
         by_class = np.argsort(outputs, kind="stable")
         turns = np.empty(len(order))
-        turns[by_class] = np.arange(len(order)) - np.searchsorted(*[outputs[by_class]] * 2)
+        turns[by_class] = np.arange(len(order)) - outputs[by_class].searchsorted(outputs[by_class])
         order = order[np.lexsort((turns, outputs == UNLABELLED))]
     return order[: 4 * LAST_ROUND]
 

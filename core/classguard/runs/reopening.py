@@ -43,8 +43,8 @@ def set_up_model(
         denoiser = None
     changes |= {"denoiser": "python:"} if denoiser is not None else {}
     other = len(info.class_names) - 1 if info.settings.multi_label else None
-    about = {"subset": info.subset, "members": info.label_members, "other": other}
-    labels = LabelMap(Classes(info.class_names), info.label_outputs, **about)
+    classes = Classes(info.class_names)
+    labels = LabelMap(classes, info.label_outputs, "", info.subset, info.label_members, other)
     if info.settings.fit and not info.settings.size:  # format 1 took it from the first image
         changes["size"] = info.shape[1:]
     setup = set_up(as_stored(info.settings).but(**changes), module, dataset, denoiser, labels)

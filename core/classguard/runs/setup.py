@@ -29,6 +29,7 @@ from classguard.models.returned import SeveralOutputsError
 from classguard.models.weights import weights_digest
 from classguard.protection.settings import Threshold
 from classguard.runs.first_pass import Probe, first_pass, with_each_output
+from classguard.runs.processor_check import check_processor
 from classguard.runs.ranking import Ranker
 from classguard.runs.scoring import Scored
 from classguard.runs.settings import SetupSettings
@@ -152,6 +153,8 @@ def set_up(
     settings, recalled_from = (settings, None) if labels or model else recalled(settings)
     pick_device(settings.device)  # refused before a long download
     networks = load_networks(settings, model)
+    if labels is None:
+        check_processor(networks[0])
     setup = bring_together(settings, networks, load_images(settings, data), denoiser, labels)
     return replace(setup, recalled_from=recalled_from)
 
@@ -171,7 +174,7 @@ def bring_together(
     try:
         readings, choice, model = first_pass(networks, settings, probe, device)
     except SeveralOutputsError as error:
-        networks = with_each_output(networks, error, names and len(names.names), images.labels)
+        networks = with_each_output(networks, error, names, images.labels)
         readings, choice, model = first_pass(networks, settings, probe, device)
     network, stored = readings.network(choice), labels is not None
     count = model.classes - model.multi_label

@@ -66,6 +66,11 @@ def _denoiser(settings: TrainSettings, setup: Setup) -> nn.Module:
 
 
 def _new_network(settings: TrainSettings, images: ImageSet) -> Network:
+    if settings.arch_options:
+        raise InputError(
+            "--arch-options describes a checkpoint; build a new model with options in "
+            "file.py:function."
+        )
     shapes, thumbnails = [], []
     for _, original in readable_sample(images, None):
         shapes.append(original.shape)
