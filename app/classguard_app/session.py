@@ -164,7 +164,7 @@ class Session(QObject):
         self.listed.emit()
 
     def mark(self, shown: Shown, index: int, mark: Mark, seen: Mark) -> None:
-        """The user has changed `seen` to `mark`. Changes are written in the order they were made."""
+        """The user has changed `seen` to `mark`. Changes are written oldest first."""
         shown.marks[index] = mark.over(shown.marks.get(index, Mark()), seen)
         shown.edited.add(index)
         self._unsaved.append((shown, index, mark, seen))

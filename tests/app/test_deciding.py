@@ -61,7 +61,7 @@ def test_a_goal_becomes_a_guard_that_sorts_a_folder(user):
 
 
 def test_the_report_dialog_says_what_will_leave_the_machine(user):
-    user.set_up()
+    user.set_up(eps="8/255")
     user.run()
     user.keys("Ctrl+P")
     dialog = user.window.findChild(ReportDialog)
@@ -85,7 +85,10 @@ def test_the_adaptive_attack_has_a_table_that_leads_to_its_images(user):
     table, shown = user.results.evasions.table, user.session.shown
     assert [table.item(line, 1).text() for line in range(3)] == ["below", "at", "above"]
     user.click_item(table, 2, 3)
-    assert (shown.attacks[shown.attack], shown.filter.group) == ("Adaptive ℓ∞ 0.008", Group.MISSED)
+    assert (shown.attacks[shown.attack], shown.filter.group) == (
+        "Adaptive ℓ∞ 2.04/255",
+        Group.MISSED,
+    )
     hidden = np.count_nonzero(shown.records.prediction[user.results.grid.thumbnails.rows, 0] == 0)
     assert table.item(2, 3).text().startswith(f"{hidden} of")
     assert hidden

@@ -52,7 +52,8 @@ def test_the_whole_journey(user):
     assert classes.model().index(0).data() == f"{toys.NAMES[0]}  ({int((labels == 0).sum())})"
     user.click_item(classes, 0)
     user.type("eps", "0.004,0.01,0.2")
-    user.wait(lambda: list(window.panel.eps_preview.pictures) == ["none", "0.004", "0.01", "0.2"])
+    titles = ["none", "1.02/255", "2.55/255", "51/255"]
+    user.wait(lambda: list(window.panel.eps_preview.pictures) == titles)
     user.keys("Ctrl+R")
     user.wait(lambda: user.session.shown and not window.runner.busy)
     shown = user.session.shown
@@ -120,7 +121,7 @@ def test_the_whole_journey(user):
     lines = [line.split("\t") for line in QGuiApplication.clipboard().text().splitlines()]
     assert (lines[0][5], lines[-1][1], lines[-1][5]) == (
         "Rej %",
-        "0.2",
+        "51/255",
         f"{100 * len(within(0.2)) / 40:.2f}",
     )
     user.commands.appearances.actions()[2].trigger()

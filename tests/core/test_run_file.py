@@ -23,12 +23,10 @@ SETTINGS = RunSettings.parse({"model": "python:", "data": "python:", "protect": 
 
 def told_and_stored(path, failure):
     told = []
-    with (
-        closing(classguard.run(SETTINGS, path, model=MODEL, data=toys.images())) as events,
-        pytest.raises(failure),
-    ):
-        for event in events:
-            told += event.records.index.tolist() if isinstance(event, Recorded) else []
+    events = classguard.run(SETTINGS, path, model=MODEL, data=toys.images())
+    recorded = (event.records for event in events if isinstance(event, Recorded))
+    with pytest.raises(failure):
+        told.extend(index for records in recorded for index in records.index.tolist())
     return sorted(told), classguard.open_run(path).index.tolist()
 
 

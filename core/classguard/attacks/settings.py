@@ -44,7 +44,7 @@ class Attack(BaseModel, frozen=True):
     eps: float = 0.0
     goal: Goal = "untargeted"
     steps: int = 0
-    listed: tuple[float, ...] = Field((), repr=False)  # its name differs from those at these sizes
+    listed: tuple[float, ...] = Field(default=(), repr=False)  # sizes that its name tells apart
 
     def __str__(self) -> str:
         if self.name == "none":
