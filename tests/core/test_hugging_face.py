@@ -92,7 +92,7 @@ def test_each_family_is_fed_as_its_processor_feeds_it(
     capfd.readouterr()
     check_processor(network := opened(tmp_path))
     assert capfd.readouterr().err == ""
-    photo = picture(160, 80).convert("L" if "num_channels" in config else "RGB")
+    photo = picture(166, 80).convert("L" if "num_channels" in config else "RGB")
     ours = torch.from_numpy(fitted(np.atleast_3d(photo), network.frame))[None]
     theirs = processor(photo, return_tensors="pt").pixel_values.float()
     step = float(theirs.max() - theirs.min()) / 255
