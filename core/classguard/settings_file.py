@@ -36,7 +36,9 @@ def _within(folder: Path, name: str, source: str) -> str:
     """The source as a path in `folder`, if its file is there."""
     with suppress(OSError):  # text that is too long to be a path
         unsplit = source.rpartition(":")[0] if name == "data" else ""  # FOLDER:SPLIT
-        if (folder / file_of(source)).exists() or (unsplit and (folder / unsplit).is_dir()):
+        if (folder / file_of(source)).exists() or (
+            unsplit and any((folder / unsplit).rglob("*.parquet"))
+        ):
             return str(folder / source)
     return source
 

@@ -87,7 +87,7 @@ def test_the_exports_agree_with_each_other_and_with_the_model(cli):
         ("--model net.py:missing", "no function 'missing'"),
         ("--model net.py", "net.py:build"),
         ("--model torchvision:resnet19", "did you mean 'resnet18'"),
-        ("--model demo:robust", "6×8 but the model takes 28×28"),
+        ("--model demo:robust", "(ant, bee, cat, dog) do not match the model's"),
         ("--data nowhere", "nowhere"),
         ("--data net.py", "not a dataset"),
         ("--protect antt", "did you mean 'ant'"),

@@ -12,6 +12,7 @@ from classguard.frames import INTERPOLATIONS
 from classguard.models.settings import ModelSettings
 from classguard.runs.calibrating import Calibration
 from classguard.runs.info import RunInfo
+from classguard.runs.schema import is_run_file
 from classguard.runs.settings import RunSettings
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
@@ -106,7 +107,8 @@ def write_guard(guard: GuardFile, path: str | Path, overwrite: bool = False) -> 
     path = Path(path).expanduser().absolute()
     if path.exists():
         with blaming(f"'{path.name}' exists and is no guard", "choose another name"):
-            content = path.read_bytes() if path.stat().st_size < LARGEST else b""
+            could_be = path.stat().st_size < LARGEST and not is_run_file(path)
+            content = path.read_bytes() if could_be else b""
             if json.loads(content)["kind"] != GuardFile.model_fields["kind"].default:
                 raise ValueError("it is of another kind")
         if not overwrite:

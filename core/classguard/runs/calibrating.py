@@ -21,7 +21,6 @@ from classguard.protection.metrics import Share, share_of
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
-from classguard.sizes import format_size
 
 CALIBRATION_STREAM, FAMILIARITY_STREAM = 4, 5
 
@@ -126,11 +125,8 @@ def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchR
         raise InputError(
             "This run protects no class; give --review or --eps, without --prevalence."
         )
-    if goal.eps and goal.eps > rule.sizes[-1]:
-        raise InputError(
-            f"The run went no further than ε = {format_size(rule.sizes[-1])}; run it again with a "
-            "larger one."
-        )
+    if goal.eps:
+        rule.decide(records, goal.eps)  # refuses a size that the run did not reach
     if not len(records) or (goal.prevalence is not None and not info.labelled):
         raise InputError("The run has no labelled images; finish it, or label its data.")
 

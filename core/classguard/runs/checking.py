@@ -14,7 +14,7 @@ from classguard.attacks.margins import target_classes
 from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
-from classguard.errors import listing
+from classguard.errors import listing, printable
 from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.runs.findings import Finding, enforce, setup_findings
@@ -25,7 +25,8 @@ from classguard.runs.prospects import bound_prospects, smoothing_prospects
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
-from classguard.sizes import format_size
+from classguard.runs.unseen import select_images
+from classguard.sizes import format_distance
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Check:
         enforce(self.findings, self.info.settings.force)
 
     def __repr__(self) -> str:
-        return "\n".join(map(str, self.findings))
+        return printable("\n".join(map(str, self.findings)))
 
 
 def check_run(
@@ -92,7 +93,7 @@ def check_run(
     findings = (
         *(setup_findings(setup) if known is None else known),
         *_protected(info, rows, predictions.tolist(), samples),
-        *_unseen(setup.held_out, info.settings.holdout),
+        *filter(None, [select_images(settings, setup).finding]),
         *proofs(),
         *_gradients(info, classifier, expected),
         *_outlook(info, expected, folder),
@@ -180,15 +181,6 @@ def _protected(
         yield Finding("note", f"On {names}, it finds {sum(found)} of {len(found)} sampled{whole}.")
 
 
-def _unseen(held_out: int | None, holdout: int | None) -> Iterator[Finding]:
-    if held_out is not None and not 0 < (holdout or 0) <= held_out:
-        text = "These images were used in training, so the figures flatter the model."
-        yield Finding("warning", text)
-    elif holdout:
-        text = "Only the images that training holds out are used; --holdout 0 takes all."
-        yield Finding("note", text)
-
-
 def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Iterator[Finding]:
     attacked = len(info.settings.attacks) > 1
     if info.rule.name == "strict" and not attacked:  # none of its rows rests on a gradient
@@ -221,9 +213,8 @@ def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Ite
 
 def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
     if expected.sizes and not info.settings.sigma:
-        yield Finding(
-            "note", f"Sizes that suit this model: ε = {listing(map(format_size, expected.sizes))}."
-        )
+        sizes = (format_distance(size, info.settings.norm) for size in expected.sizes)
+        yield Finding("note", f"Sizes that suit this model: ε = {listing(sizes)}.")
     yield Finding("note", f"{info.total:,} images take {expected}.")
     if folder is not None:
         free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free

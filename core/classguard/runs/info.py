@@ -43,6 +43,7 @@ class RunInfo(BaseModel, frozen=True):
     subset: tuple[int, ...] | None = None  # the outputs that take part, if not all
     protected: tuple[int, ...] | None
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
+    unseen: str | None = None  # a packed mask of the images that it may take, if training used some
     labelled: bool = True  # whether any image has a label
     erratic: bool = False  # the model gives one image different outputs, so no search counts
     misleading: bool = False  # its gradient belies its real changes, so no search clears an image
@@ -89,21 +90,22 @@ class RunInfo(BaseModel, frozen=True):
 
     @property
     def search_rule(self) -> SearchRule:
-        snaps = self.settings.search == "published"
-        return SearchRule(self.protected, self.settings.sizes, snaps, self.strata)
+        snaps, norm = self.settings.search == "published", self.settings.norm
+        return SearchRule(self.protected, self.settings.sizes, snaps, self.strata, norm=norm)
 
     @property
     def smoothed_rules(self) -> list[SmoothedRule]:
         about = self.protected, self.settings.sizes, False, self.strata
         return [
-            SmoothedRule(*about, sigma, place, self._stretch)
+            SmoothedRule(*about, sigma, place, self._stretch, norm=self.settings.norm)
             for place, sigma in enumerate(self.settings.sigmas)
         ]
 
     @property
     def rules(self) -> list[SearchRule]:
         """Every rule that the run has the evidence for."""
-        strict = StrictRule(self.protected, self.settings.sizes, False, self.strata)
+        about = self.protected, self.settings.sizes, False, self.strata
+        strict = StrictRule(*about, norm=self.settings.norm)
         return [
             self.search_rule,
             *(self.smoothed_rules if self.settings.smooths_radii else ()),

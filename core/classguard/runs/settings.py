@@ -195,9 +195,10 @@ class RunSettings(
         steps = 1 if name == "fgsm" else self.attack_steps
         # Each adaptive row follows the PGD row that it starts from, and is compared with.
         names: tuple[AttackName, ...] = ("pgd", name) if name == "adaptive" else (name,)
+        listed = checked_sizes([size for size in sizes if size], norm)
         return Attack(), *(
-            Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=steps)
-            for eps in checked_sizes([size for size in sizes if size], norm)
+            Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=steps, listed=listed)
+            for eps in listed
             for each in names
         )
 
@@ -256,7 +257,8 @@ def as_text(name: str, value: Any) -> str:
     if not isinstance(value, tuple | list):
         return "" if value is None else str(value)
     sized = name.endswith(("eps", "sigma", "radius"))
-    # Zero stays 0.0, because a comma after a lone 0 is a decimal one.
+    # Zero is written 0.0, because a comma after a lone 0 is a decimal one.
+    value = [0.0 if each == 0 and (sized or name == "mean") else each for each in value]
     return ",".join(
         _exactly(each) if sized and each and isinstance(each, float) else str(each)
         for each in value
