@@ -11,8 +11,9 @@ from classguard.attacks.attacker import attacked
 from classguard.attacks.settings import Attack
 from classguard.bounds.settings import METHOD_NAMES, Method
 from classguard.bounds.worst_case import least_leads
-from classguard.models.devices import bytes_per_image
+from classguard.models.devices import bytes_per_image, in_batches
 from classguard.models.gradient_check import gradient_error
+from classguard.models.gradients import Loss, Slope
 from classguard.sizes import format_size
 from classguard.smoothing.sampling import Noise
 from classguard.steps import Steps
@@ -70,7 +71,19 @@ class Standard(Objective):
         self.threat = f"under {self._judge}"
 
     def can_judge(self, images: Tensor) -> bool:
-        return not gradient_error(self._trainee, self._trainee.differentiate, images).misleading
+        """The check chooses its own batches, so each is cut here if it does not fit."""
+        trainee = self._trainee
+
+        def logits(images: Tensor) -> Tensor:
+            return in_batches(lambda batch: [trainee(batch)], len(images), images)[0][0]
+
+        def slope(images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
+            def part(batch: Tensor, *rows: Tensor) -> Slope:
+                return trainee.differentiate(batch, loss, *rows)
+
+            return Slope(*in_batches(part, len(images), images, *arguments)[0])
+
+        return not gradient_error(logits, slope, images).misleading
 
     def withstands(self, batch: Batch) -> Steps[Tensor]:
         images = yield from self._attacked(batch, [self._judge] * len(batch), _randoms(batch))

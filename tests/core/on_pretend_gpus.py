@@ -1,0 +1,311 @@
+"""Every job on pretend CUDA and MPS. test_devices.py runs this file in a process of its own."""
+
+import dataclasses
+import threading
+from contextlib import closing
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import helper
+from onnx.numpy_helper import from_array
+from safetensors.torch import load_file
+from torch import nn
+
+import classguard
+import toys
+from classguard.models.batching import fastest_batching, vectorised
+from classguard.models.classifier import Classifier
+from classguard.runs import probing
+from classguard.runs.events import Started
+from classguard.runs.settings import RunSettings
+from classguard.runs.train import pipeline
+from classguard.runs.train.settings import TrainSettings
+from classguard.smoothing.dncnn import new_dncnn
+from classguard.steps import finish
+from loaded import RAW, needs_torchscript
+from pretend_gpu import pretending
+
+KINDS = "cuda", "mps"
+MODEL, LINEAR = toys.convolutional(), toys.linear()
+X, LABELS = DATA = toys.labelled(MODEL, 12)
+TRAINING = {"epochs": 1, "batch_size": 6, "holdout": 0, "precision": "float32", "force": True}
+on_each = pytest.mark.parametrize("kind", KINDS)
+
+
+class Shifted(nn.Module):
+    """When it is exported, the graph records the device of its constant."""
+
+    def __init__(self):
+        super().__init__()
+        self.model = toys.convolutional()
+
+    def forward(self, x):
+        return self.model(x.float() - torch.tensor([0.01, 0, 0], device=x.device).view(3, 1, 1))
+
+
+def refused(action):
+    try:
+        action()
+    except (RuntimeError, TypeError):
+        return True
+    return False
+
+
+@on_each
+def test_the_pretence_refuses_what_a_gpu_refuses_and_no_more(kind):
+    with pretending(kind):
+        gpu, cpu, seen = torch.ones(3, device=kind), torch.ones(3), []
+        forbidden = [
+            lambda: gpu + cpu,
+            lambda: gpu.numpy(),
+            lambda: np.asarray(gpu),
+            lambda: cpu[gpu > 0],
+            lambda: torch.cat([gpu, cpu]),
+            lambda: gpu.normal_(generator=torch.Generator()),
+            lambda: nn.Linear(3, 1)(gpu),
+            lambda: gpu.index_select(0, torch.tensor([0])),
+            lambda: gpu.__setitem__(torch.arange(3), cpu),
+        ]
+        allowed = [
+            lambda: gpu * torch.tensor(2.0),
+            lambda: gpu[cpu > 0],
+            lambda: gpu.cpu().double().numpy(),
+            lambda: nn.Linear(3, 1).to(kind)(gpu).sum().backward(),
+            lambda: gpu.new_tensor([1, 2, 3]) + gpu,
+        ]
+        (forbidden if kind == "mps" else allowed).extend(
+            [gpu.double, lambda: torch.tensor(np.ones(2), device=kind), lambda: gpu.mode()]
+        )
+        forbidden += [lambda: gpu + gpu.to("cuda:1")] if kind == "cuda" else []
+        assert [at for at, each in enumerate(forbidden) if not refused(each)] == []
+        assert [at for at, each in enumerate(allowed) if refused(each)] == []
+        (thread := threading.Thread(target=lambda: seen.append(refused(forbidden[0])))).start()
+        thread.join()
+        assert seen == [True]
+
+
+def test_the_pretence_rounds_as_tf32_does():
+    with pretending("cuda"):
+        one = torch.ones(1, 1, 1, 1, device="cuda")
+        assert torch.conv2d(one + 2**-12, one).item() == 1
+        assert torch.conv2d(one + 2**-10, one).item() == 1 + 2**-10
+        with torch.backends.cudnn.flags(allow_tf32=False):
+            assert torch.conv2d(one + 2**-12, one).item() == 1 + 2**-12
+
+
+def outcome(result):
+    assert result.complete
+    assert not result.records.failed.all()
+    return dataclasses.asdict(result.records)
+
+
+def protect(folder, device, model=MODEL, **settings):
+    return outcome(classguard.protect(model, X[:4], 0, device=device, **settings))
+
+
+def reject(folder, device):
+    return outcome(classguard.reject(LINEAR, X[:3], subset=[0, 1, 3], device=device))
+
+
+def certify(folder, device):
+    torch.manual_seed(0)
+    options = {"denoiser": new_dncnn(3, 3, 4), "samples": 64, "force": True}
+    return outcome(classguard.certify(LINEAR, X[:2], 0.01, device=device, **options))
+
+
+def bound(folder, device):
+    torch.manual_seed(0)
+    model = nn.Sequential(*MODEL[:3], nn.MaxPool2d(2), nn.Flatten(), nn.Linear(48, 4))
+    result = classguard.bound(model, X[:1], 0.01, device=device, force=True)
+    assert (result.radii() > 0).all()
+    return outcome(result)
+
+
+def multi_label(folder, device):
+    model, data = nn.Sequential(LINEAR, nn.Sigmoid()), (X, (LINEAR(X) > 0).byte())
+    return outcome(classguard.protect(model, data, [0, 2], threshold=0.8, device=device))
+
+
+def save_onnx(path):
+    """A convolution and a linear layer, for one image at a time. Returns the same in PyTorch."""
+    model = nn.Sequential(nn.Conv2d(3, 3, 1), nn.ReLU(), *LINEAR)
+    model[0].weight.data, model[0].bias.data = torch.eye(3).view(3, 3, 1, 1), torch.full([3], 0.5)
+    nodes = [
+        helper.make_node("Conv", ["x", "0.weight", "0.bias"], ["convolved"]),
+        helper.make_node("Relu", ["convolved"], ["positive"]),
+        helper.make_node("Flatten", ["positive"], ["flat"]),
+        helper.make_node("Gemm", ["flat", "3.weight", "3.bias"], ["y"], transB=1),
+    ]
+    x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, *toys.SHAPE])
+    y = helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [1, 4])
+    weights = [from_array(each.numpy(), name) for name, each in model.state_dict().items()]
+    graph = helper.make_graph(nodes, "model", [x], [y], weights)
+    onnx.save(
+        helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)]), path
+    )
+    return model
+
+
+def ranked_onnx(folder, device):
+    """Only the labels tell that the model takes images in [-1, 1]."""
+    model, images = save_onnx(path := folder / "model.onnx"), toys.images(32)
+    data = images, model(2 * images - 1).argmax(1)
+    check = classguard.check(path, data, 0, device=device)
+    assert check.passed
+    assert set(check.info.settings.mean) == {0.5}
+    assert sum(row.right for row in check.labels) == len(images)
+    given = {"mean": 0.5, "std": 0.5, "limit": 3}
+    return outcome(classguard.protect(path, data, 0, device=device, **given))
+
+
+def guard(folder, device):
+    images, labels = toys.labelled(LINEAR, 8)
+    result = classguard.protect(LINEAR, (images, labels), 0, eps=0.1, storage=0, device=device)
+    result.export(witnesses=folder / "witnesses.npz")  # none was stored, so they are found again
+    result.calibrate(out=folder / "guard.json", eps=0.01)
+    decisions = classguard.Guard.load(folder / "guard.json", LINEAR, device=device)(images)
+    assert 0 < decisions.review.sum() < 8
+    with np.load(folder / "witnesses.npz") as file:
+        assert (LINEAR(torch.tensor(file["witness"])).argmax(1) == 0).all()
+        return {"review": decisions.review, "near": decisions.distance, "far": file["distance"]}
+
+
+def inspect(folder, device):
+    result = classguard.reject(LINEAR, X[:1], eps=0.1, device=device)
+    pictures = result.pictures(0)
+    path = probing.path_probabilities(result.info, pictures.clean, pictures.witness, result._setup)
+    return {"path": finish(path)}
+
+
+def resume(folder, device):
+    path, given = folder / "run.cgrun", {"model": "python:", "data": "python:", "protect": 0}
+    settings = RunSettings.parse(given | {"device": device})
+    with closing(classguard.run(settings, path, model=LINEAR, data=DATA)) as events:
+        next(event for event in events if isinstance(event, Started))
+    assert not classguard.open_run(path).complete
+    return outcome(classguard.resume(path, LINEAR, DATA, device=device))
+
+
+def train(folder, device, recipe, model=MODEL, **settings):
+    with torch.backends.cudnn.flags(allow_tf32=False):
+        trained = classguard.train(model, DATA, recipe, device=device, **TRAINING | settings)
+    return learnt(trained)
+
+
+def resume_training(folder, device):
+    model, path = nn.Sequential(nn.Dropout(0.1), LINEAR), folder / "model.safetensors"
+    given = {"model": "python:", "data": "python:", "recipe": "standard", "device": device}
+    settings = TrainSettings.parse(TRAINING | given)
+    with closing(pipeline.train(settings, path, False, model, DATA)) as events:
+        next(event for event in events if isinstance(event, pipeline.Stepped))
+    return learnt(classguard.resume_training(path, model, DATA, device=device))
+
+
+def learnt(trained):
+    weights = {name: each.numpy() for name, each in load_file(trained.path).items()}
+    return weights | {"losses": trained.losses, "history": trained.history}
+
+
+ATTACK = {"attack_eps": 0.01, "attack_steps": 2}
+JOBS = {
+    "pgd": partial(protect, attack="pgd", attack_goal="random", **ATTACK),
+    "adaptive": partial(protect, model=LINEAR, attack="adaptive", eps=0.002, **ATTACK),
+    "l2 with a threshold": partial(
+        protect, model=LINEAR, norm="l2", threshold=0.3, cost=True, eps=0.2
+    ),
+    "published": partial(protect, model=LINEAR, search="published", eps=0.01),
+    "reject": reject,
+    "certify": certify,
+    "bound": bound,
+    "multi-label": multi_label,
+    "check and ONNX": ranked_onnx,
+    "calibrate, guard and export": guard,
+    "inspect": inspect,
+    "resume": resume,
+    "train standard": partial(train, recipe="standard", holdout=4, augment="shift-flip"),
+    "train fgsm": partial(train, recipe="fgsm"),
+    "train pgd": partial(train, recipe="pgd", attack_steps=2),
+    "train gaussian": partial(train, recipe="gaussian"),
+    "train denoiser": partial(train, recipe="denoiser", model=LINEAR),
+    "train stability": partial(train, recipe="stability", model=LINEAR),
+    "train bounds": partial(train, recipe="bounds", holdout=4),
+    "train anew": partial(train, recipe="standard", model=None, arch="small-cnn"),
+    "resume training": resume_training,
+}
+
+
+def assert_as_on_the_cpu(job, tmp_path):
+    def run(name, device):
+        (folder := tmp_path / name).mkdir()
+        return job(folder, device)
+
+    wanted = run("cpu", "cpu")
+    for kind in KINDS:
+        with pretending(kind):
+            got = run(kind, "cuda:1" if kind == "cuda" else "auto")
+        assert got.keys() == wanted.keys()
+        for name in wanted:
+            np.testing.assert_allclose(
+                got[name], wanted[name], 1e-4, 1e-6, err_msg=f"{kind} {name}"
+            )
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_gives_the_results_of_the_cpu(name, tmp_path):
+    assert_as_on_the_cpu(JOBS[name], tmp_path)
+
+
+def test_a_torch_export_file_gives_the_results_of_the_cpu(tmp_path):
+    torch.export.save(torch.export.export(Shifted().eval(), (X[:2],)), path := tmp_path / "m.pt2")
+    assert_as_on_the_cpu(partial(protect, model=path, trust=True, **RAW), tmp_path)
+
+
+@needs_torchscript
+def test_a_torchscript_file_gives_the_results_of_the_cpu(tmp_path):
+    torch.jit.trace(Shifted().eval(), X[:2]).save(path := tmp_path / "m.pt")
+    assert_as_on_the_cpu(partial(protect, model=path, trust=True, **RAW), tmp_path)
+
+
+@on_each
+def test_a_batch_that_does_not_fit_is_halved(kind):
+    with pretending(kind) as gpu:
+        images = X.to(kind)
+        classifier = Classifier(toys.convolutional(), images[:2])
+        gpu.largest = X.nbytes
+        torch.testing.assert_close(classifier.logits(images).cpu(), MODEL(X))
+        assert classifier.batch_size == 6
+
+
+@pytest.mark.parametrize("device", ["cuda:0", "cuda:1", "mps"])
+def test_each_step_draws_its_own_dropout_and_leaves_the_callers_generators_alone(device):
+    def note(layer, inputs, output):
+        masks.extend([str((output == 0).tolist())] * layer.training)
+
+    model, masks = nn.Sequential(nn.Dropout(), LINEAR), []
+    model[0].register_forward_hook(note)
+    with pretending(torch.device(device).type) as gpu:
+        before = [each.get_state() for each in gpu.generators.values()]
+        classguard.train(model, DATA, "standard", device=device, **TRAINING | {"epochs": 2})
+        torch.testing.assert_close([each.get_state() for each in gpu.generators.values()], before)
+    assert len(set(masks[-4:])) == 4
+
+
+def test_bfloat16_steers_to_witnesses_that_hold_on_the_cpu():
+    with pretending("cuda"):
+        result = classguard.reject(MODEL, X[:2], precision="bfloat16")
+        witnesses = [result.pictures(index).witness.image for index in range(2)]
+    assert (MODEL(torch.tensor(np.stack(witnesses))).argmax(1) != MODEL(X[:2]).argmax(1)).all()
+
+
+def test_ways_of_batching_are_compared_without_tf32():
+    def one_at_a_time(images):
+        precisions.add(torch.backends.cudnn.conv.fp32_precision)
+        return images.view(1, -1)
+
+    precisions = set()
+    with pretending("cuda"):
+        assert fastest_batching(one_at_a_time, X[:2].cuda(), 1).func is vectorised
+    assert "tf32" not in precisions
