@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
@@ -42,6 +42,8 @@ class ModelCard(BaseModel, frozen=True):
     channel_order: ChannelOrder = "rgb"
     output: str | None = None
     held_out: dict[str, NonNegativeInt] = {}  # by the digest of each dataset that it trained on
+    # The fingerprints of the images that it learnt from, in base64.
+    learnt: str = Field("", repr=False, pattern="^([A-Za-z0-9+/]{8})*$")
     training: dict[str, Any] = {}
 
     @property

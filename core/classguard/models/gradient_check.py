@@ -14,7 +14,7 @@ from torch import Tensor
 from classguard.models.gradients import Differentiate
 
 MISLEADING = "The model's gradients do not match its real changes"
-REMEDY = "remove any rounding, sign, detach() or no_grad() from it"
+REMEDY = "remove any rounding, sign, randomness, detach() or no_grad() from it"
 
 TOLERANCE = 0.2  # a hidden gradient this long, across one of length 1, adds 2% to an ℓ2 distance
 LEVEL = 1 / 255

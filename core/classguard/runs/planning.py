@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.data.batches import Reader
-from classguard.data.holdout import held_out
 from classguard.errors import InputError, listing
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
+from classguard.runs.unseen import candidates, select_images
 from classguard.sizes import diameter, refuse_beyond
 
 
@@ -22,8 +22,8 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     for sizes, norm in typed:
         for size in sorted(set(sizes or ()) - set(settings.radius or ())):
             refuse_beyond(diameter(norm, math.prod(setup.shape)), size, norm)
-    holdout = (setup.held_out or None) if settings.holdout is None else settings.holdout
-    if not len(indices := _indices(reader, holdout)):
+    selection = select_images(settings, setup)
+    if not len(indices := candidates(reader, selection.holdout, selection.unseen)):
         raise InputError("No held-out image is of a class in the subset; raise --holdout.")
     strata, members = None, reader.labels.members
     if settings.stratify and protected:
@@ -34,7 +34,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         settings=settings.but(
             **dict(setup.settings),
             protect=settings.protect or protected,
-            holdout=holdout,
+            holdout=selection.holdout,
             eps=settings.sizes,
             certificate=settings.form if settings.sigma else None,
             attack_eps=sorted({attack.eps for attack in settings.attacks[1:]}) or None,
@@ -52,6 +52,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         subset=reader.labels.subset,
         protected=protected,
         strata=strata,
+        unseen=selection.unseen,
         labelled=bool(len(setup.scored.right)),
         erratic=setup.erratic,
         misleading=setup.misleading,
@@ -73,18 +74,13 @@ def with_smaller_sizes(info: RunInfo, suited: Sequence[float]) -> RunInfo:
 def image_order(info: RunInfo, reader: Reader) -> NDArray[np.int64]:
     """Seeded and shuffled, so that any first part of it is a fair sample."""
     random = np.random.default_rng(info.settings.seed)
-    order = random.permutation(_indices(reader, info.settings.holdout))
+    order = random.permutation(candidates(reader, info.settings.holdout, info.unseen))
     if info.strata is None:
         return order[: info.total]
     inside = np.isin(reader.outputs[order], info.protected or ())
     count = min(info.strata[0], max(info.total // 2, info.total - info.strata[1]))
     chosen = order[inside][:count], order[~inside][: info.total - count]
     return random.permutation(np.concatenate(chosen))
-
-
-def _indices(reader: Reader, holdout: int | None) -> NDArray[np.int64]:
-    indices = reader.indices
-    return indices[held_out(reader.images, holdout)[indices]] if holdout else indices
 
 
 def _protected(settings: RunSettings, setup: Setup) -> tuple[int, ...] | None:

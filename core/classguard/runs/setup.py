@@ -11,12 +11,14 @@ from torch import nn
 
 from classguard.data.batches import Reader
 from classguard.data.classes import Classes, read_classes
+from classguard.data.fingerprints import Fingerprints, Prints, unpacked
 from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED
 from classguard.data.loading import load_images
 from classguard.data.mapping import LabelMap, map_labels
 from classguard.errors import InputError, needing_memory
 from classguard.imagenet import preset_classes
+from classguard.models.card import ModelCard
 from classguard.models.classifier import Classifier
 from classguard.models.devices import pick_device
 from classguard.models.gradient_check import gradient_error
@@ -59,11 +61,23 @@ class Setup:
     def data_digest(self) -> str:
         return self.reader.images.digest()
 
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        return Fingerprints(self.reader.images)
+
+    @property
+    def _cards(self) -> list[ModelCard]:
+        return list(filter(None, (self.network.card, self.denoiser and self.denoiser.card)))
+
+    @cached_property
+    def learnt(self) -> Prints:
+        """The fingerprints of the images that the model or its denoiser learnt from, in order."""
+        return unpacked("".join(card.learnt for card in self._cards))
+
     @property
     def held_out(self) -> int | None:
         """How many images training set aside, if the model or its denoiser learnt from these."""
-        cards = filter(None, (self.network.card, self.denoiser.card if self.denoiser else None))
-        counts = (card.held_out.get(self.data_digest) for card in cards)
+        counts = (card.held_out.get(self.data_digest) for card in self._cards)
         return min((count for count in counts if count is not None), default=None)
 
     @property
@@ -83,9 +97,7 @@ class Setup:
 
     @cached_property
     def misleading(self) -> bool:
-        """Whether the gradient belies the real changes. Those of an erratic model mean nothing."""
-        if self.erratic:
-            return False
+        """Whether the gradient belies the real changes."""
         exact, (images, _) = self.classifier.exact(), self.trial.sample(self.reader.frame)
         return gradient_error(exact.logits, exact.differentiate, images).misleading
 

@@ -33,6 +33,7 @@ class Standing(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     settings: TrainSettings  # with every choice written in
     data_digest: str
     model_digest: str  # of the model before training
+    leaks: tuple[int, ...] = ()  # images that are neither trained nor measured on
     history: tuple[Measurement, ...] = ()
 
 

@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 from torch import nn
 
 from classguard.bounds.radii import Bounder
-from classguard.data.holdout import held_out
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
 from classguard.frames import describe_size
 from classguard.models.gradient_check import MISLEADING, REMEDY
-from classguard.models.weights import Weights
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import rough_time
 from classguard.runs.reopening import as_stored
@@ -24,6 +22,7 @@ from classguard.runs.train.checkpoints import Checkpoint, Standing
 from classguard.runs.train.describing import card_for
 from classguard.runs.train.origins import start
 from classguard.runs.train.settings import TrainSettings
+from classguard.runs.train.splitting import Split, holdout_size, leaks
 from classguard.sizes import diameter, refuse_beyond
 from classguard.steps import Steps
 from classguard.team import ALONE, Team
@@ -32,7 +31,6 @@ from classguard.training.feed import Batch, Feed
 from classguard.training.loop import Trainer
 from classguard.training.trainee import Trainee
 
-MOST_HELD_OUT = 5000
 MEASURED = 4  # times as many images as the check's sample
 MEASURING_SHARE = 1 / 8  # of the training's own time
 FEWEST_MEASUREMENTS, MOST_MEASUREMENTS = 5, 200
@@ -78,14 +76,21 @@ def prepare(
     data: object = None,
     team: Team = ALONE,
     resumed: Checkpoint | None = None,
+    estimating: bool = True,
 ) -> Steps[Course]:
+    """An estimate is not worth decoding every image for, so it knows none by its content."""
     settings = (as_stored(settings) if resumed else settings).completed()
     setup, trainee = start(settings, model, data)
     yield
     checked = settings.model and not resumed
     findings = [*setup_findings(setup), *_gradients(settings, setup)] if checked else []
     enforce(findings, settings.force)
-    indices, aside = _split(settings, setup)
+    split, leaked = Split.of(settings, setup), resumed.standing.leaks if resumed else ()
+    if not (resumed or estimating):
+        found = (yield from leaks(split, setup)) if team.leads else ()
+        leaked = team.agree(lambda: found)
+    split = split.without(leaked)
+    indices, aside = split.learning, split.aside
     settings = _settled(settings, setup, len(indices), team)
     size, augment = settings.batch_size or 1, settings.augment or "none"
     feed = Feed(setup.reader, indices, size, augment, settings.seed, trainee.device, team)
@@ -101,13 +106,20 @@ def prepare(
     weights, _ = trainer.state()
     sample = _batch(setup, indices[: min(share, 128 if setup.trial.small else 8)])
     settings, each = yield from _paced(settings, trainer, sample, left, team)
-    first = _first_checkpoint(settings, setup, weights, resumed, team)
+    now = Standing(
+        settings=settings, data_digest=setup.data_digest, model_digest=setup.digest, leaks=leaked
+    )
+    learnt = indices[:0] if estimating else indices
+    first = resumed or team.agree(
+        lambda: Checkpoint(now, card_for(settings, setup, learnt), weights, {})
+    )
+    first = _standing_at(first, now)
     trainer.restore(first.weights, first.memory)
 
     interval, measuring = _measuring(objective, len(held) / size, steps, left)
     reads = feed.steps_per_epoch if feed.keeps_all else left
     seconds = share * (each * (left + measuring) + reading * reads)
-    notes = tuple(map(str, [*findings, *_remarks(settings, setup, len(aside), len(held))]))
+    notes = tuple(map(str, [*findings, *_remarks(now, setup, len(aside), len(held))]))
     plan = Plan(
         settings, len(indices), len(held), steps, interval, seconds, objective.threat, notes
     )
@@ -122,36 +134,14 @@ def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
         )
 
 
-def _holdout(settings: TrainSettings, setup: Setup) -> int:
-    usual = min(MOST_HELD_OUT, len(setup.reader.images) // 10)
-    return usual if settings.holdout is None else settings.holdout
-
-
 def _settled(settings: TrainSettings, setup: Setup, images: int, team: Team) -> TrainSettings:
     """With what the set-up chose written in, and a batch that so many `images` can fill."""
     batch_size = min(settings.batch_size or 1, images)
     if batch_size < team.size:
         raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
     return settings.but(**dict(setup.settings)).but(
-        batch_size=batch_size, holdout=_holdout(settings, setup), precision=settings.precision
+        batch_size=batch_size, holdout=holdout_size(settings, setup), precision=settings.precision
     )
-
-
-def _split(settings: TrainSettings, setup: Setup) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The images to train on and those to measure on, each in a shuffled order."""
-    reader = setup.reader
-    order = np.random.default_rng(settings.seed).permutation(reader.indices)
-    if not settings.denoises:
-        order = order[reader.outputs[order] != UNLABELLED]
-    aside = held_out(reader.images, _holdout(settings, setup))[order]
-    if len(indices := order[~aside][: settings.limit]) < 2:
-        cause = (
-            "are left once --holdout is set aside; lower it"
-            if len(order) > 1
-            else "have labels; add some"
-        )
-        raise InputError(f"Too few images to train on {cause}.")
-    return indices, order[aside]
 
 
 def _batch(setup: Setup, indices: NDArray[np.int64]) -> Batch:
@@ -198,17 +188,13 @@ def _paced(
     return settings.but(micro_batch=trainer.micro_batch, precision=precision), seconds
 
 
-def _first_checkpoint(
-    settings: TrainSettings, setup: Setup, weights: Weights, resumed: Checkpoint | None, team: Team
-) -> Checkpoint:
-    """The resumed one or the leader's, if it is of this process's data and model."""
-    now = Standing(settings=settings, data_digest=setup.data_digest, model_digest=setup.digest)
-    first = resumed or team.agree(lambda: Checkpoint(now, card_for(settings, setup), weights, {}))
+def _standing_at(first: Checkpoint, now: Standing) -> Checkpoint:
+    """The resumed checkpoint or the leader's, if it is of this process's data and model."""
     if first.standing.data_digest != now.data_digest:
         raise InputError(
             "The images or their labels are not those that this training began with; give those."
         )
-    if settings.denoises and first.standing.model_digest != now.model_digest:
+    if now.settings.denoises and first.standing.model_digest != now.model_digest:
         raise InputError("The model is not the one that this denoiser began with; give that one.")
     return replace(first, standing=now.model_copy(update={"history": first.standing.history}))
 
@@ -223,11 +209,17 @@ def _measuring(
     return interval, each * (left // interval + 2)
 
 
-def _remarks(settings: TrainSettings, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
-    if not settings.model:
+def _remarks(now: Standing, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
+    if not now.settings.model:
         count, shape = setup.classifier.classes, describe_size(setup.shape)
         yield Finding(
             "note", f"A new {setup.network.name} learns {count:,} classes from {shape} images."
+        )
+    if now.leaks:
+        yield Finding(
+            "note",
+            f"{len(now.leaks):,} image(s) are left out, so that none is both learnt from and "
+            "measured on.",
         )
     if measured:
         yield Finding(

@@ -3,21 +3,27 @@
 from contextlib import suppress
 from dataclasses import asdict, replace
 
+import numpy as np
 import torch
 
+from classguard.data.fingerprints import packed, unpacked
 from classguard.models.card import DENOISER, ModelCard
 from classguard.models.checkpoints import described
 from classguard.runs.setup import Setup
 from classguard.runs.train.settings import TrainSettings
+from classguard.runs.unseen import Indices
 from classguard.training.settings import RecipeSettings, ScheduleSettings
 
+MOST_LEARNT = 10**7  # fingerprints; safetensors refuses a header of over 100 MB
 
-def card_for(settings: TrainSettings, setup: Setup) -> ModelCard:
+
+def card_for(settings: TrainSettings, setup: Setup, learning: Indices) -> ModelCard:
     """It names no file but the code or the graph that the weights cannot do without."""
     network, (mean, std) = setup.network, setup.network.normalisation
     earlier = (setup.denoiser and setup.denoiser.card) if settings.denoises else network.card
     held = dict(earlier.held_out) if earlier else {}
     held[setup.data_digest] = min(settings.holdout or 0, held.get(setup.data_digest, 10**18))
+    learnt = np.r_[setup.fingerprints.of(learning), unpacked(earlier.learnt if earlier else "")]
     about = {*RecipeSettings.model_fields, *ScheduleSettings.model_fields, "precision", "seed"}
     names = setup.reader.labels.classes
     card = ModelCard(
@@ -25,6 +31,7 @@ def card_for(settings: TrainSettings, setup: Setup) -> ModelCard:
         arch=DENOISER,
         classes=(),
         held_out=held,
+        learnt=packed(learnt[:MOST_LEARNT]),
         training=settings.model_dump(mode="json", include=about, exclude_none=True),
     )
     if settings.denoises:

@@ -75,7 +75,7 @@ def train(
     files = Files.named(out)
     with leader_writing(files.model, team):
         team.agree(lambda: files.check(settings, overwrite))
-        course = yield from prepare(settings, model, data, team)
+        course = yield from prepare(settings, model, data, team, estimating=False)
         yield from _work(course, files, team)
 
 
@@ -100,7 +100,7 @@ def resume_training(
         settings = last.standing.settings
         settings = settings.but(**changes_within(MOVABLE, settings, changes))
         team.agree(lambda: files.check(settings, True))
-        course = yield from prepare(settings, module, dataset, team, last)
+        course = yield from prepare(settings, module, dataset, team, last, estimating=False)
         yield from _work(course, files, team)
 
 
