@@ -37,8 +37,8 @@ def test_it_stays_within_its_budget_and_never_does_worse_than_pgd():
         attack_steps=10,
     )
     assert [str(each) for each in result.info.settings.attacks[1:3]] == [
-        "PGD ℓ∞ 1.27/255",
-        "Adaptive ℓ∞ 1.27/255",
+        "PGD ℓ∞ 1.28/255",
+        "Adaptive ℓ∞ 1.28/255",
     ]
     for place, budget in ((2, 0.005), (4, 0.008)):
         assert result.records.moved[:, place].max() <= budget

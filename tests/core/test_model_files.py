@@ -23,6 +23,7 @@ from classguard.errors import ConsentError
 from classguard.frames import Frame
 from classguard.models.cifar_resnet import CifarResNet
 from classguard.models.loading import load_networks
+from classguard.models.pickles import read_inert
 from classguard.models.settings import ModelSettings
 from classguard.models.small_cnn import small_cnn
 from loaded import RAW, assert_loads_as, load, noise
@@ -124,7 +125,8 @@ def test_weights_load_into_the_users_own_function(tmp_path):
 
 
 @pytest.mark.parametrize("call", [open, os.mkfifo if hasattr(os, "mkfifo") else open, eval])
-def test_opening_a_checkpoint_runs_none_of_its_code(tmp_path, call):
+@pytest.mark.parametrize("zipped", [True, False])
+def test_opening_a_checkpoint_runs_none_of_its_code(tmp_path, call, zipped):
     target = str(tmp_path / "sprung")
     arguments = {open: (target, "w"), eval: (f"open({target!r}, 'w')",)}.get(call, (target,))
 
@@ -132,7 +134,8 @@ def test_opening_a_checkpoint_runs_none_of_its_code(tmp_path, call):
         def __reduce__(self):
             return call, arguments
 
-    torch.save({"trap": Trap(), "state_dict": CifarResNet(20).state_dict()}, tmp_path / "net.pt")
+    content = {"trap": Trap(), "state_dict": CifarResNet(20).state_dict()}
+    torch.save(content, tmp_path / "net.pt", _use_new_zipfile_serialization=zipped)
     with contextlib.suppress(ConsentError):
         load(tmp_path / "net.pt", noise(2), shortcut="centred", **RAW)
     assert not (tmp_path / "sprung").exists()
@@ -399,3 +402,15 @@ def test_the_package_that_a_pickled_model_needs_is_named(reference, monkeypatch)
     monkeypatch.setitem(sys.modules, "ultralytics", None)
     with pytest.raises(InputError, match="'ultralytics'; install that package"):
         candidates(reference / "ultralytics" / "best.pt", trust=True)
+
+
+def test_the_format_before_zip_files_opens_without_consent_unless_it_holds_a_module(tmp_path):
+    model, path, shared = CifarResNet(20), tmp_path / "net.th", torch.arange(12.0).view(3, 4)
+    views = {"turned": shared.T, "part": shared[1:, ::2], "half": nn.Parameter(shared.half())}
+    torch.save(views, path, _use_new_zipfile_serialization=False)
+    torch.testing.assert_close(dict(read_inert(path)), views, atol=0, rtol=0)
+    torch.save(lightning(model.state_dict()), path, _use_new_zipfile_serialization=False)
+    assert_loads_as(model, path, noise(3), shortcut="centred")
+    torch.save(model, path, _use_new_zipfile_serialization=False)
+    with pytest.raises(ConsentError):
+        load(path, noise(3))

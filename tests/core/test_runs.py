@@ -13,12 +13,12 @@ from hypothesis.extra.numpy import arrays
 import classguard
 import toys
 from classguard import InputError, RunSettings
+from classguard.models.readings import Readings
 from classguard.protection.records import Records
 from classguard.runs.events import Finished, Progress, Recorded, Started
 from classguard.runs.pictures import View, decode_view, encode_view
 from classguard.runs.runfile import RunFile
 from classguard.runs.schema import connect
-from classguard.runs.trial import Trial
 
 MODEL = toys.linear()
 DATA = toys.labelled(MODEL, 60)
@@ -76,10 +76,14 @@ def test_a_run_is_resumed_in_its_own_frame_whatever_its_source_says_now(tmp_path
     settings = RunSettings.parse(given | OPTIONS)
     with closing(classguard.run(settings, tmp_path / "run", model=MODEL, data=larger)) as events:
         next(event for event in events if isinstance(event, Recorded))
-    own = Trial.frame
-    monkeypatch.setattr(
-        Trial, "frame", lambda *given: dataclasses.replace(own(*given), interpolation="nearest")
-    )
+    own = Readings.network
+
+    def nearest(*given):
+        network = own(*given)
+        frame = dataclasses.replace(network.frame, interpolation="nearest")
+        return dataclasses.replace(network, frame=frame)
+
+    monkeypatch.setattr(Readings, "network", nearest)
     assert classguard.resume(tmp_path / "run", MODEL, larger).complete
 
 

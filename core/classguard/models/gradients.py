@@ -30,3 +30,10 @@ def differentiate(
         value = loss(logits, *(argument.clone() for argument in arguments))
         (gradient,) = torch.autograd.grad(value.sum(), pixels)
     return Slope(logits.detach(), value.detach(), gradient.contiguous())
+
+
+def no_gradients(fault: str) -> str:
+    """A sentence without its full stop."""
+    quantized = "int8" in fault
+    remedy = "give the float model" if quantized else "remove no_grad() or detach() from it"
+    return f"The model gives no gradients ({fault}); {remedy}"

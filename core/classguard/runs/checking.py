@@ -17,6 +17,7 @@ from classguard.data.mapping import label_names
 from classguard.errors import listing, printable
 from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import MISLEADING, REMEDY
+from classguard.models.gradients import no_gradients
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import Forecast, forecast, measure
 from classguard.runs.info import RunInfo
@@ -188,8 +189,7 @@ def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Ite
             yield Finding("note", f"{MISLEADING}, so only a proof can clear an image.")
         return
     if fault := classifier.gradient_fault:
-        remedy = "remove no_grad() or detach() from it, or use smoothing, which needs none"
-        yield Finding("stop", f"The model gives no gradients ({fault}); {remedy}.")
+        yield Finding("stop", f"{no_gradients(fault)}, or use smoothing, which needs none.")
     if info.erratic:
         yield Finding(
             "warning",

@@ -14,6 +14,7 @@ from classguard.errors import InputError, blaming
 from classguard.frames import Frame
 from classguard.models import architectures
 from classguard.models.classifier import MOST_CLASSES
+from classguard.models.gradients import no_gradients
 from classguard.models.loading import copied
 from classguard.models.network import Network
 from classguard.runs.first_pass import readable_sample
@@ -51,7 +52,7 @@ def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tup
     if not trainee.weights:
         raise InputError("The model has no weights to train; give one that does, or --arch.")
     if settings.recipe != "denoiser" and (fault := setup.classifier.gradient_fault):
-        raise InputError(f"The model gives no gradients ({fault}); remove no_grad() from it.")
+        raise InputError(f"{no_gradients(fault)}.")
     return setup, trainee
 
 
