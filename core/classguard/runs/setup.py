@@ -67,7 +67,8 @@ class Setup:
 
     @property
     def _cards(self) -> list[ModelCard]:
-        return list(filter(None, (self.network.card, self.denoiser and self.denoiser.card)))
+        cards = self.network.card, self.denoiser.card if self.denoiser else None
+        return list(filter(None, cards))
 
     @cached_property
     def learnt(self) -> Prints:
