@@ -128,7 +128,8 @@ def test_an_unreadable_image_is_held_back_and_stray_files_are_ignored(tmp_path):
     assert result.info.total == 13
     for attack in (0, 1):
         assert np.flatnonzero(result.rejected(1e-5, attack)).tolist() == [3]
-        assert result.metrics(1e-5, attack).true_rejections == 1
+        row = result.metrics(1e-5, attack)
+        assert (row.inconclusive, row.true_rejections, row.rejection_rate) == (1, 0, 1 / 13)
 
 
 def test_images_of_another_size_need_a_visible_choice(tmp_path):

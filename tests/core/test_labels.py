@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
@@ -254,6 +254,7 @@ def test_combinations_of_given_classes_keep_their_order():
 
 
 @given(MARKS, st.sets(st.integers(0, 9)), st.booleans(), st.sampled_from(["rows", "named", "bars"]))
+@example(np.zeros((1, 10), int), {0}, True, "bars")
 def test_an_image_is_a_positive_if_and_only_if_it_has_a_protected_finding(
     marks, protected, multi_label, form
 ):

@@ -57,7 +57,8 @@ def match_labels(
     real = _real(names, count, several)
     if labels.marked and not chosen and all(name.isdecimal() for name in names):
         match = _by_position(match, names)
-    if real and not chosen and all(output is None for output in match.outputs.values()):
+    telling = [name for name in real if not (classes and plain(name) in HEALTHY)]
+    if telling and not chosen and all(output is None for output in match.outputs.values()):
         theirs = f"model's ({listing(named.names, 4)})" if classes else f"{count} unnamed outputs"
         columns = ", or name the label columns with --columns PATH,A+B+C" if labels.marked else ""
         raise InputError(
