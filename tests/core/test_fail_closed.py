@@ -50,8 +50,8 @@ def test_blank_noisy_and_dim_frames_go_to_review_and_few_ordinary_ones(tmp_path,
     result.calibrate(tmp_path / "g", miss="20%", rule="threshold")
     guard = Guard.load(tmp_path / "g")
     blanks = [np.full_like(images[0], level) for level in (0, 128, 255)]
-    noise = np.random.default_rng(0).integers(256, size=images[0].shape, dtype=np.uint8)
-    odd = guard(np.stack([*blanks, noise, images[0] // 255, 255 - images[0]]))
+    noise = np.random.default_rng(0).integers(256, size=images[:20].shape, dtype=np.uint8)
+    odd = guard(np.stack([*blanks, *noise, images[0] // 255, 255 - images[0]]))
     assert set(odd.status) <= {"unfamiliar", "protected"}
     assert odd.review.tolist() == (odd.prediction != 4).tolist()
     assert 0 < (guard(images[600:]).status == "unfamiliar").mean() < 0.015

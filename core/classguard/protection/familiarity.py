@@ -22,23 +22,30 @@ Vector = Annotated[tuple[FiniteFloat, ...], Field(min_length=FEATURES, max_lengt
 
 
 def appearance(images: NDArray[np.float32]) -> Features:
-    """From N×C×H×W: each channel's mean and log spread, the log sharpness, and a 3×3 thumbnail."""
+    """From N×C×H×W: each channel's mean and log spread, the log sharpness, and a 3×3 thumbnail.
+
+    The spread is that of 8×8 regions, so that noise, which averages out in those, has little.
+    """
     count, channels, height, width = images.shape
     grey = images.mean(1)
     # Second differences, since blur spreads an edge without changing the sum of its first ones.
     edges = sum(np.abs(np.diff(grey, 2, axis)).sum((1, 2)) for axis in (1, 2))
-    thumbnail = grey
-    for axis, side in ((1, height), (2, width)):
-        starts = np.arange(3) * side // 3
-        sums = np.add.reduceat(thumbnail, starts, axis)
-        thumbnail = sums / np.expand_dims(np.diff(starts, append=side).clip(1), (0, 3 - axis))
     columns = (
         images.mean((2, 3)).repeat(3 // channels, 1),
-        np.log(images.std((2, 3)) + FLOOR).repeat(3 // channels, 1),
+        np.log(_region_means(images, 8).std((2, 3)) + FLOOR).repeat(3 // channels, 1),
         np.log(edges / (2 * height * width) + FLOOR),
-        thumbnail.reshape(count, 9),
+        _region_means(grey, 3).reshape(count, 9),
     )
     return np.column_stack(columns).astype(np.float32)
+
+
+def _region_means(images: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+    """Over a `side` × `side` grid on the last two axes."""
+    for _ in range(2):
+        starts = np.arange(side) * images.shape[-1] // side
+        lengths = np.diff(starts, append=images.shape[-1]).clip(1).astype(np.float32)
+        images = (np.add.reduceat(images, starts, -1) / lengths).swapaxes(-1, -2)
+    return images
 
 
 class Familiarity(BaseModel, frozen=True):
