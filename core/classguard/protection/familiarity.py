@@ -22,19 +22,20 @@ Vector = Annotated[tuple[FiniteFloat, ...], Field(min_length=FEATURES, max_lengt
 
 
 def appearance(images: NDArray[np.float32]) -> Features:
-    """From N×C×H×W: each channel's mean and log spread, the log sharpness, and a 3×3 thumbnail.
+    """From N×C×H×W: each channel's mean and log spread, the sharpness, and a 3×3 thumbnail.
 
     The spread is that of 8×8 regions, so that noise, which averages out in those, has little.
     """
     count, channels, height, width = images.shape
-    grey = images.mean(1)
+    spread = _region_means(images, 8).std((2, 3)) + FLOOR
     # Second differences, since blur spreads an edge without changing the sum of its first ones.
-    edges = sum(np.abs(np.diff(grey, 2, axis)).sum((1, 2)) for axis in (1, 2))
+    edges = sum(np.abs(np.diff(images, 2, axis)).sum((1, 2, 3)) for axis in (2, 3))
+    sharpness = (edges / (2 * channels * height * width) + FLOOR) / spread.mean(1)
     columns = (
         images.mean((2, 3)).repeat(3 // channels, 1),
-        np.log(_region_means(images, 8).std((2, 3)) + FLOOR).repeat(3 // channels, 1),
-        np.log(edges / (2 * height * width) + FLOOR),
-        _region_means(grey, 3).reshape(count, 9),
+        np.log(spread).repeat(3 // channels, 1),
+        np.log(sharpness) + sharpness,  # the first term sets blur apart, and the second noise
+        _region_means(images.mean(1), 3).reshape(count, 9),
     )
     return np.column_stack(columns).astype(np.float32)
 
