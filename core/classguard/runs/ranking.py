@@ -133,7 +133,8 @@ class Ranker:
             left = [usual, *others]
             room -= count * self._pixels(left)
             alike = count >= ENOUGH and max(error[each] for each in left) <= TIE / 2
-            if not others or alike or room < 0 or count >= LAST_ROUND:
+            spent = room < (RACE_PIXELS / 2 if lead[usual] <= TIE else 0)  # a favourite needs less
+            if not others or alike or spent or count >= LAST_ROUND:
                 return next(each for each in left if lead[each] <= max(TIE, PASSED * error[each]))
             count *= 2
             field = {choice: self.score(choice, count) for choice in left}
