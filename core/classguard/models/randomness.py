@@ -3,7 +3,6 @@
 import pickle
 import random
 import time
-from itertools import count
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 from classguard.models.classifier import Classifier
 
 MOST_CALLS = 100  # enough to see a change that is made in one call of ten
-PATIENCE = 0.2  # seconds, for a model that draws from none of the usual generators
+FEW_CALLS, PATIENCE = 16, 0.2  # and seconds, for a model that draws from no usual generator
 
 
 def is_erratic(classifier: Classifier, images: Tensor) -> bool:
@@ -24,12 +23,12 @@ def is_erratic(classifier: Classifier, images: Tensor) -> bool:
     before = _random_state(classifier.device)
     alone = classifier.judge(images[:1])[0]
     draws, began = _random_state(classifier.device) != before, time.perf_counter()
-    for call in count():
+    for call in range(MOST_CALLS if draws else FEW_CALLS):
         again = classifier.judge(images[: 1 if call else 3])[0]
         usable = alone.isfinite() & again.isfinite()
         if (alone - again)[usable].norm() > 1e-3 * alone[usable].norm() + 1e-5:
             return True
-        if call == MOST_CALLS or not (draws or time.perf_counter() - began < PATIENCE):
+        if not draws and time.perf_counter() - began > PATIENCE:
             break
     return False
 
