@@ -18,6 +18,7 @@ import toys
 from classguard import InputError
 from classguard.models.classifier import Classifier
 from classguard.models.randomness import is_erratic
+from classguard.models.small_cnn import small_cnn
 from classguard.runs.scoring import surely_better
 from loaded import RAW, load
 
@@ -60,6 +61,13 @@ def test_images_of_many_sizes_are_brought_to_the_size_that_the_model_knows(side)
     result = classguard.protect(Periods(), data, 0, eps=0.01)
     assert result.info.shape == (1, side, side)
     assert result.info.settings.fit == "squash"
+    assert (result.predictions() == result.labels).all()
+
+
+def test_a_size_that_most_images_share_is_tried_despite_a_few_odd_ones():
+    data = striped(80, [(80, 80) if at % 5 else (90 + at, 100) for at in range(45)])
+    result = classguard.protect(Periods(), data, 0, eps=0.01)
+    assert result.info.shape == (1, 80, 80)
     assert (result.predictions() == result.labels).all()
 
 
@@ -149,6 +157,43 @@ def test_copies_of_one_image_are_no_evidence_for_another_reading():
     assert classguard.check(model, (x[[wrong] * 40], own[[wrong] * 40]), 0).passed
 
 
+def test_a_grey_state_dict_finds_its_normalisation(tmp_path):
+    torch.manual_seed(0)
+    model, x = small_cnn(4, 1, (28, 28)), torch.rand(120, 1, 1, 1) * torch.rand(120, 1, 28, 28)
+    model[-1].weight.data *= 100
+    model[-1].bias.data -= model((x - 0.1307) / 0.3081).mean(0).detach()
+    own = model((x - 0.1307) / 0.3081).argmax(1)
+    setup = load(saved(model.state_dict(), tmp_path), (x, own))
+    assert (setup.settings.mean, setup.settings.std) == ((0.1307,), (0.3081,))
+
+
+def dim_or_bright(rare):
+    """A threshold on brightness that misses a sixth of the bright class, 1.
+
+    Given pixels from 0 to 255, it calls everything bright.
+    """
+    model = nn.Sequential(nn.Flatten(), nn.Linear(1, 1))
+    model[1].weight.data[:], model[1].bias.data[:] = 40, -12
+    levels = torch.cat([torch.linspace(0.2, 0.8, 120), torch.linspace(0.05, 0.15, 4)[:rare]])
+    return model, levels.view(-1, 1, 1, 1), (torch.arange(len(levels)) < 120).long()
+
+
+def test_images_of_one_class_choose_no_reading(tmp_path):
+    model, x, labels = dim_or_bright(0)
+    assert classguard.protect(model, (x, labels), 1, eps=0.01).metrics(None).recall == 100 / 120
+    for data in (x, labels), [*zip(x, labels, strict=True)]:
+        with pytest.raises(InputError, match="two classes to tell by; give --mean and --std"):
+            load(saved(model, tmp_path), data, trust=True)
+
+
+def test_a_reading_that_never_finds_a_rare_class_does_not_win(tmp_path):
+    model, x, labels = dim_or_bright(4)
+    assert classguard.check(model, (x, labels), 1).passed
+    for data in (x, labels), [*zip(x, labels, strict=True)]:
+        setup = load(saved(model, tmp_path), data, trust=True)
+        assert setup.classifier.logits(x[-4:]).argmax(1).tolist() == [0] * 4
+
+
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=1, max_size=40))
 def test_a_gain_counts_when_the_sign_test_says_so(pairs):
     new, old = torch.tensor(pairs).T
@@ -181,6 +226,33 @@ def test_the_class_scores_are_chosen_by_the_classes_and_labels(ending, output):
     assert result.info.settings.output == output
     expected = classguard.protect(toys.linear(), data, 0, eps=0.1)
     assert result.distances() == pytest.approx(expected.distances(), rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ending", "logits"),
+    [
+        (lambda z: z.softmax(1)[:, :3], lambda z: z[:, :3]),
+        (lambda z: (z / 999).softmax(1)[:, 1], lambda z: odds(z / 999, 1)),
+        (lambda z: torch.stack([1 - (p := (99 * z[:, 1]).sigmoid()), p], 1), lambda z: two(99 * z)),
+        (
+            lambda z: torch.stack([p := (-99 * z[:, 1]).sigmoid(), 1 - p], 1),
+            lambda z: two(99 * z),
+        ),
+    ],
+)
+def test_part_of_a_softmax_and_both_sides_of_a_sigmoid_are_exclusive_classes(ending, logits):
+    x = toys.images()
+    found = Classifier(Ending(lambda z, _: ending(z)), x).logits(x)
+    expected = logits(toys.linear()(x))
+    torch.testing.assert_close(found.log_softmax(1), expected.log_softmax(1), atol=1e-4, rtol=1e-4)
+
+
+def two(z):
+    return torch.stack([0 * z[:, 1], z[:, 1]], 1)
+
+
+def odds(z, of):
+    return torch.stack([z[:, torch.arange(z.shape[1]) != of].logsumexp(1), z[:, of]], 1)
 
 
 @pytest.mark.parametrize("output", ["aux", 1])

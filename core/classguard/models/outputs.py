@@ -48,7 +48,7 @@ class Logits(nn.Module):
         self.single = self.outputs == 1
         if multi_label is None:
             multi_label = self.activation == "sigmoid" or has_sigmoid_of(scores, returned)
-        if multi_label and self.activation == "softmax":
+        if multi_label and self.activation == "softmax" and not self.single:
             raise InputError("The model's probabilities add up to 1; drop --multi-label.")
         self.multi_label = multi_label and not self.single
         self.classes = self.outputs + (self.single or self.multi_label)
@@ -79,11 +79,10 @@ class Logits(nn.Module):
             return self.with_zero_class(self._scores(images)).float()
         with _Activations() as activations:
             scores = self._scores(images)
-        if (found := activations.behind(scores)) is not None:
-            logits = found[1]
-        elif self.activation == "sigmoid":
+        logits = activations.behind(scores)
+        if logits is None and (self.activation == "sigmoid" or self.single):
             logits = scores.float().logit(1e-7)
-        else:
+        elif logits is None:
             logits = scores.clamp_min(1e-37).log()
         return self.with_zero_class(logits).float()
 
@@ -91,8 +90,8 @@ class Logits(nn.Module):
         """For scores in [0, 1], which may be probabilities or merely small logits."""
         with _Activations() as activations:
             scores = self._scores(images.clone())
-        if (found := activations.behind(scores)) is not None:
-            return found[0]
+        if (found := activations.source(scores)) is not None:
+            return found
         # The model may compute its probabilities by hand. Logits leave [0, 1] on extreme images.
         noise = torch.randn(EXTREME_PROBES, *images.shape[1:], generator=_seeded())
         extreme = [self.first_scores(8 * each[None].to(images.device)) for each in noise]
@@ -102,7 +101,8 @@ class Logits(nn.Module):
             return None
         if scores.shape[1] > 1 and bool(((rows.sum(1) - 1).abs() < 1e-3).all()):
             return "softmax"
-        return "sigmoid" if rows.max() - rows.min() > 0.2 else None
+        saturated = scores.shape[1] == 1 and bool(((rows[len(scores) :] - 0.5).abs() > 0.499).all())
+        return "sigmoid" if saturated or rows.max() - rows.min() > 0.2 else None
 
 
 def _seeded() -> torch.Generator:
@@ -146,11 +146,27 @@ class _Activations(TorchDispatchMode):
             self._calls.append((activation, args[0], result))
         return result
 
-    def behind(self, scores: Tensor) -> tuple[Activation, Tensor] | None:
-        """The function that gave `scores`, and the logits that it was given."""
-        for activation, logits, result in reversed(self._calls):
-            if result.numel() == scores.numel() and torch.allclose(
-                result.reshape(scores.shape), scores, rtol=0, atol=0, equal_nan=True
-            ):
-                return activation, logits.reshape(scores.shape)
+    def source(self, scores: Tensor) -> Activation | None:
+        """The function that gave `scores`, which may be only some of its results."""
+        for activation, _, result in reversed(self._calls):
+            if set(scores.flatten().tolist()) <= set(result.flatten().tolist()):
+                return activation
         return None
+
+    def behind(self, scores: Tensor) -> Tensor | None:
+        """The logits that gave `scores`: one function's whole result, or a sigmoid's two sides."""
+        for activation, logits, result in reversed(self._calls):
+            if _same(result, scores):
+                return logits.reshape(scores.shape)
+            if activation == "sigmoid" and scores.shape[1] == 2:
+                for sign, (no, yes) in ((1, scores.T), (-1, scores.flip(1).T)):
+                    if _same(result, yes) and _same(1 - result, no):
+                        odds = sign * logits.reshape(-1, 1)
+                        return torch.cat([torch.zeros_like(odds), odds], 1).log_softmax(1)
+        return None
+
+
+def _same(first: Tensor, second: Tensor) -> bool:
+    return first.numel() == second.numel() and torch.allclose(
+        first.flatten(), second.flatten(), rtol=0, atol=0, equal_nan=True
+    )

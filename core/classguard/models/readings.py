@@ -1,7 +1,9 @@
 """The ways in which a network may have been fed: its input size, fit, colours and normalisation."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any, NamedTuple, get_args
 
 from classguard.frames import Fit, Size, describe_size
@@ -13,10 +15,10 @@ USUAL_NORMALISATIONS: dict[str, Normalisation] = {
     "ImageNet": ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
     "no": UNNORMALISED,
     "±1": ((0.5,), (0.5,)),
-    "0–255": ((0.0,), (1 / 255,)),
     "CIFAR-10": ((0.4914, 0.4822, 0.4465), (0.2471, 0.2435, 0.2616)),
     "narrow CIFAR-10": ((0.4914, 0.4822, 0.4465), (0.2023, 0.1994, 0.201)),
     "MNIST": ((0.1307,), (0.3081,)),
+    "0–255": ((0.0,), (1 / 255,)),
     "Caffe": CAFFE,
     "reversed Caffe": (CAFFE[0][::-1], CAFFE[1]),
 }
@@ -51,8 +53,8 @@ class Readings:
     networks: Sequence[Network]
     settings: ModelSettings
     channels: int  # that the model is given
-    sizes: frozenset[Size]  # of a few of the images
-    labelled: bool
+    sizes: Counter[Size]  # of a few of the images
+    labelled: bool  # with two classes or more: on one, a reading that sees nothing else would win
 
     @property
     def native(self) -> Size | None:
@@ -131,8 +133,10 @@ class Readings:
             return [None]
         largest = max(USUAL_SIDES[0], 1.25 * min(map(max, self.sizes)), *(own or ()))
         usual = [(side, side) for side in USUAL_SIDES if side <= largest]
-        if native and (not own or max(native) <= LARGEST_NATIVE):
-            usual.insert(0, native)
+        ((common, count),) = self.sizes.most_common(1)
+        modest = max(common) <= LARGEST_NATIVE or (not own and prod(common) <= LARGEST_UNRESIZED)
+        if modest and 2 * count > self.sizes.total():
+            usual.insert(0, common)
         return [*([None] if own else []), *(size for size in dict.fromkeys(usual) if size != own)]
 
     def _fits(self) -> list[Fit | None]:
@@ -145,7 +149,8 @@ class Readings:
         """BGR comes from OpenCV's and Caffe's image readers."""
         if self.channels == 1:
             grey = (each for each in USUAL_NORMALISATIONS.values() if len(each[0]) == 1)
-            return [Colours(), *map(Colours, grey)]
+            own = self.networks[0].normalisation  # a colour architecture may have been made grey
+            return [Colours(each) for each in (own, *grey) if len(each[0]) == 1]
         usual = [Colours(USUAL_NORMALISATIONS[name], "rgb") for name in WITH_RGB]
         usual += [Colours(USUAL_NORMALISATIONS[name], "bgr") for name in WITH_BGR]
         return [Colours(None, order), *(each for each in usual if order in (None, each.order))]

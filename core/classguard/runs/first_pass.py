@@ -1,8 +1,10 @@
 """A first look at a few images, and a first pass of the model over them."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice, product
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -21,7 +23,7 @@ from classguard.models.readings import Choice, Readings
 from classguard.models.returned import SeveralOutputsError
 from classguard.models.settings import ModelSettings
 
-PROBE = 16  # images
+PROBE, SEARCHED = 16, 256  # images: that are wanted, and that may be read to find them
 
 
 @dataclass(frozen=True)
@@ -29,28 +31,46 @@ class Probe:
     """Only two of the images are kept, since each may be a large photo."""
 
     originals: Sequence[Pixels]
-    sizes: frozenset[Size]
+    sizes: Counter[Size]
     channels: int
     labelled: bool
 
     @classmethod
     def of(cls, images: ImageSet, channels: int | None) -> Self:
         originals: list[Pixels] = []
-        shapes, labelled = set(), False
-        for index, pixels in readable_sample(images, channels):
+        shapes = []
+        for pixels in readable_sample(images, channels):
             originals = [*originals, pixels][:2]
-            shapes.add(pixels.shape)
-            labelled |= images.label(index) != UNLABELLED
-        if images.labels.values is not None:
-            labelled = bool((images.labels.values != UNLABELLED).any())
-        sizes = frozenset((height, width) for height, width, _ in shapes)
-        return cls(originals, sizes, max(shape[2] for shape in shapes), labelled)
+            shapes.append(pixels.shape)
+        sizes = Counter((height, width) for height, width, _ in shapes)
+        listed = images.labels.values
+        labels = readable_labels(images, _shuffled(images)) if listed is None else listed
+        return cls(originals, sizes, max(shape[2] for shape in shapes), has_two_classes(labels))
 
 
-def readable_sample(images: ImageSet, channels: int | None) -> Iterator[tuple[int, Pixels]]:
-    """A few images as they are, with their positions."""
+def has_two_classes(labels: Iterable[int]) -> bool:
+    known = (label for label in labels if label != UNLABELLED)
+    first = next(known, None)
+    return any(label != first for label in known)
+
+
+def readable_labels(images: ImageSet, indices: Iterable[int]) -> Iterator[int]:
+    """A Dataset reads an image for its label. One that fails is reported in its turn."""
+    for index in indices:
+        label = UNLABELLED
+        with suppress(Exception):
+            label = images.label(int(index))
+        yield label
+
+
+def _shuffled(images: ImageSet) -> Iterator[int]:
+    return map(int, np.random.default_rng(0).permutation(len(images))[:SEARCHED])
+
+
+def readable_sample(images: ImageSet, channels: int | None) -> Iterator[Pixels]:
+    """A few images as they are."""
     count, problem = 0, ""
-    for index in islice(map(int, np.random.default_rng(0).permutation(len(images))), 16 * PROBE):
+    for index in _shuffled(images):
         try:
             pixels = images.pixels(index, channels)
             fitted(pixels[:1], Frame())
@@ -59,7 +79,7 @@ def readable_sample(images: ImageSet, channels: int | None) -> Iterator[tuple[in
         except Exception as error:
             problem = summary(error)
             continue
-        yield index, pixels
+        yield pixels
         if (count := count + 1) == PROBE:
             return
     if not count:

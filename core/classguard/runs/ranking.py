@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from math import prod
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
-from classguard.data.batches import Reader, Sample
+from classguard.data.batches import Sample
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError, NoMemoryError, blaming
 from classguard.frames import Frame, describe_size
@@ -17,6 +17,7 @@ from classguard.models.classifier import Classifier
 from classguard.models.network import Network
 from classguard.models.readings import Choice, Options, Readings
 from classguard.options import flag
+from classguard.runs.first_pass import SEARCHED, readable_labels
 from classguard.runs.scoring import Scored
 from classguard.runs.settings import as_text
 from classguard.runs.trial import Trial
@@ -38,11 +39,23 @@ class Ranker:
 
     def __init__(self, readings: Readings, trial: Trial) -> None:
         self.readings, self._trial = readings, trial
-        self._untried = _classes_in_turn(trial.reader, trial.order).tolist()
         self._indices: dict[int, int] = {}  # of the images in use, by checksum: copies count once
         self._samples: dict[Frame, list[Sample]] = {}
         self._classifiers: dict[int, Classifier] = {}
         self._scores: dict[object, Scored] = {}
+
+    @cached_property
+    def _untried(self) -> list[int]:
+        """One image of each class, then another, so that a rare class is among the first."""
+        reader, order = self._trial.reader, self._trial.order
+        if reader.images.labels.values is None:
+            order = order[:SEARCHED]
+            labels = np.array([*map(reader.labels.output, readable_labels(reader.images, order))])
+        else:
+            labels = reader.outputs[order]
+        by_class, turns = np.argsort(labels, kind="stable"), np.empty(len(order))
+        turns[by_class] = np.arange(len(order)) - labels[by_class].searchsorted(labels[by_class])
+        return [*map(int, order[np.lexsort((turns, labels == UNLABELLED))][: 4 * LAST_ROUND])]
 
     def best(self, start: Choice) -> tuple[Choice, list[Scored]]:
         """The allowed reading that fits best, and all that were tried, with that one first."""
@@ -69,7 +82,7 @@ class Ranker:
 
     def rival(self, choice: Choice) -> tuple[Scored, Scored] | None:
         """How a reading that was ruled out does, if it fits better, and how `choice` does."""
-        rivals = self.readings.rivals
+        rivals = self.readings.rivals if self.readings.labelled else {}
         other = self._climb(choice, {n: [getattr(choice, n), *v] for n, v in rivals.items()})
         count = self._trial.count
         found = None if other == choice else (self.score(other, count), self.score(choice, count))
@@ -103,8 +116,8 @@ class Ranker:
                 flags += _flags_between(name, [each.network for each in field.values()])
         if flags:
             raise InputError(
-                "The file does not say how the model was trained, and there are no labels to tell "
-                f"by; give {', '.join(flags)}."
+                "The file does not say how the model was trained, and there are no labels of two "
+                f"classes to tell by; give {', '.join(flags)}."
             )
 
     def _climb(self, choice: Choice, options: Options) -> Choice:
@@ -189,17 +202,6 @@ class Ranker:
                     self._indices[sample.checksum] = sample.index
                     samples.append(sample)
         return samples[:count]
-
-
-def _classes_in_turn(reader: Reader, order: NDArray[np.int64]) -> NDArray[np.int64]:
-    """One image of each class, then another, or a reading that never finds a rare one would win."""
-    if reader.images.labels.values is not None:
-        outputs = reader.outputs[order]
-        by_class = np.argsort(outputs, kind="stable")
-        turns = np.empty(len(order))
-        turns[by_class] = np.arange(len(order)) - outputs[by_class].searchsorted(outputs[by_class])
-        order = order[np.lexsort((turns, outputs == UNLABELLED))]
-    return order[: 4 * LAST_ROUND]
 
 
 def _flags_between(name: str, networks: Sequence[Network]) -> Iterator[str]:

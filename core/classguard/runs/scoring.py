@@ -73,19 +73,28 @@ class Scored:
 
     @property
     def score(self) -> float:
-        return float(self.merit.mean().nan_to_num(0))
+        return float(self.merit @ self._weights(len(self.merit)))
 
     def lead_over(self, other: "Scored") -> tuple[float, float]:
         """The mean gain in merit and its standard error, on the images that both have seen."""
         count = min(len(self.merit), len(other.merit))
         gains = self.merit[:count] - other.merit[:count]
-        spread = float(gains.std().nan_to_num(0)) if count > 1 else 0
-        return float(gains.mean()), (spread**2 + LEAST_SPREAD**2 / count) ** 0.5 / count**0.5
+        weights = self._weights(count)
+        lead, effective = float(gains @ weights), 1 / float(weights @ weights)
+        variance = float((gains - lead) ** 2 @ weights) / max(1, effective - 1)
+        return lead, (variance + (LEAST_SPREAD / effective) ** 2) ** 0.5
+
+    def _weights(self, count: int) -> Tensor:
+        """Each class counts alike, or a reading that never finds a rare one would win."""
+        labels = self.labels[self.labels != UNLABELLED][:count]
+        weights = 1 / (labels[:, None] == labels).sum(1)
+        return weights / weights.sum()
 
     def disagreement(self, other: "Scored") -> float:
-        """The share of the images that the two predict differently."""
-        count = min(len(self.labels), len(other.labels))
-        return float((self.predicted[:count] != other.predicted[:count]).any(1).float().mean())
+        """The share of the labelled images that the two predict differently."""
+        count = min(len(self.right), len(other.right))
+        ours, theirs = (each.predicted[each.labels != UNLABELLED][:count] for each in (self, other))
+        return float((ours != theirs).any(1).float() @ self._weights(count))
 
     @property
     def beats_chance(self) -> bool:

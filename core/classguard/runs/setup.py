@@ -13,7 +13,6 @@ from classguard.data.batches import Reader
 from classguard.data.classes import Classes, read_classes
 from classguard.data.fingerprints import Fingerprints, Prints, unpacked
 from classguard.data.imageset import ImageSet, Pixels
-from classguard.data.labels import UNLABELLED
 from classguard.data.loading import load_images
 from classguard.data.mapping import LabelMap, map_labels
 from classguard.errors import InputError, needing_memory
@@ -30,7 +29,7 @@ from classguard.models.remembered import recalled, remember
 from classguard.models.returned import SeveralOutputsError
 from classguard.models.weights import weights_digest
 from classguard.protection.settings import Threshold
-from classguard.runs.first_pass import Probe, first_pass, with_each_output
+from classguard.runs.first_pass import Probe, first_pass, has_two_classes, with_each_output
 from classguard.runs.processor_check import check_processor
 from classguard.runs.ranking import Ranker
 from classguard.runs.scoring import Scored
@@ -197,7 +196,7 @@ def bring_together(
     reader = Reader(images, network.frame, labels)
     if not len(reader.indices):
         raise InputError("No image is of a class in the subset; check the data.")
-    matched = images.labels.values is None or bool(reader.outputs.max() > UNLABELLED)
+    matched = images.labels.values is None or has_two_classes(reader.outputs[reader.indices])
     networks = [_multi_label(each, model.multi_label) for each in networks]
     readings = replace(readings, networks=networks, labelled=probe.labelled and matched)
     ranker = Ranker(readings, Trial(reader, device))

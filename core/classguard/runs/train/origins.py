@@ -73,7 +73,7 @@ def _new_network(settings: TrainSettings, images: ImageSet) -> Network:
             "file.py:function."
         )
     shapes, thumbnails = [], []
-    for _, original in readable_sample(images, None):
+    for original in readable_sample(images, None):
         shapes.append(original.shape)
         thumbnails.append(fitted(original, Frame(None, (32, 32), "squash")).transpose(1, 2, 0))
     sizes = {(height, width) for height, width, _ in shapes}
