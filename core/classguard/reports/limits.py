@@ -4,7 +4,8 @@ import numpy as np
 
 from classguard.errors import InputError
 from classguard.protection.goals import Limits
-from classguard.protection.records import Records
+from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.rules import Status
 from classguard.reports.table import Row, rows_at, size_text
 from classguard.runs.info import RunInfo
 from classguard.sizes import format_share
@@ -17,26 +18,31 @@ def judge(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
     if len(records) < info.total:
         return False, "Limits missed: the run is partial."
     shortfalls = []
-    unread = int(np.isin(records.label[records.unread], info.protected or ()).sum())
+    # An unread image may have lost its label too.
+    wanted = np.isin(records.label, info.protected or ())
+    wanted |= records.unread & (records.label == NO_CLASS)
     for eps in info.limit_sizes:
         rows = rows_at(info, records, info.rule, eps)
-        if not (shortfall := _shortfall(rows, limits, unread)):
+        unjudged = (info.rule.decide(records, eps)[wanted] == Status.INCONCLUSIVE).sum(0).tolist()
+        if not (shortfall := _shortfall(rows, limits, unjudged)):
             return True, f"Limits met at ε = {size_text(info, eps)}."
         shortfalls.append(f"at {size_text(info, eps)}, {shortfall}")
     return False, f"Limits missed: {'; '.join(shortfalls)}."
 
 
-def _shortfall(rows: list[Row], limits: Limits, unread: int) -> str:
-    """`unread` protected images count against the recall, since nothing is known of them."""
+def _shortfall(rows: list[Row], limits: Limits, unjudged: list[int]) -> str:
+    """Each row's `unjudged` protected images count as missed, since nothing is known of them."""
     load = rows[0].rejection_rate or 0
     if limits.max_rejection is not None and load > limits.max_rejection:
         return f"the rejection rate is {load:.2%}, above {format_share(limits.max_rejection)}"
-    for row in rows if limits.min_recall is not None else ():
-        found, counted = row.cell.tp, row.cell.tp + row.cell.fn + unread
+    if limits.min_recall is None:
+        return ""
+    for row, unknown in zip(rows, unjudged, strict=True):
+        found, counted = row.cell.tp, row.cell.tp + row.cell.fn + unknown
         if not counted + row.cell.true_rejections:
             return "there is no protected image"
         recall = found / counted if counted else 1  # all are held back
-        if recall < (limit := limits.min_recall or 0):
-            cause = f", counting {unread:,} unread protected image(s)" * bool(unread)
+        if recall < (limit := limits.min_recall):
+            cause = f", counting {unknown:,} inconclusive image(s) as missed" * bool(unknown)
             return f"recall ({row.attack}) is {recall:.2%}{cause}, below {format_share(limit)}"
     return ""
