@@ -30,9 +30,9 @@ ALLOWED = binom.ppf(0.999, SETS, 0.05)
 def scores(onset, positive=True, units=None):
     """An onset of 0 stands for a protected prediction."""
     onset = np.asarray(onset, float)[:, None]
-    every = np.ones(len(onset), bool)
+    inside, flagged = np.ones(len(onset), bool) & positive, onset == 0
     return Scores(
-        np.where(onset == 0, np.inf, onset), onset == 0, every & positive, every, units, (0, 1)
+        np.where(flagged, np.inf, onset), flagged, inside, (inside, ~inside), units, (0, 1)
     )
 
 
@@ -79,7 +79,11 @@ def test_copies_within_a_group_count_once():
     for _ in range(SETS):
         choice = for_misses(scores(random.random(100)[units], units=units), 0.1, 0.95, random)
         broken += choice.level < 0.9
-        assert set(units[choice.used]).isdisjoint(units[choice.spare])
+        assert (choice.chosen_on, len(set(units[choice.spare])), choice.spare.sum()) == (
+            80,
+            20,
+            400,
+        )
     assert 0 < broken <= ALLOWED
 
 

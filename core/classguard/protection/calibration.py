@@ -31,8 +31,8 @@ class Scores:
 
     onset: NDArray[np.float64]  # N × A; infinite for the flagged
     flagged: Mask  # N × A
-    positive: Mask  # N
-    labelled: Mask  # N
+    positive: Mask  # N: what must not be missed; never an unread image
+    strata: tuple[Mask, Mask]  # N each: the protected images and the others, unread ones included
     units: NDArray[np.int64] | None
     span: tuple[float, float]  # the lowest and the highest level
     grouped: bool = False  # whether the units are groups, and not only copies
@@ -52,11 +52,12 @@ class Scores:
                 np.where(flagged, np.inf, -np.nan_to_num(records.probability, nan=1)),
                 (-1.0, 0.0),
             )
+        inside = np.isin(records.label, rule.protected or ())
         return cls(
             onset,
             flagged,
             rule.positive(records)[:, 0],
-            (records.label != NO_CLASS) | records.unread,  # so that these count in any load
+            (inside, ~inside & ((records.label != NO_CLASS) | records.unread)),
             records.units,
             span,
             bool(records.group.any()),
@@ -77,9 +78,9 @@ class Scores:
         return share_of(self.review_onset <= level, among, self.units)
 
     def clear_of_ties(self, level: float) -> float:
-        """A level is some image's own score, which another batch may round to the other side.
+        """A slightly higher level that decides every image of the run alike.
 
-        This one decides every image of the run alike, with room for that.
+        A chosen level is some image's own score, which another batch may round to the other side.
         """
         above = self.onset[:, 0][self.onset[:, 0] > level].min(initial=np.inf)
         return float(min(level + ROUNDING * abs(level), (level + above) / 2, self.span[1]))
@@ -93,7 +94,7 @@ class Scores:
 @dataclass(frozen=True)
 class Choice:
     level: float
-    used: Mask  # the images that chose it, one from each group
+    chosen_on: int  # images, one from each group
     spare: Mask  # those of the other groups
 
 
@@ -124,15 +125,14 @@ def for_misses(
     if len(drawn) < needed:
         raise InputError(
             f"A promise of {format_share(target)} at {format_share(confidence)} confidence needs "
-            "at "
-            f"least {needed:,} {what}, and there are {len(drawn):,}; add more"
+            f"at least {needed:,} {what}, and there are {len(drawn):,}; add more"
             + (
                 f", or allow {_rounded_up(upper_bound(0, len(drawn), confidence))}."
                 if len(drawn) > 1
                 else "."
             )
         )
-    drawn = drawn[: max(needed, round(CHOOSING * len(drawn)))]
+    available, drawn = len(drawn), drawn[: max(needed, round(CHOOSING * len(drawn)))]
     bounds = upper_bound(np.arange(len(drawn) + 1), len(drawn), confidence)
     onsets = np.sort(np.where(scores.flagged[drawn, 0], -np.inf, scores.onset[drawn, 0]))
     level = max(scores.span[0], onsets[-max(1, int((bounds <= target).sum()))])
@@ -143,7 +143,11 @@ def for_misses(
             f"promise only {_rounded_up(bounds[left])}; run it again with a larger ε, or allow "
             "that."
         )
-    return _choice(scores, float(level), drawn)
+    # As large a share of the unread ones is set aside, so that the rest stay a fair sample.
+    unread = np.setdiff1d(scores.unit[scores.strata[0]], scores.unit[scores.positive])
+    unread = random.permutation(unread)[: round(len(unread) * len(drawn) / available)]
+    spare = ~np.isin(scores.unit, np.append(scores.unit[drawn], unread))
+    return Choice(float(level), len(drawn), spare)
 
 
 def choosing_half(scores: Scores, random: np.random.Generator) -> Mask:
@@ -165,19 +169,15 @@ def for_review(
     With a `prevalence`, the protected images and the others are bounded apart, and mixed.
     """
     units, onset = np.unique(scores.unit), scores.review_onset
-    strata = (
-        [(1.0, (half, confidence))]
-        if prevalence is None
-        else [
-            (weight, (half & scores.labelled & (scores.positive == side), (1 + confidence) / 2))
-            for side, weight in ((True, prevalence), (False, 1 - prevalence))
-        ]
-    )
-    drawn = [_one_from_each(scores, among, random) for _, (among, _) in strata]
+    strata, weights, sure = [half], [1.0], confidence
+    if prevalence is not None:
+        strata = [half & each for each in scores.strata]
+        weights, sure = [prevalence, 1 - prevalence], (1 + confidence) / 2
+    drawn = [_one_from_each(scores, among, random) for among in strata]
     used = np.concatenate(drawn)
     levels = np.unique([*onset[used].clip(*scores.span), *scores.span])
     load = np.zeros(len(levels))
-    for rows, (weight, (_, sure)) in zip(drawn, strata, strict=True):
+    for rows, weight in zip(drawn, weights, strict=True):
         held = np.searchsorted(np.sort(onset[rows]), levels, "right")
         load += weight * upper_bound(held, len(rows), sure)
     if load[0] > target:
@@ -187,20 +187,13 @@ def for_review(
             f"These {len(units):,} {'groups' if scores.grouped else 'images'} can promise a "
             f"review load of {_rounded_up(load[0])} at best; allow that, or use {more}."
         )
-    choice = _choice(scores, float(levels[load <= target][-1]), used)
-    return replace(choice, spare=~half)
+    return Choice(float(levels[load <= target][-1]), len(used), ~half)
 
 
 def _one_from_each(scores: Scores, among: Mask, random: np.random.Generator) -> NDArray[np.int64]:
     """One image from each group that has any, in random order."""
     rows = random.permutation(np.flatnonzero(among))
     return random.permutation(rows[np.unique(scores.unit[rows], return_index=True)[1]])
-
-
-def _choice(scores: Scores, level: float, rows: NDArray[np.int64]) -> Choice:
-    used = np.zeros(len(scores.onset), bool)
-    used[rows] = True
-    return Choice(level, used, ~np.isin(scores.unit, scores.unit[rows]))
 
 
 def _rounded_up(share: float | NDArray[np.float64]) -> str:

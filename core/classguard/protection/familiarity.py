@@ -60,24 +60,27 @@ class Familiarity(BaseModel, frozen=True):
     ) -> tuple[Self, NDArray[np.bool_]] | None:
         """Also gives which of these images are unfamiliar, each by a fit that did not see its unit.
 
-        None if there are too few units to set a cut-off.
+        Copies count once. None if there are too few images to set a cut-off.
         """
-        distinct, unit = np.unique(units, return_inverse=True)
-        if len(distinct) < FEWEST_IMAGES:
+        features, first, copy = np.unique(features, axis=0, return_index=True, return_inverse=True)
+        if (count := len(features)) < FEWEST_IMAGES:
             return None
-        fold, distances = random.permutation(len(distinct))[unit] % FOLDS, np.empty(len(units))
+        distinct, unit = np.unique(units[first], return_inverse=True)
+        if len(distinct) < FOLDS:  # too few groups to keep them whole
+            distinct = unit = np.arange(count)
+        fold, distances = random.permutation(len(distinct))[unit] % FOLDS, np.empty(count)
         for out in (fold == each for each in range(FOLDS)):
             distances[out] = _distances(features[out], *_gaussian(features[~out]))
-        # The conformal rank. With under 199 images it is the last, and alarms are more frequent.
-        rank = min(math.ceil((len(units) + 1) * (1 - FALSE_ALARMS)), len(units))
+        # The conformal rank. Under 199 images fall short of it, so alarms are more frequent.
+        rank = min(math.ceil((count + 1) * (1 - FALSE_ALARMS)), count)
         cutoff = float(np.sort(distances)[rank - 1])
         mean, whitening = _gaussian(features)
         fitted = cls(mean=mean.tolist(), whitening=whitening.tolist(), cutoff=cutoff)
-        return fitted, distances >= cutoff
+        return fitted, distances[copy.ravel()] >= cutoff
 
     def unfamiliar(self, features: Features) -> NDArray[np.bool_]:
-        """False for an image that could not be read."""
-        return _distances(features, np.array(self.mean), np.array(self.whitening)) > self.cutoff
+        """True also where the distance is unknown."""
+        return ~(_distances(features, np.array(self.mean), np.array(self.whitening)) <= self.cutoff)
 
 
 def _gaussian(features: Features) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -68,11 +68,11 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     elif goal.review:
         choice = for_review(scores, half, goal.review, goal.confidence, prevalence, random)
     else:
-        choice = Choice(goal.eps or 0, ~everything, everything)
+        choice = Choice(goal.eps or 0, 0, everything)
     if not goal.eps:
         choice = replace(choice, level=scores.clear_of_ties(choice.level))
-    if prevalence is None and info.protected and scores.positive.any():
-        prevalence = float(scores.positive.sum() / scores.labelled.sum())
+    if prevalence is None and scores.strata[0].any():
+        prevalence = float(scores.strata[0].sum() / np.sum(scores.strata))
     under = {
         str(attack): scores.missed(choice.level, everything, place).value
         for place, attack in enumerate(info.settings.attacks)
@@ -83,7 +83,7 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
         sigma=rule.sigma,
         eps=None if by_probability else choice.level,
         threshold=-choice.level if by_probability else None,
-        chosen_on=int(choice.used.sum()),
+        chosen_on=choice.chosen_on,
         grouped=scores.grouped,
         prevalence=prevalence,
         load=_load(scores, choice, prevalence),
@@ -145,14 +145,10 @@ def _load(scores: Scores, choice: Choice, prevalence: float | None) -> Estimate 
     if prevalence is None:
         return _estimate(scores.held(choice.level, choice.spare))
     inside, outside = (
-        _estimate(
-            scores.held(choice.level, choice.spare & scores.labelled & (scores.positive == side)),
-            0.975,
-        )
-        for side in (True, False)
+        _estimate(scores.held(choice.level, choice.spare & each), 0.975) for each in scores.strata
     )
     if inside is None:  # none is left over, so count all that the model misses, at any level
-        unflagged = share_of(~scores.flagged[:, 0], scores.positive, scores.units)
+        unflagged = share_of(~scores.flagged[:, 0], scores.strata[0], scores.units)
         inside = _estimate(unflagged, 0.975)
         inside = inside and inside.model_copy(update={"low": 0, "images": 0})
     if inside is None or outside is None:
