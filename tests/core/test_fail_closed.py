@@ -14,17 +14,19 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.spatial.distance import mahalanobis
-from scipy.stats import binom
+from scipy.stats import binom, chi
 from torch import nn
 
 import classguard
 import toys
 from classguard import Guard, InputError
 from classguard.protection.familiarity import FEATURES, Familiarity, appearance
-from classguard.protection.goals import Goal
+from classguard.protection.goals import Goal, Limits
 from classguard.protection.records import Records
+from classguard.reports.limits import judge
 from classguard.runs.calibrating import calibrate
 from classguard.runs.events import Recorded
+from classguard.runs.runfile import RunFile
 from classguard_resources import DEMO
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -64,6 +66,26 @@ def test_the_cut_off_is_passed_by_one_new_image_in_two_hundred():
         seen, new = (random.standard_t(5, (count, FEATURES)) for count in (399, 2000))
         rates.append(Familiarity.fit(seen, np.arange(399), random)[0].unfamiliar(new).mean())
     assert 0.003 < np.mean(rates) < 0.006
+
+
+def test_copies_of_one_odd_image_do_not_widen_the_cut_off():
+    seen = np.random.default_rng(0).normal(size=(600, FEATURES))
+    seen[0] = 30
+    rows = np.r_[np.arange(600), [0] * 200]
+    (once, odd), (often, odd_too) = (
+        Familiarity.fit(seen[each], each, np.random.default_rng(0)) for each in (rows[:600], rows)
+    )
+    assert often == once
+    assert odd_too.tolist() == odd[rows].tolist()
+    assert often.unfamiliar(np.r_[seen[:1], np.nan * seen[:1]]).all()
+
+
+@pytest.mark.parametrize("groups", [1, 9, 12])
+def test_images_from_few_groups_still_define_the_familiar(groups):
+    seen, new = np.random.default_rng(0).normal(size=(2, 600, FEATURES))
+    fitted, _ = Familiarity.fit(seen, np.arange(600) % groups, np.random.default_rng(0))
+    assert fitted.cutoff == pytest.approx(chi.ppf(0.995, FEATURES), rel=0.1)
+    assert fitted.unfamiliar(new + 3).all()
 
 
 def test_the_distance_is_mahalanobis():
@@ -142,7 +164,7 @@ def guard_files(run, tmp_path_factory):
     return files
 
 
-JUNK = [None, True, -1, 0, 99, 0.5, float("nan"), float("inf"), "", "strict", [], [99], {}, ...]
+JUNK = [None, True, -1, 0, 99, 10**30, 0.5, np.nan, np.inf, "", "strict", [], [99], {}, ...]
 
 
 @settings(max_examples=300)
@@ -275,6 +297,38 @@ def test_unread_images_are_reviews_and_never_catches_until_resume_reads_them(tmp
     assert again.distances()[read] == pytest.approx(whole.distances()[read], abs=1e-6)
 
 
+def test_unread_protected_images_weigh_as_protected_ones_in_the_load(run):
+    protected = np.flatnonzero(run.labels == 0)
+    clear = run.records.take(np.flatnonzero((run.labels != 0) & (run.distances() > 0)))
+    found = run.records.take(protected[run.predictions()[protected] == 0][:30])
+    unread = run.info.blank_records(30)
+    unread.label[:] = 0
+    records = Records.join([clear, found, unread])
+    records.index[:], records.appearance[:] = range(len(records)), np.nan
+    for goal in ({"eps": 1e-9}, {"miss": "20%"}):
+        made = calibrate(run.info, records, Goal.parse(goal | {"prevalence": "90%"}))
+        assert made.load.value == pytest.approx(0.9 * 0.5)
+    with pytest.raises(InputError, match="can promise a review load of"):
+        calibrate(run.info, records, Goal.parse({"review": "40%", "prevalence": "90%"}))
+
+
+def test_inconclusive_images_do_not_help_a_run_to_meet_its_limits():
+    model = Scaled(lambda x: x + (x.detach() - x) * 0.99)  # with a hundredth of its true gradient
+    result = classguard.protect(model, (X, Y), 0, eps=1e-4, force=True)
+    assert result.info.misleading
+    found = MODEL(X).argmax(1).numpy()[Y == 0] == 0
+    witnessed = toys.boundary_distances(MODEL, X, "linf")[Y == 0, 0] <= 1e-4
+    recall = found[~witnessed].mean()
+    assert result.meets(min_recall=recall - 0.001)
+    assert not result.meets(min_recall=recall + 0.001)
+
+
+def test_an_unread_image_with_no_label_may_be_a_protected_one(run):
+    records, limits = run.records.take(np.arange(239)), Limits.parse({"min_recall": "100%"})
+    assert judge(run.info, run.records, limits)[0]
+    assert not judge(run.info, Records.join([records, run.info.blank_records(1)]), limits)[0]
+
+
 def test_a_source_that_disappears_stops_the_run(tmp_path):
     write_folder(data := tmp_path / "data", 200)
     values = {"model": "python:", "data": data, "protect": 0, "batch_size": 8}
@@ -284,6 +338,13 @@ def test_a_source_that_disappears_stops_the_run(tmp_path):
     with pytest.raises(InputError, match="bring the data back"):
         list(events)
     (tmp_path / "away").rename(data)
+    with RunFile(tmp_path / "r") as file:
+        first = data / next(iter(file.paths().values()))
+    content = first.read_bytes()
+    first.write_bytes(b"cut")
+    with pytest.raises(InputError, match=r"can no longer be read .* bring it back"):
+        classguard.resume(tmp_path / "r", MODEL)
+    first.write_bytes(content)
     assert (classguard.resume(tmp_path / "r", MODEL).predictions() >= 0).sum() == 200
 
 

@@ -41,14 +41,18 @@ class GuardFile(BaseModel, frozen=True):
 
 def _rule_faults(guard: GuardFile) -> dict[str, bool]:
     made, info, settings = guard.calibration, guard.info, guard.info.settings
-    by_threshold, smoothed = made.rule == "threshold", bool(made.sigma)
+    by_threshold = made.rule == "threshold"
     level, other = (made.threshold, made.eps) if by_threshold else (made.eps, made.threshold)
-    proofs = settings.sigmas, settings.smooths_radii, bool(settings.method)
-    needed = (made.sigma,) * smoothed, smoothed, made.rule == "strict" and not smoothed
+    strict, largest = made.rule == "strict", 1 if by_threshold else settings.sizes[-1]
+    if made.sigma:
+        proved = strict and settings.sigmas == (made.sigma,) and settings.smooths_radii
+        proved &= not settings.method
+    else:
+        proved = not settings.sigmas and bool(settings.method) == strict
     return {
         "its rule needs one level, an ε or a threshold": level is None or other is not None,
-        "its level is out of range": not 0 <= (level or 0) <= (by_threshold or settings.sizes[-1]),
-        "its rule and its proofs differ": proofs != needed or (smoothed and made.rule != "strict"),
+        "its level is out of range": not 0 <= (level or 0) <= largest,
+        "its rule and its proofs differ": not proved,
         "its search cannot serve a guard": settings.search != "nearest"
         or len(settings.attacks) > 1,
         "its model cannot be searched": info.erratic or (info.misleading and made.rule == "search"),
@@ -96,6 +100,7 @@ def describe_guard(info: RunInfo, calibration: Calibration) -> GuardFile:
         "label_outputs": (),
         "label_members": (),
         "strata": None,
+        "unseen": None,
     }
     if not calibration.sigma:
         dropped |= {"denoiser_name": None, "denoiser_digest": None}

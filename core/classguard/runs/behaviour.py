@@ -11,7 +11,6 @@ from classguard.runs.info import Behaviour
 from classguard.runs.setup import Setup
 
 PROBES = 4
-MOST_OUTPUTS = 100
 TOLERANCE = 2e-3  # of a probe's largest logit; devices differ by about a hundredth of that
 
 
@@ -30,9 +29,7 @@ def behaviour(setup: Setup, sigmas: Sequence[float]) -> Behaviour:
     images = torch.from_numpy(probes(setup.shape)).to(model.device)
     denoised = {sigma: setup.under_noise(model, sigma) for sigma in sigmas if setup.denoiser}
     return {
-        sigma: each.logits(images)[:, model.competing][:, :MOST_OUTPUTS]
-        .nan_to_num(0, 0, 0)
-        .tolist()
+        sigma: each.logits(images)[:, model.competing].nan_to_num(0, 0, 0).tolist()
         for sigma, each in ({0.0: model} | denoised).items()
     }
 

@@ -66,7 +66,7 @@ def set_up_model(
 
 
 def as_stored(settings: Stored) -> Stored:
-    """What stored settings do not say was not so when they were made, and is not asked again."""
+    """Format 1 took every model as RGB and single-label, so neither is worked out again."""
     return settings.but(
         channel_order=settings.channel_order or "rgb", multi_label=bool(settings.multi_label)
     )
@@ -83,10 +83,15 @@ def changes_within(
 
 
 def check_images(setup: Setup, checksums: Mapping[int, int]) -> Steps[None]:
-    """Refuse if a recorded image has other pixels now. One that was unreadable stays on record."""
+    """Refuse if an image that was read has other pixels now, or none."""
     for count, (index, checksum) in enumerate(checksums.items()):
         if checksum and (sample := setup.reader.read(index)).checksum != checksum:
             name = sample.path or index
+            if sample.problem:
+                raise InputError(
+                    f"The image {name} can no longer be read ({sample.problem}); bring it back, or "
+                    "start a new run."
+                )
             raise InputError(f"The image {name} has changed since this run; start a new run.")
         if count % 64 == 63:
             yield

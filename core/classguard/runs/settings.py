@@ -42,7 +42,7 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
         "auto", description="cpu, cuda, cuda:N or mps; auto takes CUDA, else MPS, else the CPU."
     )
     batch_size: int | None = Field(
-        None, gt=0, description="Images per model step. [default: what suits the device]"
+        None, gt=0, lt=2**63, description="Images per model step. [default: what suits the device]"
     )
     precision: Annotated[Precision | None, AnyCase] = Field(
         None,
