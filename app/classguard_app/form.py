@@ -19,12 +19,12 @@ def state(panel: SetupPanel) -> dict[str, Any]:
 
 
 def settings(panel: SetupPanel, preview: Preview) -> RunSettings:
-    values = panel.values() if preview.current else state(panel)  # the list may be outdated
+    values = state(panel)
     if not (values["model"] and values["data"]):
         raise InputError("Choose a model and data first, or try the demo.")
     if values["protect"] == () and not values["preset"]:
         if not (values["sigma"] or values["method"]):
-            raise InputError("Tick at least one class under Protect.")
+            raise InputError(preview.obstacle or "Tick at least one class under Protect.")
         values["protect"] = None
     return RunSettings.parse(values | preview.settled())
 

@@ -17,6 +17,7 @@ from classguard.runs.setup import Setup, open_alone, set_up
 from classguard_app import dialogs
 from classguard_app.runner import Runner
 from classguard_app.session import Session
+from classguard_app.views.setup_fields import where_to_set
 from classguard_app.views.setup_panel import SetupPanel
 from classguard_app.worker import Ended, Latest
 
@@ -41,6 +42,7 @@ class Preview(QObject):
         self._setup: Loaded | None = None
         self._good: dict[str, Any] = panel.source_values()  # the last sources that could be opened
         self._current = False  # whether `_setup` is what the form says
+        self.obstacle = ""  # why that could not be loaded
         self._latest = Latest()
         self._soon = QTimer(self, singleShot=True)
         self._soon.timeout.connect(lambda: self._check() if self._current else self._load())
@@ -67,7 +69,7 @@ class Preview(QObject):
     def cancel(self) -> None:
         self._soon.stop()
         self._latest.replace(None)
-        self._current = False
+        self._current, self.obstacle = False, ""
 
     def remember(self) -> None:
         if self._current and self._setup:
@@ -98,7 +100,7 @@ class Preview(QObject):
             self._panel.status.setText(self._setup.setup.summary if self._setup else "")
             if self._setup is not None:
                 setup = self._setup.setup
-                self._panel.classes.offer(setup.reader.labels.classes, self._setup.examples)
+                self._panel.classes.offer(setup.reader.labels, self._setup.examples)
                 self._panel.classes.restrict(setup.reader.labels.subset, setup.preset_protected)
                 self._soon.start(0)
             self.loaded.emit()
@@ -142,5 +144,6 @@ class Preview(QObject):
             self._panel.status.setText(self._setup.setup.summary if self._setup else "")
             self._check_soon()
         elif not self._current:
-            self._panel.status.setText("Not loaded.")
+            self.obstacle = str(error) if isinstance(error, InputError) else ""
+            self._panel.status.setText(f"Not loaded. {where_to_set(self.obstacle)}".strip())
         self._session.report(Ended(error))

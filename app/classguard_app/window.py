@@ -170,6 +170,7 @@ class Window(QMainWindow):
         self.check.remember.clicked.connect(self.preview.remember)
         self.panel.sources_edited.connect(lambda: self.check.setEnabled(False))
         self.panel.edited.connect(self._update_commands)
+        self.pages.currentChanged.connect(self._update_commands)
         self.decide.advised.connect(self._update_commands)
         self.decide.wants_results.connect(partial(self.pages.turn_to, self.results))
         self.train.train.pressed.connect(self.banner.hide)
@@ -240,9 +241,10 @@ class Window(QMainWindow):
         if shown.form is None:
             self.preview.cancel()
             self.check.setEnabled(False)
-            self.panel.fill(
-                info.settings.but(**shown.moved), info.class_names, info.protected or ()
-            )
+            # Sizes that were added to suit this model must not pass to the next one as typed.
+            blank = {"eps": None} if info.added_sizes else {}
+            names = info.class_names[: -1 if info.settings.multi_label else None]
+            self.panel.fill(info.settings.but(**shown.moved | blank), names, info.protected or ())
             shown.form = form.state(self.panel)
         self._check_is_new = False
         self.setWindowTitle(f"{shown.file.path.name} – classguard")
@@ -265,4 +267,7 @@ class Window(QMainWindow):
     def _update_commands(self) -> None:
         shown, runner = self.session.shown, self.runner
         self.commands.enable(shown, runner.busy, bool(runner.queue), self.decide.advice is not None)
-        self.outdated.setVisible(shown is not None and form.state(self.panel) != shown.form)
+        differs = shown is not None and form.state(self.panel) != shown.form
+        self.outdated.setVisible(
+            differs and self.pages.currentWidget() in (self.results, self.decide)
+        )

@@ -91,4 +91,6 @@ def assert_current(user, shown):
         assert f"{held.mean():.1%} of images" in user.results.headline.sentence.text()
     values, settings = user.window.panel.values(), shown.info.settings
     if int(values["seed"] or 0) != settings.seed or values["data"] != settings.data:
-        assert user.window.outdated.isVisible()
+        assert user.window.outdated.isVisible() == (
+            user.results.isVisible() or user.window.decide.isVisible()
+        )

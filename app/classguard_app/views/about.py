@@ -11,6 +11,8 @@ WORDS = {
     "ε": "The size of change that counts as slight. In ℓ∞, 8/255 moves no pixel by over 8 levels.",
     "Held back": "Sent to a person for review, because a witness lies within ε.",
     "No witness found": "The search found none. That is no proof that there is none.",
+    "Inconclusive": "It could not be read or searched, so it is held back.",
+    "Unfamiliar": "Far from the images that a guard was calibrated on, so the guard holds it back.",
     "Certified": "Proved to have no witness within ε.",
     "σ": "The size of the noise that smoothing adds, for proofs about a majority vote.",
 }

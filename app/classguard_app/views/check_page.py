@@ -22,6 +22,7 @@ from PySide6.QtWidgets import (
 from classguard.reports.setup_report import LABEL_HEADINGS, READING_HEADINGS, Overview
 from classguard.runs.settings import as_text
 from classguard_app.views.crop_preview import CropPreview
+from classguard_app.views.setup_fields import where_to_set
 from classguard_app.views.tables import Table
 from classguard_app.views.text import label, named, tip
 
@@ -57,6 +58,7 @@ class CheckPage(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._overview: Overview | None = None
+        self._ranked: Overview | None = None  # the one whose readings are listed
         self.verdict = label(scale=1.45, bold=True)
         self.findings = named(QListWidget(), "Findings")
         self.findings.setWordWrap(True)
@@ -64,8 +66,8 @@ class CheckPage(QWidget):
         self.findings.setIconSize(QSize(16, 16))
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.flags = label(muted=True)
         self.readings, self.labels = Table("Readings of the model", elastic=True), Table("Labels")
-        self.readings.setToolTip(tip("Double-click a row, or press Enter, to read the model so."))
         self.labels.setToolTip(tip("Double-click a class to map the label to another."))
         self._editor = ClassEditor(self)
         self.labels.setItemDelegateForColumn(MAPPED, self._editor)
@@ -75,7 +77,7 @@ class CheckPage(QWidget):
             QPushButton("Remember for this model"),
         )
         self.remember.setToolTip(
-            tip("Save its architecture, size, normalisation and class names beside it.")
+            tip("Save this reading of the model, and its class names, beside it.")
         )
         self.use_sizes.setToolTip(tip("Put the sizes that suit this model in the form."))
         self.readings.cellActivated.connect(self._choose_reading)
@@ -94,12 +96,26 @@ class CheckPage(QWidget):
             icon = self.style().standardIcon(ICONS[finding.level])
             self.findings.addItem(QListWidgetItem(icon, finding.text))
         self._editor.names = check.info.class_names
-        self.readings.fill(READING_HEADINGS, overview.readings, numbers_from=1)
+        self.flags.setText(where_to_set(repr(check)))
+        self.flags.setVisible(bool(self.flags.text()))
+        self._list_readings(overview)
         self.labels.fill(LABEL_HEADINGS, overview.labels, MAPPED, numbers_from=2)
-        self.readings.setVisible(len(overview.readings) > 1)
         self.labels.setVisible(bool(overview.labels))
         self.use_sizes.setEnabled(bool(check.forecast.sizes))
         self.crop.present(overview)
+
+    def _list_readings(self, overview: Overview) -> None:
+        """Choosing a reading rules out the others, which stay listed so that it can be undone."""
+        if self._ranked is None or not overview.narrows(self._ranked):
+            self._ranked = overview
+        rows = self._ranked.readings
+        self.readings.fill(READING_HEADINGS, rows, numbers_from=1)
+        self.readings.setVisible(len(rows) > 1)
+        for line, (name, _) in enumerate(rows):
+            font, cell = self.font(), self.readings.cell(line, 0)
+            font.setBold(name == overview.reading)
+            cell.setFont(font)
+            cell.setToolTip(tip(name, "Double-click, or press Enter, to use this reading."))
 
     def _lay_out(self) -> None:
         buttons = QHBoxLayout()
@@ -107,19 +123,20 @@ class CheckPage(QWidget):
         buttons.addWidget(self.remember)
         left, right, both = QVBoxLayout(), QVBoxLayout(), QHBoxLayout()
         left.addWidget(self.findings, 3)
+        left.addWidget(self.flags)
         left.addLayout(buttons)
         left.addWidget(self.readings, 2)
         right.addWidget(self.crop, 2)
         right.addWidget(self.labels, 3)
-        both.addLayout(left, 1)
-        both.addLayout(right, 1)
+        both.addLayout(left, 3)
+        both.addLayout(right, 2)
         layout = QVBoxLayout(self)
         layout.addWidget(self.verdict)
         layout.addLayout(both, 1)
 
     def _choose_reading(self, row: int) -> None:
-        if self._overview is not None:
-            chosen = self._overview.choices[row]
+        if self._ranked is not None:
+            chosen = self._ranked.choices[row]
             self.chose.emit({name: as_text(name, value) for name, value in chosen.items()})
 
     def _choose_sizes(self) -> None:

@@ -8,6 +8,7 @@ from PySide6.QtGui import QKeyEvent, QPixmap
 from PySide6.QtWidgets import QLineEdit, QListView, QSizePolicy, QWidget
 
 from classguard.data.classes import Classes
+from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
 from classguard.runs.previews import Examples
 from classguard_app.views.layouts import column
@@ -127,8 +128,10 @@ class ClassList(QWidget):
             self.list.scrollTo(model.index(model.outputs.index(min(chosen))))
         self._summarise()
 
-    def offer(self, classes: Classes, examples: Examples) -> None:
+    def offer(self, labels: LabelMap, examples: Examples) -> None:
         """The classes of the same name as before stay chosen."""
+        own = slice(labels.other)  # the class that a multi-label model is given is no finding
+        classes = Classes(labels.classes.names[own], labels.classes.aliases[own])
         before, same = set(self.chosen_names()), classes.names == self._model.names
         chosen = (
             self.chosen()

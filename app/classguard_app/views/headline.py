@@ -18,7 +18,7 @@ class Headline(QWidget):
         self._session = session
         self.subject, self.estimates = label(muted=True, wrap=False), label(muted=True, wrap=False)
         self.sentence, self.caution = label(scale=1.45, bold=True), label(bold=True, wrap=False)
-        self.warnings = label()
+        self.warnings = label(wrap=False)
         self.sentence.setToolTip(
             tip(
                 "A miss is an image of a protected class that the model puts elsewhere.",
@@ -70,7 +70,7 @@ class Headline(QWidget):
         self.caution.setVisible(
             bool(cautions([row for each in shown.figures.attacks for row in each.rows]))
         )
-        self.warnings.setText(" ".join(shown.info.warnings))
+        self.warnings.setText("\n".join(shown.info.warnings))
         self.warnings.setVisible(bool(shown.info.warnings))
         self.attack.clear()
         self.attack.addItems(shown.attacks)

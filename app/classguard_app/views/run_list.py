@@ -36,6 +36,7 @@ class RunList(Table):
         self.picked.connect(self._pick)
         self.itemChanged.connect(self._compare)
         session.listed.connect(self._list)
+        session.opened.connect(self._reveal)
         runner.changed.connect(self._list)
         self._list()
 
@@ -55,6 +56,10 @@ class RunList(Table):
                 font.setBold(each is self._session.shown)
                 self.cell(line, 0).setFont(font)
         self.blockSignals(False)
+
+    def _reveal(self) -> None:
+        self._list()
+        self.scrollToItem(self.cell(self._entries.index(self._session.on_screen), 0))
 
     def _describe(self, entry: Shown | Waiting) -> tuple[str, str, str]:
         if isinstance(entry, Waiting):

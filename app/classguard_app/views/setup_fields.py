@@ -1,5 +1,6 @@
 """Which settings the set-up form has, and how they depend on one another."""
 
+import re
 from collections.abc import Mapping
 
 from classguard.models.settings import DESCRIPTION
@@ -51,19 +52,26 @@ def hints(texts: Texts) -> dict[str, str]:
     l2 = texts["norm"] == "l2"
     as_radius = l2 and texts["sigma"] is not None
     adaptive = texts["attack"] == "adaptive"
+    least, *_, most = (as_text("eps", [size]) for size in DEFAULT_SIZES["l2" if l2 else "linf"])
     return {
         "model": "file, timm:name, hf:name…",
         "data": "folder, CSV, .npz, cifar10…",
-        "eps": "as the radius"
-        if as_radius
-        else f"{as_text('eps', DEFAULT_SIZES['l2' if l2 else 'linf'])} and smaller",
+        "eps": "as the radius" if as_radius else f"{least} to {most}, and smaller",
         "attack_eps": "½, 1 and 2 × the guard’s" if adaptive else "as for protection",
         "attack_against": "the middle ε",
         "sigma": "none; try 0.25",
         "radius": "σ/2, σ, 2σ, 3σ",
         "denoiser": "none; file or hf:name",
         "limit": "all images",
+        "window": "DICOM: 40,400",
     }
+
+
+def where_to_set(message: str) -> str:
+    """Which fields stand for the flags that a message names."""
+    flagged = {name.replace("-", "_") for name in re.findall(r"--(?:no-)?([a-z-]+)", message)}
+    titles = [title for name, title in ADVANCED.items() if name in flagged]
+    return f"Under Advanced: {', '.join(titles)}." if titles else ""
 
 
 def after_replacing(source: str, texts: Texts) -> Texts:

@@ -34,6 +34,8 @@ class SizePreview(QWidget):
     def present(self, image: Array, sizes: Sequence[float], norm: NormName | None) -> None:
         """With no `norm`, the sizes are of Gaussian noise."""
         self.setVisible(bool(sizes))
+        last = len(sizes) - 1
+        spread = [sizes[round(at * last / (MOST - 1))] for at in range(MOST) if sizes]
         top, left = (max(0, (side - SIDE) // 2) for side in image.shape[1:])
 
         def title(size: float) -> str:
@@ -44,7 +46,7 @@ class SizePreview(QWidget):
                 title(size) if size else "none": to_qimage(
                     changed_by(image, size, norm)[:, top : top + SIDE, left : left + SIDE]
                 )
-                for size in (0, *sizes[-MOST:])
+                for size in (0, *spread)
             }
 
         def take(pictures: dict[str, QImage]) -> None:

@@ -56,9 +56,7 @@ class Advice:
             [f"Review load{where}", *(_text(each.load) for each in both)],
         ]
         if self.info.protected:
-            rows.append(
-                ["Missed, on images that did not choose it", *(_text(each.missed) for each in both)]
-            )
+            rows.append(["Missed, on held-out images", *(_text(each.missed) for each in both)])
         attacks = list(self.chosen.missed_under)[1:]
         return rows + [
             [f"Missed under {name}", *(f"{each.missed_under[name]:.1%}" for each in both)]

@@ -32,6 +32,7 @@ class Overview:
     """A check with all that it takes to show it, and nothing that lives on the device."""
 
     check: Check
+    reading: str  # the one in use
     readings: list[tuple[str, ...]]
     choices: list[dict[str, Any]]  # the settings for each reading
     labels: list[tuple[str, ...]]
@@ -47,9 +48,23 @@ class Overview:
     @property
     def verdict(self) -> str:
         if not self.check.passed:
-            return "This set-up needs mending before a run."
+            forced = self.check.info.settings.force
+            return (
+                "Forced to run, despite a fault."
+                if forced
+                else "Fix these settings before running."
+            )
         warned = any(finding.level == "warning" for finding in self.check.findings)
         return "Ready to run, with warnings." if warned else "Ready to run."
+
+    def narrows(self, earlier: "Overview") -> bool:
+        """Whether it has the same model, images and labels, and only some of the readings."""
+        ours, theirs = (
+            (info.settings.model, info.settings.weights, info.data_digest, info.settings.label_map)
+            for info in (self.check.info, earlier.check.info)
+        )
+        listed = {name for name, _ in earlier.readings}
+        return ours == theirs and self.reading in listed and len(self.readings) < len(listed)
 
 
 def overview(
@@ -59,10 +74,13 @@ def overview(
     pixels, frame = setup.original, setup.reader.frame
     size = pixels.shape[0], pixels.shape[1]
     step = max(size) // 1024 + 1
+    choices = [each.network.choices for each in setup.ranking]
+    blank = {name: None for each in choices for name in each}  # so that one undoes another
     return Overview(
         check,
+        describe(setup.network),
         reading_rows(setup.ranking),
-        [each.network.choices for each in setup.ranking],
+        [blank | each for each in choices],
         label_rows(check),
         fitted(pixels[::step, ::step], Frame()),
         size,

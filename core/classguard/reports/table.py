@@ -195,7 +195,8 @@ def heading(info: RunInfo, records: Records) -> str:
     count += ", rates weighted back" if info.strata else ""
     if by_hand := int(np.isfinite(records.harder).any(1).sum()):
         count += f", {by_hand:,} searched harder by hand"
-    count += "" if accuracy is None else f"; top-1 accuracy {accuracy:.2%}"
+    kind = "accuracy on the protected findings" if info.settings.multi_label else "top-1 accuracy"
+    count += "" if accuracy is None else f"; {kind} {accuracy:.2%}"
     return f"{subject(info)} ({count})"
 
 
