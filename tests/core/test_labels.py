@@ -136,7 +136,6 @@ def test_chexperts_blanks_are_absent_and_its_uncertain_findings_present(listed):
         (["benign", "mel"], {}, [1, 0, 0]),
         (2, {}, [1, 0, 0]),
         (SKIN, {"multi_label": True}, [0, 3, 3]),
-        (1, {"multi_label": True}, [0, 1, 1]),
         (["x", "y", "melanoma"], {"label_map": {"MEL": "melanoma"}}, [2, -1, -1]),
         (["x", "y", "melanoma"], {"label_map": {"1": "melanoma", "0": "y"}}, [2, 1, 1]),
     ],
@@ -300,11 +299,6 @@ def test_a_multi_label_model_gets_a_class_for_everything_else():
     assert [mapping.classes.find(name) for name in mapping.classes.names] == [0, 1, 2]
     assert outputs(labels, ["Mass", "Other"], [1], multi_label=True) == [1, 2, 2, -1, 2]
     assert mapped(labels, ["Mass", "x"], multi_label=True).classes.names[2] == "other"
-    assert outputs(labels_from_array(np.array([0, 1, -1]), 3, None), 1, [0], multi_label=True) == [
-        1,
-        0,
-        -1,
-    ]
 
 
 @pytest.mark.parametrize(

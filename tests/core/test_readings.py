@@ -314,3 +314,35 @@ def test_a_steep_model_gets_smaller_sizes_but_the_usual_attacks_and_limits():
     assert info.added_sizes[0] < info.initial_eps < median < 2 * info.added_sizes[-1]
     assert info.limit_sizes == info.settings.attack_eps == usual
     assert classguard.protect(model, x, 0, eps=usual).info.settings.sizes == usual
+
+
+class Patchy(list):
+    def __getitem__(self, index):
+        if index % 7 == 0:
+            raise OSError("the file is gone")
+        return super().__getitem__(index)
+
+
+@pytest.mark.parametrize("written", [int, "abcd".__getitem__, np.eye(4).__getitem__])
+def test_a_dataset_with_broken_items_keeps_its_labels_in_a_subset(written):
+    x, labels = (each[:40] for each in toys.labelled(toys.linear()))
+    data = Patchy(zip(x, map(written, labels.tolist()), strict=True))
+    names = {"class_names": list("abcd"), "subset": "a,b,c"}
+    result = classguard.protect(toys.linear(), data, "a", eps=0.01, **names)
+    broken = np.arange(40) % 7 == 0
+    assert result.index.tolist() == np.flatnonzero(broken | (labels.numpy() < 3)).tolist()
+    assert result.labels.tolist() == np.where(broken, -1, labels)[result.index].tolist()
+    assert result.rejected(0.01)[broken[result.index]].all()
+
+
+def test_findings_outside_a_subset_do_not_count_against_a_model():
+    model, x = Ending(lambda z, _: z.sigmoid()), toys.images(60)
+    check = classguard.check(model, (x, (model(x) > 0.5).long()), 0, subset=[0, 1])
+    assert "every finding right is 100%" in texts(check, "note")
+
+
+def test_one_sigmoid_makes_two_classes_even_if_it_is_called_multi_label():
+    model, x = Ending(lambda z, _: z[:, :1].sigmoid()), toys.images(40)
+    own = (model(x)[:, 0] > 0.5).long()
+    result = classguard.protect(model, (x, own), 1, eps=0.01, multi_label=True)
+    assert result.labels.tolist() == result.predictions().tolist() == own.tolist()

@@ -15,11 +15,13 @@ from classguard.data.imageset import Pixels
 from classguard.data.labels import UNLABELLED, Labels, labels_from_array
 from classguard.data.scaling import Scale, ScaledImages, Unscaled
 
+FIRST_ITEMS = 16  # the first of these that loads shows what kind of label there is
+
 
 class DatasetImages(ScaledImages):
     """Items are `(image, label)`, a dict with those two keys, or an image alone.
 
-    A label is a number, or a one-hot or multi-hot row.
+    A label is a number, a name, or a one-hot or multi-hot row.
     """
 
     def __init__(self, dataset: Any, white: float | None = None) -> None:
@@ -35,7 +37,9 @@ class DatasetImages(ScaledImages):
         # torchvision's ImageNet gives each class a tuple of synonyms, and keeps `wnids` beside.
         names = getattr(dataset, "wnids", None) or dataset.classes if named else None
         self.labels = Labels(None, None if names is None else tuple(map(str, names)), ordered=False)
-        if (first := self._marks(0)).size > 1:  # every row is needed to know the combinations
+        first = next(filter(len, map(self._marks, range(min(len(self), FIRST_ITEMS)))), np.empty(0))
+        is_name = first.dtype.kind == "U" and not first[0].isdecimal()
+        if first.size > 1 or is_name:  # every label is needed to know the classes
             rows = (self._marks(index) for index in range(len(self)))
             table = [row if row.size else np.full(first.shape, np.nan) for row in rows]
             self.labels = labels_from_array(as_array(table), len(self), self.labels.classes)

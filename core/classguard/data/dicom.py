@@ -17,7 +17,7 @@ from classguard.data.scaling import Unscaled, Window, scaled
 SUFFIXES = (".dcm", ".dicom", ".ima")
 GREY = ("MONOCHROME1", "MONOCHROME2")
 COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT", "PALETTE COLOR")
-PATIENT, ISSUER = 0x00100020, 0x00100021
+ISSUER = 0x00100021  # the tag that follows the patient's ID
 
 
 def is_dicom(file: IO[bytes]) -> bool:

@@ -1,6 +1,8 @@
 """What every kind of dataset offers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,4 +49,12 @@ class ImageSet(ABC):
         """Reads every image of a set that does not list its labels."""
         if self.labels.values is not None:
             return self.labels.values
-        return np.array([self.label(index) for index in range(len(self))], np.int64)
+        return np.fromiter(self.labels_at(range(len(self))), np.int64)
+
+    def labels_at(self, indices: Iterable[int]) -> Iterator[int]:
+        """An item that fails to load has none here. It is reported when its image is read."""
+        for index in map(int, indices):
+            label = UNLABELLED
+            with suppress(Exception):
+                label = self.label(index)
+            yield label

@@ -29,10 +29,6 @@ def match_labels(
 ) -> Match:
     """`chosen` are the names in the user's label map, which may make up for a failed match."""
     named = classes or Classes(tuple(map(str, range(count))))
-    if multi_label and count == 1 and not (labels.heading or labels.marked):
-        names = labels.classes or ("0", "1")
-        if all(mark(name) is not None for name in names):
-            labels = replace(labels, classes=names, heading=named.names[0], columns=())
     if labels.classes is None:
         outputs = {str(at): at for at in range(count)}
         how = "Labels are taken as output numbers."
@@ -145,9 +141,7 @@ def _own_column(
 ) -> Match | None:
     """The match for one class's 0/1 column, or None if its entries are output numbers."""
     heading, names = labels.heading, labels.classes or ()
-    whole = _by_name(
-        labels.columns if labels.columns and count > 1 else [heading], True, classes, count, True
-    )
+    whole = _by_name(labels.columns or [heading], True, classes, count, True)
     output = whole.outputs[heading]
     if output is None and heading not in (chosen or ()):
         is_class = multi_label or (labels.columns and count > 2)

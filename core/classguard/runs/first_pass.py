@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Self
@@ -44,7 +43,7 @@ class Probe:
             shapes.append(pixels.shape)
         sizes = Counter((height, width) for height, width, _ in shapes)
         listed = images.labels.values
-        labels = readable_labels(images, _shuffled(images)) if listed is None else listed
+        labels = images.labels_at(_shuffled(images)) if listed is None else listed
         return cls(originals, sizes, max(shape[2] for shape in shapes), has_two_classes(labels))
 
 
@@ -52,15 +51,6 @@ def has_two_classes(labels: Iterable[int]) -> bool:
     known = (label for label in labels if label != UNLABELLED)
     first = next(known, None)
     return any(label != first for label in known)
-
-
-def readable_labels(images: ImageSet, indices: Iterable[int]) -> Iterator[int]:
-    """A Dataset reads an image for its label. One that fails is reported in its turn."""
-    for index in indices:
-        label = UNLABELLED
-        with suppress(Exception):
-            label = images.label(int(index))
-        yield label
 
 
 def _shuffled(images: ImageSet) -> Iterator[int]:

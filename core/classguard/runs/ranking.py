@@ -17,7 +17,7 @@ from classguard.models.classifier import Classifier
 from classguard.models.network import Network
 from classguard.models.readings import Choice, Options, Readings
 from classguard.options import flag
-from classguard.runs.first_pass import SEARCHED, readable_labels
+from classguard.runs.first_pass import SEARCHED
 from classguard.runs.scoring import Scored
 from classguard.runs.settings import as_text
 from classguard.runs.trial import Trial
@@ -50,7 +50,7 @@ class Ranker:
         reader, order = self._trial.reader, self._trial.order
         if reader.images.labels.values is None:
             order = order[:SEARCHED]
-            labels = np.array([*map(reader.labels.output, readable_labels(reader.images, order))])
+            labels = np.array([*map(reader.labels.output, reader.images.labels_at(order))])
         else:
             labels = reader.outputs[order]
         by_class, turns = np.argsort(labels, kind="stable"), np.empty(len(order))

@@ -30,7 +30,8 @@ class Scored:
         for row, sample in enumerate(samples):
             truth[row, list(sample.members)] = True
         labels = torch.tensor([sample.label for sample in samples], dtype=torch.long)
-        return cls(network, logits, labels.to(logits.device), truth.to(logits.device))
+        truth = truth.to(logits.device) & ~logits.isneginf()  # not the classes outside a subset
+        return cls(network, logits, labels.to(logits.device), truth)
 
     def first(self, count: int) -> Self:
         parts = {name: getattr(self, name)[:count] for name in ("logits", "labels", "truth")}
