@@ -70,6 +70,16 @@ def text_of(path):
     return Page(path).text
 
 
+def test_a_long_word_beside_the_pictures_is_wrapped_in_a_pdf(run, tmp_path):
+    with RunFile(shutil.copy(run.path, tmp_path / "run")) as file:
+        for index in range(6):
+            file.mark(index, Mark(True, "W" * 64))
+    classguard.report(tmp_path / "run", out=tmp_path / "report.pdf")
+    lines = re.findall("W{2,}", text_of(tmp_path / "report.pdf").replace("\u200b", ""))
+    assert sum(map(len, lines)) == 6 * 64
+    assert max(map(len, lines)) <= 24  # a W is 9 points wide, and the column 216
+
+
 @pytest.mark.parametrize("kind", ["html", "pdf", "json"])
 def test_names_stay_text_and_no_folder_is_given_away(run, tmp_path, kind):
     classguard.report(run, out=(path := tmp_path / f"report.{kind}"), eps="4/255")

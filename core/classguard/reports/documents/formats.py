@@ -130,11 +130,18 @@ def _pdf(report: Report) -> bytes:
         for block, fields in zip(report.blocks, plain, strict=True):
             if isinstance(block, Chart):
                 fields |= {"lines": [], "file": stored(_drawn(block), "svg")}
+            if fields["kind"] == "case":
+                fields |= {name: _breakable(fields[name]) for name in ("title", "verdict", "note")}
             for picture in fields.get("pictures", ()):
                 picture["content"] = stored(picture["content"], picture["format"])
         (folder / "report.json").write_text(json.dumps(content | {"metrics": []}))
         template = shutil.copy(TEMPLATES / "report.typ", folder)
         return typst.compile(str(template), font_paths=[f"{matplotlib.get_data_path()}/fonts/ttf"])
+
+
+def _breakable(text: str) -> str:
+    """Typst breaks no word, so a long file name would run under the pictures beside it."""
+    return re.sub(r"\S{24,}", lambda word: "\u200b".join(re.findall(".{1,8}", word[0])), text)
 
 
 def _json(report: Report) -> bytes:
