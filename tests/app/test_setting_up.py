@@ -8,6 +8,7 @@ import torch
 import toys
 from classguard.models.settings import DESCRIPTION
 from classguard.settings_file import read_settings
+from driver import FACTORY
 
 
 def settle(user):
@@ -68,6 +69,24 @@ def test_a_reading_is_chosen_run_undone_and_remembered(user):
     assert not any(panel.fields[name].value() for name in (*DESCRIPTION, "force"))
 
 
+def test_another_set_of_weights_is_chosen_and_run(user):
+    (user.folder / "net.py").write_text(FACTORY + "deep = toys.convolutional\n")
+    user.set_up("deep")
+    models = {"state_dict": toys.convolutional(), "state_dict_ema": toys.convolutional(seed=1)}
+    torch.save({key: each.state_dict() for key, each in models.items()}, user.folder / "both.pt")
+    user.type("weights", user.folder / "both.pt")
+    settle(user)
+    table = user.window.check.readings
+    other = table.cell(1, 0).text().split(", ")[1].removeprefix("weights ")
+    table.cellActivated.emit(1, 0)
+    settle(user)
+    user.window.panel.set_values({"force": "true"})
+    user.run()
+    records = user.session.shown.records
+    expected = models[other](toys.images()).argmax(1)[records.index]
+    assert np.array_equal(records.prediction[:, 0], expected)
+
+
 def test_run_repeats_why_nothing_is_loaded(user):
     user.type("model", f"{user.folder}/net.py:build")
     user.type("data", toys.save_npz(user.folder / "data.npz"))
@@ -76,6 +95,26 @@ def test_run_repeats_why_nothing_is_loaded(user):
     assert user.window.panel.status.text() == "Not loaded. Under Advanced: Mean, Std."
     user.press(user.commands.run)
     assert "--mean and --std go together" in user.window.banner.message.text()
+
+
+def test_unlabelled_images_get_no_counts_and_no_empty_plot(user):
+    user.set_up()
+    np.savez(user.folder / "bare.npz", images=toys.images().numpy())
+    user.type("data", user.folder / "bare.npz")
+    settle(user)
+    classes = user.window.panel.classes.list
+    assert classes.model().index(0).data() == "0"
+    user.click_item(classes, 0)
+    user.run()
+    assert user.results.plots.currentWidget() is user.results.by_size
+
+
+def test_the_newest_run_is_scrolled_into_view(user):
+    user.set_up(images=8, eps="0.01")
+    for _ in range(6):
+        user.run()
+    runs = user.window.run_list
+    assert runs.viewport().rect().contains(runs.visualItemRect(runs.cell(5, 0)))
 
 
 def test_a_multi_label_model_offers_its_findings_only(user):

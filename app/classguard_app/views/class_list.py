@@ -42,7 +42,7 @@ class Offered(QAbstractListModel):
         output, examples = self.outputs[index.row()], self.examples
         if role == Role.CheckStateRole:
             return Qt.CheckState.Checked if output in self.chosen else Qt.CheckState.Unchecked
-        if examples is None or examples.counts is None:
+        if examples is None or examples.counts is None or not examples.counts.any():
             return self.names[output] if role == Role.DisplayRole else None
         if role == Role.DecorationRole:
             picture = self.pictures.get((examples.key, output), partial(examples.picture, output))

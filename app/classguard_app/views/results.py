@@ -66,7 +66,7 @@ class Results(QWidget):
         column(self.headline, (Split("halves", DOWN, {figures: 10, browser: 11}), 1), on=self._page)
         self.grid.chosen.connect(self.inspector.inspect)
         self.tables.currentChanged.connect(self._turn)
-        session.opened.connect(self._offer_proofs)
+        session.opened.connect(self._offer_views)
         commands.find.triggered.connect(lambda: self.groups.search.setFocus())
         commands.larger.triggered.connect(lambda: self.headline.step(1))
         commands.smaller.triggered.connect(lambda: self.headline.step(-1))
@@ -78,13 +78,14 @@ class Results(QWidget):
         for split in self.findChildren(Split):
             split.reset()
 
-    def _offer_proofs(self) -> None:
+    def _offer_views(self) -> None:
         shown = self._session.on_screen
         proves = bool(shown.drawn.charts)
         for tabs, page, offered in (
             (self.tables, self.certified, proves),
             (self.plots, self.certified_plot, proves),
             (self.tables, self.evasions, bool(shown.figures.evasions)),
+            (self.plots, self.trade_off, shown.info.labelled),
         ):
             if not offered and tabs.currentWidget() is page:
                 tabs.setCurrentIndex(0)

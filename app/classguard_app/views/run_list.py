@@ -23,11 +23,6 @@ class RunList(Table):
         self.setToolTip(
             tip("Click a run to show it. Tick runs to see them in the same tables and plots.")
         )
-        self.setMinimumHeight(
-            self.horizontalHeader().sizeHint().height()
-            + 3 * self.verticalHeader().defaultSectionSize()
-            + 12
-        )
         self.remove = QAction("Close, or take off the queue", self)
         self.remove.setShortcut(QKeySequence.StandardKey.Delete)
         self.remove.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
@@ -39,6 +34,11 @@ class RunList(Table):
         session.opened.connect(self._reveal)
         runner.changed.connect(self._list)
         self._list()
+        self.setMinimumHeight(
+            self.horizontalHeader().sizeHint().height()
+            + 3 * self.verticalHeader().defaultSectionSize()
+            + 2 * self.frameWidth()
+        )
 
     def _list(self) -> None:
         before, self._entries = self._entries, [*self._session.runs, *self._runner.queue]
@@ -59,6 +59,7 @@ class RunList(Table):
 
     def _reveal(self) -> None:
         self._list()
+        self.updateGeometries()  # or it cannot yet scroll to a new row
         self.scrollToItem(self.cell(self._entries.index(self._session.on_screen), 0))
 
     def _describe(self, entry: Shown | Waiting) -> tuple[str, str, str]:
