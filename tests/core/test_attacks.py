@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import classguard
 import toys
-from classguard.attacks.margins import any_of, only, soft_margin
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
 from classguard.models.gradients import differentiate
+from classguard.models.margins import any_of, only, soft_margin
 from classguard.steps import finish
 
 norms = pytest.mark.parametrize("norm", ["linf", "l2"])

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import any_of, only
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
 from classguard.attacks.settings import Attack
 from classguard.models.gradients import Loss, Slope
+from classguard.models.margins import any_of, only
 from classguard.steps import Steps
 
 

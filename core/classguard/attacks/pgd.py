@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import soft_margin
 from classguard.attacks.norms import Norm, just_inside, per_image
 from classguard.models.gradients import Differentiate
+from classguard.models.margins import soft_margin
 from classguard.steps import Steps
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import soft_margin
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.attacks.pgd import pgd
 from classguard.models.classifier import Classifier
+from classguard.models.margins import soft_margin
 from classguard.protection.nearest import NearestSearch
 from classguard.steps import Steps
 

@@ -7,10 +7,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from classguard.attacks.margins import target_probability
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import pgd
 from classguard.models.classifier import Classifier
+from classguard.models.margins import target_probability
 from classguard.protection.witnesses import Witnesses
 from classguard.steps import Steps
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import only
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import random_start
 from classguard.models.classifier import Classifier
+from classguard.models.margins import only
 from classguard.protection.climbers import Climbers
 from classguard.protection.nearest_step import MOST_STEPS, advance
 from classguard.protection.witnesses import Candidates, Witnesses, confirm

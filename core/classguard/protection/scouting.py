@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import only, tempered_margin
 from classguard.attacks.norms import Norm
 from classguard.models.classifier import Classifier
+from classguard.models.margins import only, tempered_margin
 from classguard.steps import Steps
 
 SCOUTS = 4

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from classguard.attacks.margins import hard_margin, tempered_margin
 from classguard.attacks.norms import TINY, Norm, per_image
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import differentiate
+from classguard.models.margins import hard_margin, tempered_margin
 from classguard.protection.climbers import Climbers
 from classguard.protection.witnesses import clearly_inside
 

@@ -9,9 +9,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from classguard.attacks.margins import hard_margin
 from classguard.attacks.norms import Norm
 from classguard.models.classifier import Classifier
+from classguard.models.margins import hard_margin
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from rich.filesize import decimal
 
-from classguard.attacks.margins import target_classes
 from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
@@ -18,6 +17,7 @@ from classguard.errors import listing, printable
 from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.models.gradients import no_gradients
+from classguard.models.margins import target_classes
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import Forecast, forecast, measure
 from classguard.runs.info import RunInfo

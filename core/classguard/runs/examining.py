@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from classguard.attacks.attacker import attacked
-from classguard.attacks.margins import target_classes, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
+from classguard.models.margins import target_classes, target_probability
 from classguard.protection.adaptive import Rejector, adaptive_attack
 from classguard.protection.cost import worst_probabilities
 from classguard.protection.familiarity import appearance

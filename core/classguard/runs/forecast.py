@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from rich.filesize import decimal
 from torch import Tensor
 
-from classguard.attacks.margins import hard_margin
 from classguard.attacks.norms import NORMS
 from classguard.models.classifier import Classifier
+from classguard.models.margins import hard_margin
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Array, View, encode_view, thumbnail
 from classguard.sizes import NormName

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from classguard.attacks.margins import target_classes, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.errors import InputError
+from classguard.models.margins import target_classes, target_probability
 from classguard.protection.harder import search_harder
 from classguard.protection.records import Records
 from classguard.runs.info import RunInfo
