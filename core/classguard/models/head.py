@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from classguard.models.margins import hard_margin, soft_margin
+
 
 @dataclass(frozen=True)
 class Head:
@@ -25,9 +27,6 @@ class Head:
             return logits
         # An offset that makes a flagged class the likeliest exactly when the set's probability
         # passes the threshold. With two classes it is a constant.
-        inside, outside = (
-            logits.masked_fill(each, -torch.inf) for each in (~self.flagged, self.flagged)
-        )
-        odds, lead = inside.logsumexp(1) - outside.logsumexp(1), inside.amax(1) - outside.amax(1)
+        odds, lead = soft_margin(logits, self.flagged), hard_margin(logits, self.flagged)
         offset = odds - lead - math.log(self.threshold / (1 - self.threshold))
         return logits + offset[:, None] * self.flagged

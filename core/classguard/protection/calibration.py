@@ -18,6 +18,7 @@ from classguard.protection.metrics import Share, share_of
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule
 from classguard.sizes import format_share
+from classguard.smoothing.confidence import binomial_upper_bound
 
 Mask = NDArray[np.bool_]
 
@@ -98,15 +99,6 @@ class Choice:
     spare: Mask  # those of the other groups
 
 
-def upper_bound(
-    hits: NDArray[np.int64] | int, draws: int, confidence: float
-) -> NDArray[np.float64]:
-    """One-sided Clopper–Pearson."""
-    return np.where(
-        hits < draws, scipy.special.betaincinv(hits + 1, np.maximum(draws - hits, 1), confidence), 1
-    )
-
-
 def images_needed(share: float, confidence: float, hits: int = 0) -> int:
     """The fewest draws with which so many `hits` still bound a rate by `share`."""
     return math.ceil(scipy.special.bdtrin(hits, 1 - confidence, share) - 1e-9)
@@ -123,17 +115,14 @@ def for_misses(
     what = "groups with a protected image" if scores.grouped else "protected images"
     what = f"distinct {what}" if scores.units is not None and not scores.grouped else what
     if len(drawn) < needed:
+        least = _rounded_up(binomial_upper_bound(0, len(drawn), 1 - confidence))
         raise InputError(
             f"A promise of {format_share(target)} at {format_share(confidence)} confidence needs "
             f"at least {needed:,} {what}, and there are {len(drawn):,}; add more"
-            + (
-                f", or allow {_rounded_up(upper_bound(0, len(drawn), confidence))}."
-                if len(drawn) > 1
-                else "."
-            )
+            + (f", or allow {least}." if len(drawn) > 1 else ".")
         )
     available, drawn = len(drawn), drawn[: max(needed, round(CHOOSING * len(drawn)))]
-    bounds = upper_bound(np.arange(len(drawn) + 1), len(drawn), confidence)
+    bounds = binomial_upper_bound(np.arange(len(drawn) + 1), len(drawn), 1 - confidence)
     onsets = np.sort(np.where(scores.flagged[drawn, 0], -np.inf, scores.onset[drawn, 0]))
     level = max(scores.span[0], onsets[-max(1, int((bounds <= target).sum()))])
     if level > scores.span[1]:
@@ -179,7 +168,7 @@ def for_review(
     load = np.zeros(len(levels))
     for rows, weight in zip(drawn, weights, strict=True):
         held = np.searchsorted(np.sort(onset[rows]), levels, "right")
-        load += weight * upper_bound(held, len(rows), sure)
+        load += weight * binomial_upper_bound(held, len(rows), 1 - sure)
     if load[0] > target:
         needed = 2 * images_needed(target, confidence, int((onset[used] <= levels[0]).sum()))
         more = f"at least {needed:,}" if needed > len(units) else "more"

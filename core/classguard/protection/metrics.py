@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule, Status
+from classguard.smoothing.confidence import binomial_bound, binomial_upper_bound
 
 # Every image falls in one of these.
 TP, FP, FN, TN, TR, FR, UNLABELLED_ACCEPTED, UNLABELLED_REJECTED = OUTCOMES = range(8)
@@ -44,14 +44,8 @@ class Share:
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The two-sided Clopper–Pearson interval, at the effective sample size."""
         tail, hits = (1 - confidence) / 2, (self.value or 0) * self.effective
-        rest = self.effective - hits
-        low = float(scipy.special.betaincinv(hits, rest + 1, tail)) if self.part else 0.0
-        high = (
-            float(scipy.special.betaincinv(hits + 1, rest, 1 - tail))
-            if self.part < self.whole
-            else 1.0
-        )
-        return low, high
+        low = binomial_bound(hits, self.effective, tail)
+        return float(low), float(binomial_upper_bound(hits, self.effective, tail))
 
 
 @dataclass(frozen=True)

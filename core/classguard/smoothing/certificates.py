@@ -117,7 +117,7 @@ class Procedure:
         goal = 0 if math.isnan(radius) else min((r for r in radii if r > radius), default=math.inf)
 
         def at_worst(count: float) -> float:
-            return self.samples * binomial_bound(min(count, draws), draws, HOPE)
+            return self.samples * float(binomial_bound(min(count, draws), draws, HOPE))
 
         best = self.samples - at_worst(draws - hits), rival and at_worst(rival)
         return self._radius(*best, self.samples) > goal

@@ -1,19 +1,25 @@
-"""Lower confidence bounds on a probability. Each is too high with probability at most `alpha`."""
+"""Confidence bounds on a probability. Each is wrong with probability at most `alpha`."""
 
 import math
+from typing import Any
 
+import numpy as np
 import scipy
 
 PRECISION = 1e-13
 
 
-def binomial_bound(hits: float, draws: int, alpha: float) -> float:
-    """Clopper–Pearson. It holds for one look, at a number of draws chosen beforehand."""
-    return float(scipy.special.betaincinv(hits, draws - hits + 1, alpha)) if hits > 0 else 0.0
+def binomial_bound(hits: Any, draws: float, alpha: float) -> Any:
+    """The Clopper–Pearson lower bound, for a count or an array. `draws` must be fixed ahead."""
+    return np.where(hits > 0, scipy.special.betaincinv(hits, draws - hits + 1, alpha), 0)[()]
+
+
+def binomial_upper_bound(hits: Any, draws: float, alpha: float) -> Any:
+    return 1 - binomial_bound(draws - hits, draws, alpha)
 
 
 def betting_bound(hits: float, draws: int, alpha: float) -> float:
-    """The Krichevsky–Trofimov confidence sequence. It holds at all numbers of draws at once.
+    """The Krichevsky–Trofimov lower bound, which holds at all numbers of draws at once.
 
     A gambler bets against "the mean is p", with the stake spread over a Beta(½, ½) prior. If p is
     right, the wealth ever reaches 1/α with probability at most α (Ville's inequality). `hits`
