@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 from classguard.protection.curves import curves
 from classguard.protection.groups import Group, members
-from classguard.protection.metrics import Share, cells
+from classguard.protection.metrics import Proportion, cells
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.reports.table import percent
@@ -98,7 +98,9 @@ def test_the_curve_passes_through_the_tables_cells_and_never_falls(rows, protect
 def test_intervals_equal_scipys_exact_ones(whole, share):
     part = round(share * whole)
     expected = tuple(binomtest(part, whole).proportion_ci(0.95, "exact"))
-    assert Share(part, whole, part / whole, whole).interval() == pytest.approx(expected, abs=1e-8)
+    assert Proportion(part, whole, part / whole, whole).interval() == pytest.approx(
+        expected, abs=1e-8
+    )
 
 
 def test_the_check_counts_accepted_images_whose_clean_self_is_a_witness():

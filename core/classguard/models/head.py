@@ -14,7 +14,7 @@ class Head:
     """The masks have one entry per output."""
 
     competing: Tensor | None = None  # the outputs that can be predicted
-    flagged: Tensor | None = None  # the classes that `threshold` is about
+    protected: Tensor | None = None  # the classes that `threshold` is about
     threshold: float | None = None
     levels: Tensor | None = None  # the logit at which each of a multi-label model's outputs fires
 
@@ -23,10 +23,10 @@ class Head:
             logits = logits - self.levels
         if self.competing is not None:
             logits = logits.masked_fill(~self.competing, -torch.inf)
-        if self.flagged is None or self.threshold is None:
+        if self.protected is None or self.threshold is None:
             return logits
-        # An offset that makes a flagged class the likeliest exactly when the set's probability
+        # An offset that makes a protected class the likeliest exactly when the set's probability
         # passes the threshold. With two classes it is a constant.
-        odds, lead = soft_margin(logits, self.flagged), hard_margin(logits, self.flagged)
+        odds, lead = soft_margin(logits, self.protected), hard_margin(logits, self.protected)
         offset = odds - lead - math.log(self.threshold / (1 - self.threshold))
-        return logits + offset[:, None] * self.flagged
+        return logits + offset[:, None] * self.protected

@@ -32,7 +32,7 @@ class Rejector:
         return self.protected.expand(len(images), -1)
 
     def distances(self, images: Tensor) -> Steps[Tensor]:
-        """By the real search. 0 for an image that is flagged or inconclusive."""
+        """By the real search. 0 for an image that is predicted protected or inconclusive."""
         logits = self.classifier.logits(images)
         outside = logits.amax(1).isfinite() & ~self.protected[logits.argmax(1)]
         searched, targets = images[outside], self.targets(images)[outside]

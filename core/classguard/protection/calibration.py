@@ -14,7 +14,7 @@ import scipy
 from numpy.typing import NDArray
 
 from classguard.errors import InputError
-from classguard.protection.metrics import Share, share_of
+from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import SearchRule
 from classguard.sizes import format_share
@@ -30,8 +30,8 @@ CHOOSING = 0.8  # of the protected images, for a promise about misses; the rest 
 class Scores:
     """One rule's view of N images under A attacks."""
 
-    onset: NDArray[np.float64]  # N × A; infinite for the flagged
-    flagged: Mask  # N × A
+    onset: NDArray[np.float64]  # N × A; infinite for the predicted_protected
+    predicted_protected: Mask  # N × A
     positive: Mask  # N: what must not be missed; never an unread image
     strata: tuple[Mask, Mask]  # N each: the protected images and the others, unread ones included
     units: NDArray[np.int64] | None
@@ -43,20 +43,20 @@ class Scores:
     def of(cls, records: Records, rule: SearchRule, by_probability: bool = False) -> "Scores":
         """Searches by hand are left out: a guard would not make them."""
         records = replace(records, harder=np.full_like(records.harder, np.inf))
-        flagged, onset, span = (
-            rule.flagged(records),
+        predicted_protected, onset, span = (
+            rule.predicted_protected(records),
             rule.onsets(records).min(2),
             (0.0, rule.sizes[-1]),
         )
         if by_probability:
             onset, span = (
-                np.where(flagged, np.inf, -np.nan_to_num(records.probability, nan=1)),
+                np.where(predicted_protected, np.inf, -np.nan_to_num(records.probability, nan=1)),
                 (-1.0, 0.0),
             )
         inside = np.isin(records.label, rule.protected or ())
         return cls(
             onset,
-            flagged,
+            predicted_protected,
             rule.positive(records)[:, 0],
             (inside, ~inside & ((records.label != NO_CLASS) | records.unread)),
             records.units,
@@ -73,10 +73,12 @@ class Scores:
         """N: the level from which a guard sends the clean image to review."""
         if self.unfamiliar is None:
             return self.onset[:, 0]
-        return np.where(self.unfamiliar & ~self.flagged[:, 0], -np.inf, self.onset[:, 0])
+        return np.where(
+            self.unfamiliar & ~self.predicted_protected[:, 0], -np.inf, self.onset[:, 0]
+        )
 
-    def held(self, level: float, among: Mask) -> Share:
-        return share_of(self.review_onset <= level, among, self.units)
+    def held(self, level: float, among: Mask) -> Proportion:
+        return proportion_of(self.review_onset <= level, among, self.units)
 
     def clear_of_ties(self, level: float) -> float:
         """A slightly higher level that decides every image of the run alike.
@@ -86,10 +88,10 @@ class Scores:
         above = self.onset[:, 0][self.onset[:, 0] > level].min(initial=np.inf)
         return float(min(level + ROUNDING * abs(level), (level + above) / 2, self.span[1]))
 
-    def missed(self, level: float, among: Mask, attack: int = 0) -> Share:
+    def missed(self, level: float, among: Mask, attack: int = 0) -> Proportion:
         """FN / (TP + FN + TR)."""
-        slipped = ~self.flagged[:, attack] & (self.onset[:, attack] > level)
-        return share_of(slipped, among & self.positive, self.units)
+        slipped = ~self.predicted_protected[:, attack] & (self.onset[:, attack] > level)
+        return proportion_of(slipped, among & self.positive, self.units)
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,9 @@ def for_misses(
         )
     available, drawn = len(drawn), drawn[: max(needed, round(CHOOSING * len(drawn)))]
     bounds = binomial_upper_bound(np.arange(len(drawn) + 1), len(drawn), 1 - confidence)
-    onsets = np.sort(np.where(scores.flagged[drawn, 0], -np.inf, scores.onset[drawn, 0]))
+    onsets = np.sort(
+        np.where(scores.predicted_protected[drawn, 0], -np.inf, scores.onset[drawn, 0])
+    )
     level = max(scores.span[0], onsets[-max(1, int((bounds <= target).sum()))])
     if level > scores.span[1]:
         left = int((onsets > scores.span[1]).sum())

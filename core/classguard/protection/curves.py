@@ -30,7 +30,7 @@ def slider_sizes(rule: SearchRule, count: int = 200) -> NDArray[np.float64]:
 def curves(records: Records, rule: SearchRule) -> list[Curve]:
     """One curve per attack, with a point at each of the slider's sizes."""
     sizes = slider_sizes(rule)
-    positive, flagged = rule.positive(records), rule.flagged(records)
+    positive, predicted_protected = rule.positive(records), rule.predicted_protected(records)
     onset, weights = rule.onsets(records), rule.weights(records)
 
     def held(onsets: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -42,7 +42,7 @@ def curves(records: Records, rule: SearchRule) -> list[Curve]:
     def curve(attack: int) -> Curve:
         wanted = positive[:, attack]  # these all weigh the same
         caught = held(onset[wanted, attack], np.ones(wanted.sum()))
-        tp = (wanted & flagged[:, attack]).sum()
+        tp = (wanted & predicted_protected[:, attack]).sum()
         with np.errstate(invalid="ignore"):
             recall = tp / (wanted.sum() - caught) if rule.protected else caught / wanted.sum()
             return Curve(sizes, held(onset[:, attack], weights) / weights.sum(), recall)
@@ -52,15 +52,20 @@ def curves(records: Records, rule: SearchRule) -> list[Curve]:
 
 def threshold_curve(records: Records, rule: SearchRule, attack: int, points: int = 120) -> Curve:
     """The rival that holds back by the targets' probability. `eps` has its falling thresholds."""
-    positive, flagged = rule.positive(records)[:, attack], rule.flagged(records)[:, attack]
-    probability = np.where(flagged, -1, np.nan_to_num(records.probability[:, attack], nan=1))
-    ranked = np.sort(probability[~flagged])[::-1]
+    positive, predicted_protected = (
+        rule.positive(records)[:, attack],
+        rule.predicted_protected(records)[:, attack],
+    )
+    probability = np.where(
+        predicted_protected, -1, np.nan_to_num(records.probability[:, attack], nan=1)
+    )
+    ranked = np.sort(probability[~predicted_protected])[::-1]
     ranks = np.geomspace(1, max(1, len(ranked)), points).astype(int)[: len(ranked) and points]
     thresholds = np.unique([*ranked[ranks - 1], 2])
     rate = share_reaching(probability, thresholds, rule.weights(records))[::-1]
     caught = share_reaching(probability[positive], thresholds, np.ones(positive.sum()))[::-1]
     with np.errstate(invalid="ignore"):
-        found = np.float64((positive & flagged).sum()) / positive.sum()
+        found = np.float64((positive & predicted_protected).sum()) / positive.sum()
         return Curve(thresholds[::-1], rate, found / (1 - caught) if rule.protected else caught)
 
 
@@ -79,9 +84,12 @@ def share_reaching(
 def states(records: Records, rule: SearchRule, attack: int) -> NDArray[np.float64]:
     """3 × the slider's sizes: the shares certified, with no witness found, and held back."""
     sizes, weights = slider_sizes(rule), rule.weights(records)
-    onset, flagged = rule.onsets(records)[:, attack].min(1), rule.flagged(records)[:, attack]
-    passing = np.where(flagged, np.nan, np.nextafter(onset, 0))
+    onset, predicted_protected = (
+        rule.onsets(records)[:, attack].min(1),
+        rule.predicted_protected(records)[:, attack],
+    )
+    passing = np.where(predicted_protected, np.nan, np.nextafter(onset, 0))
     accepted = share_reaching(passing, sizes, weights)
     certified = share_reaching(np.minimum(passing, rule.radii(records)[:, attack]), sizes, weights)
-    outside = share_reaching(np.where(flagged, np.nan, np.inf), sizes, weights)
+    outside = share_reaching(np.where(predicted_protected, np.nan, np.inf), sizes, weights)
     return np.nan_to_num([certified, accepted - certified, outside - accepted])

@@ -35,7 +35,7 @@ SHARES = (*METRICS, *STATES)
 
 
 @dataclass(frozen=True)
-class Share:
+class Proportion:
     part: int
     whole: int
     value: float | None  # part / whole, unless the sample is weighted; None for 0/0
@@ -64,9 +64,9 @@ class Cell:
     cost: float | None  # the mean of c(x) over the rejections
     risk: float | None  # the mean loss: 1 for an accepted error, c(x) for a rejection
     protects: bool  # without a protected set there is no recall
-    shares: Mapping[str, Share]
+    shares: Mapping[str, Proportion]
 
-    def share(self, metric: str) -> Share:
+    def share(self, metric: str) -> Proportion:
         return self.shares[metric]
 
 
@@ -103,7 +103,7 @@ def cells(
             value = None if eps is None else _mean(among.astype(float), weights)
             shares[name] = replace(shares["rejection_rate"], part=int(among.sum()), value=value)
         if not protects:
-            shares["recall"] = Share(0, 0, None, 0)
+            shares["recall"] = Proportion(0, 0, None, 0)
         tp, fp, fn, tn, true_rejections, false_rejections = counts[:UNLABELLED_ACCEPTED].tolist()
         return Cell(
             *(tp, fp, fn, tn, true_rejections, false_rejections),
@@ -119,15 +119,15 @@ def cells(
     return [cell(attack) for attack in range(first, held.shape[1])]
 
 
-def share_of(
+def proportion_of(
     hits: NDArray[np.bool_], among: NDArray[np.bool_], units: NDArray[np.int64] | None
-) -> Share:
+) -> Proportion:
     """Of equally weighted images. As in the table, a group counts as one observation."""
     part, whole = int((hits & among).sum()), int(among.sum())
     if not whole:
-        return Share(0, 0, None, 0)
+        return Proportion(0, 0, None, 0)
     squares = whole if units is None else int((np.bincount(units[among]) ** 2).sum())
-    return Share(part, whole, part / whole, whole**2 / squares)
+    return Proportion(part, whole, part / whole, whole**2 / squares)
 
 
 def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:
@@ -145,7 +145,7 @@ def _shares(
     counts: NDArray[np.int64],
     weights: NDArray[np.float64],
     units: NDArray[np.int64] | None,
-) -> dict[str, Share]:
+) -> dict[str, Proportion]:
     """The effective size is Kish's, over the units' totals: a group counts as one observation."""
     kinds = len(OUTCOMES)
     mass = np.bincount(outcome, weights, kinds)
@@ -155,11 +155,11 @@ def _shares(
         totals = np.bincount(kinds * units + outcome, weights, kinds * (units.max() + 1))
         products = totals.reshape(-1, kinds).T @ totals.reshape(-1, kinds)
 
-    def share(part: list[int], whole: list[int]) -> Share:
+    def share(part: list[int], whole: list[int]) -> Proportion:
         if not (total := float(mass[whole].sum())):
-            return Share(0, 0, None, 0)
+            return Proportion(0, 0, None, 0)
         effective = total**2 / float(products[np.ix_(whole, whole)].sum())
         value = float(mass[part].sum()) / total
-        return Share(int(counts[part].sum()), int(counts[whole].sum()), value, effective)
+        return Proportion(int(counts[part].sum()), int(counts[whole].sum()), value, effective)
 
     return {name: share(*outcomes) for name, outcomes in METRICS.items()}

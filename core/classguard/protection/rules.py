@@ -56,7 +56,7 @@ class SearchRule:
         onsets = np.where(
             records.failed, 0, np.minimum(records.distance, records.harder[..., None])
         )
-        return np.where(self.flagged(records)[..., None], np.inf, onsets)
+        return np.where(self.predicted_protected(records)[..., None], np.inf, onsets)
 
     def weights(self, records: Records) -> NDArray[np.float64]:
         """N: how many images of the dataset each stands for, up to a common factor."""
@@ -76,13 +76,13 @@ class SearchRule:
             status[np.minimum(records.distance[:, :, search], records.harder) <= eps] = (
                 Status.REJECTED
             )
-        status[self.flagged(records)] = Status.PROTECTED
+        status[self.predicted_protected(records)] = Status.PROTECTED
         return status
 
     def held_back(self, records: Records, eps: float | None) -> NDArray[np.bool_]:
         return self.decide(records, eps) >= Status.REJECTED
 
-    def flagged(self, records: Records) -> NDArray[np.bool_]:
+    def predicted_protected(self, records: Records) -> NDArray[np.bool_]:
         """N × A: predicted in the protected set."""
         return self._is_protected(self.predictions(records))
 
@@ -103,8 +103,8 @@ class SearchRule:
         if self.protected is None:
             hidden = (records.prediction != clean) & (clean != NO_CLASS)
         else:
-            flagged = self.flagged(records)
-            hidden = flagged[:, :1] & ~flagged
+            predicted_protected = self.predicted_protected(records)
+            hidden = predicted_protected[:, :1] & ~predicted_protected
         known: NDArray[np.bool_] = hidden & (records.moved <= eps)
         return known
 

@@ -25,13 +25,13 @@ class StrictRule(SearchRule):
             self._search_for(eps)
             answered = self.predictions(records) != NO_CLASS
             status[answered & (self.radii(records) >= eps)] = Status.CERTIFIED
-        status[self.flagged(records)] = Status.PROTECTED
+        status[self.predicted_protected(records)] = Status.PROTECTED
         return status
 
     def onsets(self, records: Records) -> NDArray[np.float64]:
         radii = np.where(self.predictions(records) == NO_CLASS, np.nan, self.radii(records))
         onsets = np.nan_to_num(np.nextafter(radii, np.inf))  # with no proof, even ε = 0 holds it
-        return np.where(self.flagged(records), np.inf, onsets)[..., None]
+        return np.where(self.predicted_protected(records), np.inf, onsets)[..., None]
 
     def known_witness(self, records: Records, eps: float) -> NDArray[np.bool_]:
         """None: no search is relied on, so there is none to check."""

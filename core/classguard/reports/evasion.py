@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from classguard.attacks.settings import Attack
-from classguard.protection.metrics import Share, share_of
+from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule, Status
 from classguard.reports.table import DASH, size_text
@@ -18,14 +18,16 @@ class Evasion:
 
     attack: Attack
     relation: str  # of its budget to the guard's ε: below, at, above, or another norm
-    plain: Share
-    adaptive: Share
+    plain: Proportion
+    adaptive: Proportion
 
 
-def past_the_guard(records: Records, rule: SearchRule, eps: float, attack: int) -> Share:
+def past_the_guard(records: Records, rule: SearchRule, eps: float, attack: int) -> Proportion:
     status = rule.decide(records, eps)[:, attack]
-    right = rule.positive(records)[:, 0] & rule.flagged(records)[:, 0]
-    return share_of((status != Status.PROTECTED) & (status < Status.REJECTED), right, records.units)
+    right = rule.positive(records)[:, 0] & rule.predicted_protected(records)[:, 0]
+    return proportion_of(
+        (status != Status.PROTECTED) & (status < Status.REJECTED), right, records.units
+    )
 
 
 def evasions(info: RunInfo, records: Records, rule: SearchRule) -> list[Evasion]:
@@ -55,7 +57,7 @@ def evasion_title(info: RunInfo) -> str:
 
 
 def evasion_rows(found: list[Evasion]) -> list[list[str]]:
-    def text(share: Share) -> str:
+    def text(share: Proportion) -> str:
         return (
             DASH if share.value is None else f"{share.part:,} of {share.whole:,}, {share.value:.1%}"
         )

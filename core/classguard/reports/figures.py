@@ -111,7 +111,7 @@ def _of_attack(info: RunInfo, pair: Records, rule: SearchRule, attack: int) -> S
         rows.append(row_at(info, pair, rule, eps, attack))
         yield
     onset, positive = rule.onsets(pair)[:, -1].min(1), rule.positive(pair)[:, -1]
-    outside = ~rule.flagged(pair)[:, -1]
+    outside = ~rule.predicted_protected(pair)[:, -1]
     charts = {
         protection: Chart(
             certified.series(info, pair, -1, protection, certified.chart_sizes(info)),

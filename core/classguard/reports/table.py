@@ -8,7 +8,7 @@ import numpy as np
 from classguard.attacks.settings import Attack
 from classguard.errors import listing
 from classguard.protection.groups import Group
-from classguard.protection.metrics import SHARES, Cell, Share, cells, top_1_accuracy
+from classguard.protection.metrics import SHARES, Cell, Proportion, cells, top_1_accuracy
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
@@ -171,7 +171,7 @@ def percent(value: float | None) -> str:
     return DASH if value is None else f"{100 * value:.2f}"
 
 
-def interval(share: Share) -> str:
+def interval(share: Proportion) -> str:
     low, high = share.interval()
     return f"95% interval {100 * low:.1f}–{100 * high:.1f}%"
 

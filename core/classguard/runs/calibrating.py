@@ -17,7 +17,7 @@ from classguard.protection.calibration import (
 )
 from classguard.protection.familiarity import Familiarity
 from classguard.protection.goals import Goal
-from classguard.protection.metrics import Share, share_of
+from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
 from classguard.protection.rules import SearchRule
 from classguard.runs.info import RunInfo
@@ -131,7 +131,7 @@ def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchR
         raise InputError("The run has no labelled images; finish it, or label its data.")
 
 
-def _estimate(share: Share, confidence: float = 0.95) -> Estimate | None:
+def _estimate(share: Proportion, confidence: float = 0.95) -> Estimate | None:
     low, high = share.interval(confidence)
     return (
         None
@@ -148,8 +148,8 @@ def _load(scores: Scores, choice: Choice, prevalence: float | None) -> Estimate 
         _estimate(scores.held(choice.level, choice.spare & each), 0.975) for each in scores.strata
     )
     if inside is None:  # none is left over, so count all that the model misses, at any level
-        unflagged = share_of(~scores.flagged[:, 0], scores.strata[0], scores.units)
-        inside = _estimate(unflagged, 0.975)
+        misses = proportion_of(~scores.predicted_protected[:, 0], scores.strata[0], scores.units)
+        inside = _estimate(misses, 0.975)
         inside = inside and inside.model_copy(update={"low": 0, "images": 0})
     if inside is None or outside is None:
         return None

@@ -243,8 +243,8 @@ class Examiner:
         changed = inputs.where(torch.from_numpy(inputs.attack > 0))
         clean = inputs.images[np.searchsorted(inputs.row[inputs.attack == 0], changed.row)]
         records.moved[changed.row, changed.attack] = self._norm.distance(clean, changed.images)
-        flagged = self._info.search_rule.flagged(records)
-        records.distance[flagged], records.failed[flagged] = 0, False
+        predicted_protected = self._info.search_rule.predicted_protected(records)
+        records.distance[predicted_protected], records.failed[predicted_protected] = 0, False
         return records
 
     def _readable(self, samples: Sequence[Sample]) -> tuple[NDArray[np.int64], Array]:

@@ -130,8 +130,8 @@ class Setup:
             return classifier.with_head(replace(head, competing=competing, levels=levels))
         if isinstance(threshold, dict):
             raise InputError("Only a multi-label model has a --threshold for each class; give one.")
-        flagged = classifier.mask(protected or ())
-        return classifier.with_head(replace(head, flagged=flagged, threshold=threshold))
+        mask = classifier.mask(protected or ())
+        return classifier.with_head(replace(head, protected=mask, threshold=threshold))
 
     def _thresholds(self, given: Threshold | None) -> torch.Tensor:
         """Of a multi-label model's outputs."""
