@@ -10,7 +10,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from classguard.errors import ConsentError, InputError, UnreadableError
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.runs.runfile import Mark, RunFile
 from classguard_app import dialogs
 from classguard_app.shown import Shown

@@ -10,7 +10,7 @@ from PySide6.QtCore import QTimer
 
 from classguard.protection.groups import Group
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports.browsing import Filter
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.table import Row, row_at

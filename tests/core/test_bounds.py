@@ -22,7 +22,7 @@ from classguard.bounds.roots import largest_size
 from classguard.models.cifar_resnet import Block, CifarResNet
 from classguard.models.classifier import Classifier
 from classguard.protection.curves import slider_sizes, states
-from classguard.protection.rules import Status
+from classguard.protection.rules.base import Status
 from classguard.steps import finish
 from loaded import needs_torchscript
 

@@ -19,7 +19,7 @@ from classguard.protection.calibration import (
 from classguard.protection.curves import threshold_curve
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.runs.calibrating import calibrate
 from classguard.sizes import parse_share
 

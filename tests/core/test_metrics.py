@@ -8,7 +8,7 @@ from classguard.protection.curves import curves
 from classguard.protection.groups import Group, members
 from classguard.protection.metrics import Proportion, cells
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports.table import percent
 
 SIZES = (0.01, 0.04, 0.1)

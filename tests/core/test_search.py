@@ -6,7 +6,7 @@ from torch import nn
 
 import classguard
 import toys
-from classguard.protection.rules import Status
+from classguard.protection.rules.base import Status
 
 SIZES = {"linf": [0.002, 0.01, 0.1], "l2": [0.02, 0.1, 1.0]}
 ORDERS = {"linf": np.inf, "l2": 2}

@@ -14,7 +14,7 @@ from classguard.api.sources import Model, log, sources_of
 from classguard.errors import InputError, printable
 from classguard.guard.file import describe_guard, write_guard
 from classguard.protection.goals import Goal, Limits
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports.certified import series
 from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.export import Destination, export

@@ -18,7 +18,7 @@ from classguard.data.imageset import ImageSet
 from classguard.data.new_images import new_images
 from classguard.errors import InputError
 from classguard.guard.file import GuardFile, read_guard
-from classguard.protection.rules import Status
+from classguard.protection.rules.base import Status
 from classguard.reports.promise import missing_checks
 from classguard.runs.behaviour import probes
 from classguard.runs.examining import Examined, Examiner

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from classguard.errors import InputError
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.sizes import format_share
 from classguard.smoothing.confidence import binomial_upper_bound
 

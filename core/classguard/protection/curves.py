@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 
 
 @dataclass(frozen=True)

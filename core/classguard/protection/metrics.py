@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import SearchRule, Status
+from classguard.protection.rules.base import SearchRule, Status
 from classguard.smoothing.confidence import binomial_bound, binomial_upper_bound
 
 # Every image falls in one of these.

@@ -8,8 +8,8 @@ import scipy
 
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import SearchRule, Status
-from classguard.protection.strict import SmoothedRule
+from classguard.protection.rules.base import SearchRule, Status
+from classguard.protection.rules.strict import SmoothedRule
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Array
 from classguard.sizes import format_distance, format_radius, format_size

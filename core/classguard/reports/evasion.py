@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from classguard.attacks.settings import Attack
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule, Status
+from classguard.protection.rules.base import SearchRule, Status
 from classguard.reports.table import DASH, size_text
 from classguard.runs.info import RunInfo
 

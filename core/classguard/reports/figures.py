@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from classguard.protection.curves import Curve, curves, slider_sizes, states, threshold_curve
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports import certified
 from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.table import DASH, Row, contradiction, heading, row_at

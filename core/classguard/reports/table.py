@@ -10,7 +10,7 @@ from classguard.errors import listing
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES, Cell, Proportion, cells, top_1_accuracy
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.runs.info import RunInfo
 from classguard.sizes import NORM_SYMBOLS, NormName, format_distance, listed_size
 

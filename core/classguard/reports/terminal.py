@@ -10,7 +10,7 @@ from rich.text import Text
 
 from classguard.errors import listing
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports import evasion
 from classguard.reports.certified import (
     about_protection,

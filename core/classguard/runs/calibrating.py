@@ -19,7 +19,7 @@ from classguard.protection.familiarity import Familiarity
 from classguard.protection.goals import Goal
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.runs.info import RunInfo
 
 CALIBRATION_STREAM, FAMILIARITY_STREAM = 4, 5

@@ -12,8 +12,8 @@ from classguard.errors import InputError, listing
 from classguard.frames import Frame
 from classguard.models.settings import Precision
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import SearchRule
-from classguard.protection.strict import SmoothedRule, StrictRule
+from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.strict import SmoothedRule, StrictRule
 from classguard.runs.settings import RunSettings
 from classguard.sizes import diameter
 from classguard.smoothing.certificates import Procedure

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from classguard.errors import InputError, listing
 from classguard.protection.goals import Goal
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports import evasion
 from classguard.reports.certified import chart_title, in_parts
 from classguard.reports.comparison import Entry, as_list

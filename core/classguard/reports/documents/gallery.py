@@ -9,7 +9,7 @@ from PIL import Image
 
 from classguard.protection.groups import Group, members
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports.captions import likely_classes, mistake_text, verdict_text
 from classguard.reports.documents.model import Case, Picture
 from classguard.reports.documents.options import Contents

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
-from classguard.protection.rules import SearchRule
+from classguard.protection.rules.base import SearchRule
 from classguard.reports.documents.privacy import public
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.promise import Advice, advise

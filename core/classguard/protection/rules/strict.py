@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules import SearchRule, Status
+from classguard.protection.rules.base import SearchRule, Status
 from classguard.sizes import format_size
 
 
