@@ -74,7 +74,7 @@ class Commands:
             "Ctrl+P",
         )
         self.save_guard = action(
-            "Save the guard…", "The rule and the ε of the Decide tab, for use on new images."
+            "Save the guard…", "The Decide tab's rule and level, for use on new images."
         )
         self.sort = action(
             "Sort a folder with a guard…",

@@ -10,7 +10,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from classguard.errors import ConsentError, InputError, UnreadableError
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.runs.runfile import Mark, RunFile
 from classguard_app import dialogs
 from classguard_app.shown import Shown
@@ -54,14 +54,14 @@ class Session(QObject):
     def side_by_side(self) -> list[Shown]:
         return [each for each in self.runs if each.compared or each is self.shown]
 
-    def counterparts(self, same_norm: bool = False) -> list[tuple[Shown, int]]:
+    def counterparts(self, same_unit: bool = False) -> list[tuple[Shown, int]]:
         """The runs side by side that have the attack on screen, each with its place there."""
         shown = self.on_screen
-        attack, norm = shown.attacks[shown.attack], shown.info.settings.norm
+        attack, unit = shown.attacks[shown.attack], shown.rule.scale.unit
         return [
             (each, each.attacks.index(attack))
             for each in self.side_by_side
-            if attack in each.attacks and (each.info.settings.norm == norm or not same_norm)
+            if attack in each.attacks and (each.rule.scale.unit == unit or not same_unit)
         ]
 
     def open(self, path: Path) -> None:
@@ -89,13 +89,11 @@ class Session(QObject):
             self.runs.append(shown)
         else:
             self.runs[self.runs.index(old)] = shown
-            for name in ("letter", "compared", "eps", "attack", "form", "moved"):
-                if old.info == shown.info:
-                    setattr(shown, name, getattr(old, name))
             if old.info == shown.info:
-                shown.edited = old.edited
+                for name in ("letter", "compared", "attack", "form", "moved", "edited"):
+                    setattr(shown, name, getattr(old, name))
                 shown.marks |= {index: old.marks[index] for index in old.edited}
-            shown.eps = shown.rule.nearest_size(shown.eps)
+                shown.carry_over(old.rule, old.level)
         spare = [
             each for each in self.runs[:-1] if each not in (*self.side_by_side, self.live, shown)
         ]
@@ -133,10 +131,10 @@ class Session(QObject):
         self.reshaped.emit()
 
     def select(
-        self, eps: float | None = None, attack: int | None = None, unprotected: bool = False
+        self, level: float | None = None, attack: int | None = None, unprotected: bool = False
     ) -> None:
         if self.shown is not None:
-            self.shown.eps = self.shown.eps if eps is None else self.shown.rule.nearest_size(eps)
+            self.shown.level = self.shown.rule.scale.nearest(level or self.shown.level)
             self.shown.attack = self.shown.attack if attack is None else attack
             self.shown.filter = replace(self.shown.filter, unprotected=unprotected)
             self.engine.give_way()
@@ -152,7 +150,7 @@ class Session(QObject):
         cleared = {"label": None, "span": None, "positive": None, "unprotected": False}
         self.filter(**cleared | changes)
 
-    def choose_rule(self, rule: SearchRule) -> None:
+    def choose_rule(self, rule: Rule) -> None:
         self.on_screen.update(self.reader, self.reshaped.emit, rule)
 
     def choose_chart(self, protection: bool) -> None:

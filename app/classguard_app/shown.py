@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Generator
+from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -10,7 +11,7 @@ from PySide6.QtCore import QTimer
 
 from classguard.protection.groups import Group
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.reports.browsing import Filter
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.table import Row, row_at
@@ -38,7 +39,7 @@ class Shown:
         self.file, self.info, self.marks = file, file.info, file.marks()
         self.edited: set[int] = set()  # the images whose marks were changed in this window
         self.figures = finish(figures(self.info, records, self.info.rule))
-        self.attack, self.eps = 0, self.info.initial_eps
+        self.attack, self.level = 0, self.info.initial_level(self.rule)
         self.filter = Filter(Group.ALL if self.rule.sigma else Group.REJECTED)
         self.chart = next(iter(self.drawn.charts), False)  # whether it is about the protected set
         self.letter, self.compared = "", False
@@ -58,7 +59,7 @@ class Shown:
         return self.figures.records
 
     @property
-    def rule(self) -> SearchRule:
+    def rule(self) -> Rule:
         return self.figures.rule
 
     @property
@@ -87,10 +88,22 @@ class Shown:
 
     @property
     def row(self) -> Row:
-        """At the chosen ε and attack."""
-        if (key := (self.attack, self.eps)) not in self._rows:
-            self._rows = {key: row_at(self.info, self.drawn.pair, self.rule, self.eps, self.attack)}
+        """At the chosen level and attack."""
+        if (key := (self.attack, self.level)) not in self._rows:
+            row = row_at(self.info, self.drawn.pair, self.rule, self.level, self.attack)
+            self._rows = {key: row}
         return self._rows[key]
+
+    @property
+    def eps(self) -> float:
+        """For the views that show sizes under any rule."""
+        return self.level if self.rule.scale.norm else self.info.initial_level(self.info.rule)
+
+    def carry_over(self, rule: Rule, level: float) -> None:
+        """Keep an earlier rule's level if it is in the same unit."""
+        if rule.scale.unit != self.rule.scale.unit:
+            level, self.filter = self.info.initial_level(self.rule), replace(self.filter, span=None)
+        self.level = self.rule.scale.nearest(level)
 
     def setup(self) -> Setup:
         """For the engine's thread only."""
@@ -101,12 +114,12 @@ class Shown:
         self,
         reader: Worker,
         then: Callable[[], None],
-        change: Records | Change | SearchRule | None = None,
+        change: Records | Change | Rule | None = None,
     ) -> None:
         """Work the figures out again, off the GUI thread. Arriving records wait to share a turn."""
         if isinstance(change, Records):
             self._arrived.append(change)
-        elif isinstance(change, SearchRule):
+        elif isinstance(change, Rule):
             self._wanted_rule = change
         elif change is not None:
             self._changes.append(change)
@@ -135,8 +148,8 @@ class Shown:
             yield (yield from figures(self.info, records, rule))
 
         def take(found: Figures) -> None:
-            self.figures, self._rows = found, {}
-            self.eps = self.rule.nearest_size(self.eps)
+            before, self.figures, self._rows = self.rule, found, {}
+            self.carry_over(before, self.level)
 
         def ended(end: Ended) -> None:
             self._working, now = False, time.monotonic()

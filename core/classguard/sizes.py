@@ -128,7 +128,7 @@ def format_size(size: float) -> str:
     return f"{level:.6g}/255" if is_fraction else f"{size:.6g}"
 
 
-def axis_unit(norm: NormName) -> tuple[int, str]:
+def axis_unit(norm: NormName | None) -> tuple[int, str]:
     """The factor for sizes along a chart's axis, and the end of its title."""
     return (255, ", in 1/255") if norm == "linf" else (1, "")
 

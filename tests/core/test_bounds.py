@@ -21,7 +21,7 @@ from classguard.bounds.radii import Bounder
 from classguard.bounds.roots import largest_size
 from classguard.models.cifar_resnet import Block, CifarResNet
 from classguard.models.classifier import Classifier
-from classguard.protection.curves import slider_sizes, states
+from classguard.protection.curves import states
 from classguard.protection.rules.base import Status
 from classguard.steps import finish
 from loaded import needs_torchscript
@@ -300,7 +300,7 @@ def test_the_three_states_and_the_strict_rule_follow_from_the_bracket(tmp_path):
         assert [row.certified_rate, row.unproved_rate, row.rejection_rate] == pytest.approx(
             expected
         )
-        assert states(result.records, rule, 0)[:, slider_sizes(rule) == eps][:, 0] == pytest.approx(
+        assert states(result.records, rule, 0)[:, rule.scale.steps() == eps][:, 0] == pytest.approx(
             expected
         )
         assert result.rejected(eps, rule="strict").tolist() == (rejected | unproved).tolist()

@@ -16,10 +16,10 @@ from classguard.protection.calibration import (
     for_review,
     images_needed,
 )
-from classguard.protection.curves import threshold_curve
+from classguard.protection.curves import curve, spanning_levels
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.threshold import ThresholdRule
 from classguard.runs.calibrating import calibrate
 from classguard.sizes import parse_share
 
@@ -27,13 +27,11 @@ SETS = 1000
 ALLOWED = binom.ppf(0.999, SETS, 0.05)
 
 
-def scores(onset, positive=True, units=None):
-    """An onset of 0 stands for a protected prediction."""
-    onset = np.asarray(onset, float)[:, None]
-    inside, flagged = np.ones(len(onset), bool) & positive, onset == 0
-    return Scores(
-        np.where(flagged, np.inf, onset), flagged, inside, (inside, ~inside), units, (0, 1)
-    )
+def scores(score, positive=True, units=None):
+    """A score of 0 stands for a protected prediction."""
+    score = np.asarray(score, float)[:, None]
+    inside, found = np.ones(len(score), bool) & positive, score == 0
+    return Scores(np.where(found, np.inf, score), found, inside, (inside, ~inside), units, (0, 1))
 
 
 @pytest.fixture(scope="module")
@@ -98,12 +96,12 @@ def test_the_images_needed_are_the_fewest_that_would_do(share, confidence):
 
 
 def test_one_percent_takes_299_images_and_then_the_farthest_of_them():
-    onsets, random = np.linspace(0, 0.5, 299), np.random.default_rng(0)
-    assert for_misses(scores(onsets), 0.01, 0.95, random).level == 0.5
+    spread, random = np.linspace(0, 0.5, 299), np.random.default_rng(0)
+    assert for_misses(scores(spread), 0.01, 0.95, random).level == 0.5
     with pytest.raises(InputError, match="at least 299 protected images, and there are 298"):
-        for_misses(scores(onsets[1:]), 0.01, 0.95, random)
+        for_misses(scores(spread[1:]), 0.01, 0.95, random)
     with pytest.raises(InputError, match=r"1 of 299 .* only 1.6%; run it again with a larger ε"):
-        for_misses(scores([*onsets[1:], np.inf]), 0.01, 0.95, random)
+        for_misses(scores([*spread[1:], np.inf]), 0.01, 0.95, random)
 
 
 def test_the_load_is_restated_for_another_prevalence(demo):
@@ -122,9 +120,9 @@ def test_the_rival_is_calibrated_beside_the_search_and_the_load_leaves_out_the_c
     advice = demo.calibrate(miss="2%")
     assert (advice.chosen.chosen_on, advice.chosen.load.images) == (600, 900)
     positive = demo.labels == 4
-    unflagged = demo.predictions()[positive] != 4
+    outside = demo.predictions()[positive] != 4
     assert (
-        unflagged & (demo.records.probability[positive, 0] < advice.rival.threshold)
+        outside & (demo.records.probability[positive, 0] < advice.rival.threshold)
     ).mean() <= 0.02
     assert (demo.distances()[positive] > advice.chosen.eps).mean() <= 0.02
     assert "does not cover an attacker" in repr(advice)
@@ -133,25 +131,27 @@ def test_the_rival_is_calibrated_beside_the_search_and_the_load_leaves_out_the_c
 def test_a_search_by_hand_stays_out_of_the_calibration(demo):
     helped = replace(demo.records, harder=demo.records.nearest / 2)
     assert np.array_equal(
-        Scores.of(helped, demo.info.rule).onset, Scores.of(demo.records, demo.info.rule).onset
+        Scores.of(helped, demo.info.rule).score, Scores.of(demo.records, demo.info.rule).score
     )
 
 
 @given(st.lists(st.tuples(st.booleans(), st.booleans(), st.floats(0, 1)), min_size=1, max_size=30))
 def test_the_rivals_curve_is_that_of_brute_force(images):
-    positive, flagged, probability = map(np.array, zip(*images, strict=True))
+    positive, inside, probability = map(np.array, zip(*images, strict=True))
     records = Records.blank(len(images), 1, 1, 1)
     records.label[:], records.prediction[:, 0], records.probability[:, 0] = (
         positive,
-        flagged,
+        inside,
         probability,
     )
-    curve = threshold_curve(records, SearchRule((1,), (0.1,)), 0)
-    for threshold, rate, recall in zip(curve.eps, curve.rejection_rate, curve.recall, strict=True):
-        held = ~flagged & (probability >= threshold)
+    rule = ThresholdRule((1,), (0.1,))
+    found = curve(records, rule, 0, spanning_levels(rule.scores(records)[:, 0]))
+    assert found.rejection_rate[[0, -1]] == pytest.approx([0, 1 - inside.mean()])
+    for level, rate, recall in zip(found.levels, found.rejection_rate, found.recall, strict=True):
+        held = ~inside & (probability >= -level)
         assert rate == pytest.approx(held.mean())
         if (accepted := positive & ~held).any():
-            assert recall == pytest.approx(flagged[accepted].mean())
+            assert recall == pytest.approx(inside[accepted].mean())
 
 
 def test_shares_are_read_as_people_type_them():

@@ -4,11 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from classguard.protection.curves import curves
+from classguard.protection.curves import curve
 from classguard.protection.groups import Group, members
 from classguard.protection.metrics import Proportion, cells
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.search import SearchRule
 from classguard.reports.table import percent
 
 SIZES = (0.01, 0.04, 0.1)
@@ -84,14 +84,14 @@ def test_counts_equal_a_tally_made_one_image_at_a_time(rows, eps):
 @given(images, st.sampled_from([(0,), (0, 2), None]))
 def test_the_curve_passes_through_the_tables_cells_and_never_falls(rows, protected):
     records, rule = records_of(rows), SearchRule(protected, SIZES)
-    (curve,) = curves(records, rule)
-    assert (np.diff(curve.rejection_rate) >= 0).all()
+    found = curve(records, rule, 0)
+    assert (np.diff(found.rejection_rate) >= 0).all()
     for eps in SIZES:
         (cell,) = cells(records, rule, eps, costed=False)
-        at = curve.eps.tolist().index(eps)
+        at = found.levels.tolist().index(eps)
         recall = cell.share("recall" if protected else "caught").value
-        assert curve.rejection_rate[at] == cell.share("rejection_rate").value
-        assert np.isnan(curve.recall[at]) if recall is None else curve.recall[at] == recall
+        assert found.rejection_rate[at] == cell.share("rejection_rate").value
+        assert np.isnan(found.recall[at]) if recall is None else found.recall[at] == recall
 
 
 @given(st.integers(1, 500), st.floats(0, 1))
@@ -130,6 +130,6 @@ def test_a_stratified_sample_gives_the_rates_of_the_population_that_it_stands_fo
     (whole,) = cells(records_of(protected + others * factor), RULE, 0.04, False)
     for metric, share in whole.shares.items():
         assert sample.share(metric).value == pytest.approx(share.value)
-    (curve,) = curves(records_of(rows), rule)
+    found = curve(records_of(rows), rule, 0)
     expected = whole.share("rejection_rate").value
-    assert curve.rejection_rate[curve.eps == 0.04] == pytest.approx(expected)
+    assert found.rejection_rate[found.levels == 0.04] == pytest.approx(expected)

@@ -28,8 +28,8 @@ def predictions(reference, model):
 
 def test_resnet56_with_no_further_settings_gives_the_published_counts(reference):
     predicted, labels = predictions(reference, STANDARD)
-    flagged, airplane = predicted == 0, labels == 0
-    counts = (flagged & airplane).sum(), (flagged & ~airplane).sum(), (~flagged & airplane).sum()
+    named, airplane = predicted == 0, labels == 0
+    counts = (named & airplane).sum(), (named & ~airplane).sum(), (~named & airplane).sum()
     assert counts == (934, 58, 66)
     assert (predicted == labels).sum() == 9339
 

@@ -57,7 +57,7 @@ class CertifiedTable(QWidget):
         self.notes.setText(" ".join(shown.figures.guarantees))
 
     def _choose(self, _line: int, column: int) -> None:
-        if column > 1:
+        if column > 1 and self._session.on_screen.rule.scale.norm:
             self._session.select(self._session.on_screen.rule.sizes[column - 2])
             self._session.focus_on(group=Group.CERTIFIED)
 
@@ -111,16 +111,18 @@ class CertifiedPlot(Plot):
         self.line.setValue(self._scale * self._session.on_screen.eps)
 
     def _go_to(self, point: QPointF) -> None:
-        sizes = self._session.on_screen.drawn.curve.eps
-        self._session.select(float(sizes[np.abs(self._scale * sizes - point.x()).argmin()]))
-        self._session.focus_on(group=Group.CERTIFIED)
+        if (shown := self._session.on_screen).rule.scale.norm:
+            sizes = shown.drawn.curve.levels
+            self._session.select(float(sizes[np.abs(self._scale * sizes - point.x()).argmin()]))
+            self._session.focus_on(group=Group.CERTIFIED)
 
 
 def _charted(session: Session) -> list[tuple[str, Shown, int]]:
     """The runs that have the chart on screen, each with a prefix for its titles, and its attack."""
+    shown = session.on_screen
     runs = [
         (run, attack)
-        for run, attack in session.counterparts(same_norm=True)
-        if session.on_screen.chart in run.figures.attacks[attack].charts
+        for run, attack in session.counterparts()
+        if shown.chart in run.figures.attacks[attack].charts and run.rule.norm == shown.rule.norm
     ]
     return [(f"{run.letter}: " * (len(runs) > 1), run, attack) for run, attack in runs]

@@ -34,7 +34,7 @@ class ClassBars(Table):
         super().__init__("Rejections by class")
         self.setToolTip(
             tip(
-                "The share of each class that is held back at this ε. Click to see them.",
+                "The share of each class that is held back at this level. Click to see them.",
                 f"Of many classes, the {MOST_BARS} with the most are shown.",
             )
         )
@@ -45,12 +45,12 @@ class ClassBars(Table):
         Following(self, session, mark=self._draw)
 
     def _draw(self) -> None:
-        shown, runs = self._session.on_screen, self._session.counterparts(same_norm=True)
+        shown, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
         counts = {
-            run: held_by_class(run.figures.attacks[attack], run.rule, shown.eps)
+            run: held_by_class(run.figures.attacks[attack], run.rule, shown.level)
             for run, attack in runs
             if run.info.class_names == shown.info.class_names
-            and run.rule.nearest_size(shown.eps) == shown.eps
+            and run.rule.scale.nearest(shown.level) == shown.level
         }
         self._classes = counts[shown].leading
         titles = (

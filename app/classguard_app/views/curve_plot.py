@@ -17,7 +17,7 @@ class CurvePlot(Plot):
 
     def __init__(self, session: Session) -> None:
         meaning = (
-            "Symbols mark the listed sizes, and the ring the slider's. Click a line to go there. "
+            "Symbols mark the listed levels, and the ring the slider's. Click a line to go there. "
             "The dashed rival holds back by probability alone, under the attack on screen."
         )
         super().__init__("Recall against rejection rate", meaning)
@@ -55,9 +55,8 @@ class CurvePlot(Plot):
     def _draw(self) -> None:
         for (run, attack), trace in self.traces.items():
             curve = run.figures.attacks[attack].curve
-            trace.set(
-                100 * curve.rejection_rate, 100 * curve.recall, np.isin(curve.eps, run.rule.sizes)
-            )
+            listed = np.isin(curve.levels, run.rule.scale.listed)
+            trace.set(100 * curve.rejection_rate, 100 * curve.recall, listed)
 
     def _mark(self) -> None:
         if list(self.traces) != self._wanted():
@@ -67,11 +66,9 @@ class CurvePlot(Plot):
         curve, rival = shown.drawn.curve, shown.drawn.rival
         if rival is not self._rival:
             self._rival = rival
-            self.rival.set(
-                100 * rival.rejection_rate, 100 * rival.recall, np.zeros(len(rival.eps), bool)
-            )
+            self.rival.set(100 * rival.rejection_rate, 100 * rival.recall)
         x, y = (
-            100 * np.interp(shown.eps, curve.eps, each)
+            100 * np.interp(shown.level, curve.levels, each)
             for each in (curve.rejection_rate, curve.recall)
         )
         self.ring.setVisible(bool(np.isfinite(x + y)))
@@ -87,7 +84,7 @@ class CurvePlot(Plot):
                 (100 * curve.recall - point.y()) / up,
             )
             if run is shown and np.isfinite(gaps).any():
-                spots.append((np.nanmin(gaps), float(curve.eps[np.nanargmin(gaps)]), attack))
+                spots.append((np.nanmin(gaps), float(curve.levels[np.nanargmin(gaps)]), attack))
         if spots:
             self._session.select(*min(spots)[1:])
             self._session.focus_on(group=Group.HELD)

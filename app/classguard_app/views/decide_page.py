@@ -1,4 +1,4 @@
-"""From a run to a decision: a goal, the ε that meets it, and what to do with that."""
+"""From a run to a decision: a goal, the level that meets it, and what to do with that."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -13,11 +13,12 @@ from classguard.reports.promise import Advice, advise
 from classguard_app.session import Session
 from classguard_app.views.following import Following
 from classguard_app.views.layouts import column, row
+from classguard_app.views.rule_chooser import rule_chooser
 from classguard_app.views.tables import Table
 from classguard_app.views.text import chooser, label, named, push_button
 from classguard_app.worker import Ended, Latest
 
-GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s ε"}
+GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s level"}
 USUAL = {"miss": 1, "review": 5}
 WIDEST = 900
 
@@ -37,7 +38,7 @@ class DecidePage(QWidget):
         self._session, self._latest = session, Latest()
         self.advice: Advice | None = None
         self.kind = chooser(
-            "Goal", "A limit on misses or on review, or an ε of your own with no promise."
+            "Goal", "A limit on misses or on review, or a level of your own with no promise."
         )
         for name, title in GOALS.items():
             self.kind.addItem(title, name)
@@ -49,12 +50,11 @@ class DecidePage(QWidget):
         self.confidence = _percent("Confidence", "confidence", 50, 95)
         self.prevalence = _percent("Prevalence in production", "prevalence", 0, 0)
         self.prevalence.setSpecialValueText("as in the data")
-        self.rule = chooser("Rule to deploy", "The rule of the Results tab, or its cheap rival.")
+        self.rule = rule_chooser(session, "Rule to deploy")
         self.subject, self.answer = label(muted=True), label(scale=1.45, bold=True)
         self.table, self.meaning = Table("The choice"), label()
-        self.look = named(
-            QPushButton("Show it in Results"), "Show it in Results", "Move the slider to this ε."
-        )
+        title = "Show it in Results"
+        self.look = named(QPushButton(title), title, "Move the slider to this level.")
         self.buttons = [push_button(action) for action in actions]
         form, card = QFormLayout(), QWidget()
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.FieldsStayAtSizeHint)
@@ -83,7 +83,6 @@ class DecidePage(QWidget):
         self.kind.activated.connect(self._choose_kind)
         for changed in (
             self.kind.activated,
-            self.rule.activated,
             self.share.valueChanged,
             self.confidence.valueChanged,
             self.prevalence.valueChanged,
@@ -93,34 +92,21 @@ class DecidePage(QWidget):
         for signal in (session.reshaped, session.selected):
             signal.connect(lambda: None if self.isVisible() else self._forget())
 
-    def goal(self) -> Goal:
-        shown, kind = self._session.on_screen, self.kind.currentData()
-        own = kind == "eps" or not self.rule.currentIndex()
-        return Goal.parse(
-            {
-                kind: shown.eps if kind == "eps" else self.share.value() / 100,
-                "confidence": self.confidence.value() / 100,
-                "prevalence": (self.prevalence.value() / 100 or None)
-                if shown.info.protected
-                else None,
-                "rule": shown.rule.name if own else "threshold",
-                "sigma": (shown.rule.sigma or None) if own else None,
-            }
-        )
+    def goal(self, kind: str, **values: float | None) -> Goal:
+        """For the rule on screen. The `kind` "eps" takes the slider's level."""
+        shown = self._session.on_screen
+        if kind == "eps":
+            values["eps" if shown.rule.scale.norm else "level"] = shown.row.eps
+        else:
+            values[kind] = self.share.value() / 100
+        return Goal.parse(values | {"rule": shown.rule.name, "sigma": shown.rule.sigma or None})
 
     def goal_of_report(self) -> Goal:
-        """This page's once that is set, else the slider's ε."""
-        if self.advice is not None:
-            return self.advice.chosen.goal
-        eps, rule = self._session.on_screen.eps, self._session.on_screen.rule
-        return Goal.parse({"eps": eps, "rule": rule.name, "sigma": rule.sigma or None})
+        """This page's once that is set, else the slider's level."""
+        return self.goal("eps") if self.advice is None else self.advice.chosen.goal
 
     def _build(self) -> None:
-        shown, chosen = self._session.on_screen, max(0, self.rule.currentIndex())
-        self.rule.clear()
-        self.rule.addItems([str(shown.rule), "Probability threshold"])
-        self.rule.setCurrentIndex(chosen)
-        self.prevalence.setEnabled(bool(shown.info.protected))
+        self.prevalence.setEnabled(bool(self._session.on_screen.info.protected))
         self._forget()
 
     def _forget(self) -> None:
@@ -129,7 +115,7 @@ class DecidePage(QWidget):
 
     def _choose_kind(self) -> None:
         kind = self.kind.currentData()
-        for widget in (self.share, self.confidence, self.rule):
+        for widget in (self.share, self.confidence):
             widget.setEnabled(kind != "eps")
         self.share.setValue(USUAL.get(kind, self.share.value()))
 
@@ -143,7 +129,12 @@ class DecidePage(QWidget):
             else:
                 self._session.report(end)
 
-        work = partial(advise, shown.info, shown.records, self.goal())
+        goal = self.goal(
+            self.kind.currentData(),
+            confidence=self.confidence.value() / 100,
+            prevalence=(self.prevalence.value() / 100 or None) if shown.info.protected else None,
+        )
+        work = partial(advise, shown.info, shown.records, goal)
         self._latest.replace(self._session.reader.call(work, self._take, ended))
 
     def _take(self, advice: Advice | None, obstacle: str = "") -> None:
@@ -159,11 +150,11 @@ class DecidePage(QWidget):
             self.table.fill(advice.headings, advice.rows, numbers_from=1)
             lines = min(len(advice.rows), 8) * self.table.verticalHeader().defaultSectionSize()
             self.table.setFixedHeight(lines + self.table.horizontalHeader().sizeHint().height() + 6)
-        self.look.setEnabled(bool(advice and advice.chosen.eps))
+        self.look.setEnabled(bool(advice and (advice.chosen.eps or advice.chosen.threshold)))
         self.advised.emit()
 
     def _look(self) -> None:
         if self.advice is not None:
-            eps = self.advice.chosen.eps
+            level = self.advice.chosen.level(self._session.on_screen.rule)
             self.wants_results.emit()
-            self._session.select(eps)
+            self._session.select(level)

@@ -127,7 +127,7 @@ class GroupBar(QWidget):
             self._grid.tile.captions.clear()
         if before is None or before[0] is not drawn or before[1] != chosen or chosen.flagged:
             self._passing, self._order = chosen.passing(drawn, shown.marks), chosen.ordering(drawn)
-        groups = members(drawn.pair, shown.rule, -1, None if chosen.unprotected else shown.eps)
+        groups = members(drawn.pair, shown.rule, -1, None if chosen.unprotected else shown.level)
         usual = usual_groups(shown.rule, bool(shown.info.settings.method)) | {chosen.group}
         self.tabs.blockSignals(True)
         for place, group in enumerate(GROUPS):
@@ -140,8 +140,9 @@ class GroupBar(QWidget):
                 )
         self.tabs.setCurrentIndex(GROUPS.index(chosen.group))
         self.tabs.blockSignals(False)
-        self.narrowed.setText(f"{chosen.narrowing(shown.info)} ✕")
-        self.narrowed.setVisible(bool(chosen.narrowing(shown.info)))
+        narrowing = chosen.narrowing(shown.info, shown.rule.scale)
+        self.narrowed.setText(f"{narrowing} ✕")
+        self.narrowed.setVisible(bool(narrowing))
         self.classes.setCurrentIndex(0 if chosen.label is None else chosen.label + 1)
         self.flagged.setChecked(chosen.flagged)
         self.orders.actions()[list(Order).index(chosen.order)].setChecked(True)

@@ -1,13 +1,14 @@
-"""The trade-off in a sentence, with the ε slider and the choice of attack."""
+"""The trade-off in a sentence, with the slider and the choices of attack and rule."""
 
 import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QLabel, QSlider, QWidget
 
-from classguard.reports.table import cautions, estimates, protection_label, trade_off
+from classguard.reports.table import cautions, estimates, trade_off
 from classguard_app.session import Session
 from classguard_app.views.following import Following
 from classguard_app.views.layouts import column
+from classguard_app.views.rule_chooser import rule_chooser
 from classguard_app.views.state_strip import StateStrip
 from classguard_app.views.text import chooser, label, named, tip
 
@@ -28,18 +29,11 @@ class Headline(QWidget):
         self.attack = chooser(
             "Attack shown", "What the images went through before the model saw them."
         )
-        self.slider = named(
-            QSlider(Qt.Orientation.Horizontal),
-            "ε",
-            "Hold back every image that has a witness within this size.",
-        )
+        meaning = "The rule's level. Further right, more images are held back."
+        self.slider = named(QSlider(Qt.Orientation.Horizontal), "Level", meaning)
         self.size_text = QLabel()
         self.size_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.000000/255"))
-        self.rule = chooser(
-            "Rule shown",
-            "The search rule holds back what has a witness.",
-            "A strict rule holds back all that is not certified.",
-        )
+        self.rule = rule_chooser(session, "Rule shown")
         self.strip = StateStrip()
         controls = QGridLayout()
         controls.setVerticalSpacing(0)
@@ -51,18 +45,15 @@ class Headline(QWidget):
         lines = self.subject, self.sentence, self.estimates, self.warnings, self.caution
         column(*lines, controls, on=self, spacing=2)
         self.slider.valueChanged.connect(
-            lambda at: session.select(float(session.on_screen.drawn.curve.eps[at]))
+            lambda at: session.select(float(session.on_screen.drawn.curve.levels[at]))
         )
         self.attack.activated.connect(lambda row: session.select(attack=row))
-        self.rule.activated.connect(
-            lambda row: session.choose_rule(session.on_screen.info.rules[row])
-        )
         Following(self, session, self._build, mark=self._write)
 
     def step(self, by: int) -> None:
-        """To the next listed size, up or down."""
+        """To the next listed level, up or down."""
         shown = self._session.on_screen
-        if beyond := [size for size in shown.rule.sizes[::by] if by * (size - shown.eps) > 0]:
+        if beyond := [at for at in shown.rule.scale.listed[::by] if by * (at - shown.level) > 0]:
             self._session.select(beyond[0])
 
     def _build(self) -> None:
@@ -74,16 +65,13 @@ class Headline(QWidget):
         self.warnings.setVisible(bool(shown.info.warnings))
         self.attack.clear()
         self.attack.addItems(shown.attacks)
-        self.rule.clear()
-        self.rule.addItems([str(rule) for rule in shown.info.rules])
-        self.rule.setCurrentIndex(shown.info.rules.index(shown.rule))
-        for choice in (self.attack, self.rule):
-            choice.setVisible(choice.count() > 1)
-        self.strip.setVisible(bool(shown.info.settings.method or shown.rule.sigma))
+        self.attack.setVisible(self.attack.count() > 1)
+        proves = shown.info.settings.method or shown.rule.sigma
+        self.strip.setVisible(bool(proves and shown.rule.scale.norm))
 
     def _write(self) -> None:
         shown = self._session.on_screen
-        row, sizes = shown.row, shown.drawn.curve.eps
+        row, sizes = shown.row, shown.drawn.curve.levels
         whose = f"{shown.letter}: " if len(self._session.runs) > 1 else ""
         self.subject.setText(whose + shown.figures.heading)
         self.sentence.setText(trade_off(row))
@@ -91,10 +79,10 @@ class Headline(QWidget):
         self.caution.setText(" ".join([shown.figures.error or "", *cautions([row])]).strip())
         if self.caution.text():  # its line stays, or the page would jump under the slider
             self.caution.show()
-        self.size_text.setText(f"ε = {protection_label(row)}")
+        self.size_text.setText(shown.rule.scale.phrase(shown.level))
         self.attack.setCurrentIndex(shown.attack)
         self.strip.present(shown.drawn.states)
         self.slider.blockSignals(True)
         self.slider.setRange(0, len(sizes) - 1)
-        self.slider.setValue(int(np.searchsorted(sizes, shown.eps)))
+        self.slider.setValue(int(np.searchsorted(sizes, shown.level)))
         self.slider.blockSignals(False)

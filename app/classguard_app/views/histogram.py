@@ -1,4 +1,4 @@
-"""How far the images lie from being held back, split by what they truly are."""
+"""The images' scores, split by what the images truly are."""
 
 import math
 from typing import Any
@@ -32,12 +32,12 @@ class RangeBox(pg.ViewBox):  # type: ignore[misc]
 class HistogramPlot(Plot):
     def __init__(self, session: Session) -> None:
         meaning = (
-            "The ε from which each image is held back, as a share of its own kind. Those predicted "
-            "protected are left out, and the last bar has all beyond the largest ε. "
+            "The level from which each image is held back, as a share of its own kind. Those "
+            "predicted protected are left out, and the last bar has all beyond the slider's end. "
             "Click a bar, or drag over a range, to see its images."
         )
         box = RangeBox(enableMouse=False, enableMenu=False)
-        super().__init__("Histogram of distances", meaning, box)
+        super().__init__("Histogram of scores", meaning, box)
         self._session, self._attack = session, 0
         self.hideButtons()
         ticks = [(sign * math.sqrt(each / 100), str(each)) for each in TICKS for sign in SIGNS]
@@ -50,11 +50,9 @@ class HistogramPlot(Plot):
     def _build(self) -> None:
         shown = self._session.on_screen
         self.start_over()
-        self._attack, edges = shown.attack, np.log(shown.drawn.histogram.edges)
-        across = (
-            "Certified radius" if shown.rule.name == "strict" else "Distance to the nearest witness"
-        )
-        self.size_axes(across, "% of its kind", shown.rule.sizes, shown.info.settings.norm)
+        self._attack, self._scale = shown.attack, shown.rule.scale
+        edges = self._scale.position(shown.drawn.histogram.edges)
+        self.level_axes(shown.rule.measure, "% of its kind", self._scale)
         self.setXRange(edges[0], edges[-1])
         self.bars = [
             pg.BarGraphItem(
@@ -74,7 +72,7 @@ class HistogramPlot(Plot):
             (run, attack): [
                 self.trace(title, place, Qt.PenStyle.DashLine) for title in (run.title, None)
             ]
-            for place, (run, attack) in enumerate(self._session.counterparts(same_norm=True), 2)
+            for place, (run, attack) in enumerate(self._session.counterparts(same_unit=True), 2)
             if run is not shown
         }
         self.band = pg.LinearRegionItem(
@@ -89,25 +87,25 @@ class HistogramPlot(Plot):
             bars.setOpts(height=sign * np.sqrt(values))
         for (run, attack), traces in self._others.items():
             other = run.figures.attacks[attack].histogram
-            across = np.log(other.edges).repeat(2)[1:-1]
+            across = self._scale.position(other.edges).repeat(2)[1:-1]
             for trace, values, sign in zip(traces, other.shares, SIGNS, strict=True):
-                trace.set(across, sign * np.sqrt(values).repeat(2), np.zeros(len(across), bool))
+                trace.set(across, sign * np.sqrt(values).repeat(2))
 
     def _mark(self) -> None:
         shown = self._session.on_screen
         if shown.attack != self._attack:
             self._build()
             self._draw()
-        self.line.setValue(math.log(shown.eps))
+        self.line.setValue(self._scale.position(shown.level))
         self.band.setVisible(shown.filter.span is not None)
         if shown.filter.span is not None:
-            self.band.setRegion(
-                np.log(np.clip(shown.filter.span, *shown.drawn.histogram.edges[[0, -1]]))
-            )
+            span = np.clip(shown.filter.span, *shown.drawn.histogram.edges[[0, -1]])
+            self.band.setRegion(self._scale.position(span))
 
     def _choose_bar(self, point: QPointF) -> None:
         self._choose(point.x(), point.x(), point.y() > 0)
 
     def _choose(self, start: float, end: float, positive: bool | None = None) -> None:
-        span = self._session.on_screen.drawn.histogram.span(*np.exp(sorted((start, end))))
+        ends = self._scale.level_at(sorted((start, end)))
+        span = self._session.on_screen.drawn.histogram.span(*ends)
         self._session.focus_on(group=Group.ALL, span=span, positive=positive)

@@ -102,7 +102,7 @@ class Inspector(QWidget):
         else:
             about = shown.info, shown.records
             self.verdict.setText(
-                verdict_text(*about, shown.rule, self._key.row, shown.attack, shown.eps)
+                verdict_text(*about, shown.rule, self._key.row, shown.attack, shown.level)
             )
             self.bracket.setText(bracket_text(*about, self._key.row, shown.attack))
 

@@ -17,7 +17,7 @@ from classguard_app.views.text import chooser, named, tip
 
 
 class MetricTable(Table):
-    """Choosing a figure sets the attack and ε of every other view, and shows its images."""
+    """Choosing a figure sets the attack and level of every other view, and shows its images."""
 
     def __init__(self, session: Session) -> None:
         super().__init__("Metrics")
@@ -25,7 +25,7 @@ class MetricTable(Table):
         self._entries: list[Entry] = []
         self._shades: dict[tuple[int, int], int] = {}
         self.mode = chooser(
-            "Kind of table", "Every metric in a list, or one as a heat map of attack against ε."
+            "Kind of table", "Every metric in a list, or one as a heat map of attack against level."
         )
         self.intervals = named(
             QCheckBox("Intervals"), "Intervals", "Show each share's 95% confidence interval."
@@ -76,7 +76,7 @@ class MetricTable(Table):
         shown, fresh = self._session.on_screen, not self.columnCount()
         heated: Column | None = self.mode.currentData()
         slid = Entry(shown.letter, shown.attack, shown.row, columns(shown.info, shown.rule))
-        unlisted = [] if shown.eps in shown.rule.sizes else [slid]
+        unlisted = [] if shown.level in shown.rule.scale.listed else [slid]
         self.sheet = sheet = (
             as_matrix(self._entries, heated) if heated else as_list(self._entries + unlisted)
         )
@@ -109,7 +109,7 @@ class MetricTable(Table):
             }
         else:
             shades = {
-                at: 35 for at, spot in spots.items() if spot.entry and spot.entry.row.eps is None
+                at: 35 for at, spot in spots.items() if spot.entry and spot.entry.row.level is None
             }
         for at in spots:
             if shades.get(at) != self._shades.get(at):
@@ -120,12 +120,12 @@ class MetricTable(Table):
 
     def _highlight(self) -> None:
         shown = self._session.on_screen
-        wanted = shown.letter, shown.attack, None if shown.filter.unprotected else shown.eps
+        wanted = shown.letter, shown.attack, None if shown.filter.unprotected else shown.level
         for line, spots in enumerate(self.sheet.lines):
             places = [
                 column
                 for column, spot in enumerate(spots)
-                if (each := spot.entry) and (each.run, each.attack, each.row.eps) == wanted
+                if (each := spot.entry) and (each.run, each.attack, each.row.level) == wanted
             ]
             if places:
                 column = (
@@ -153,6 +153,7 @@ class MetricTable(Table):
             return
         if run is not session.shown:
             session.pick(run)
-        group = spot.column.group if spot.column else Group.HELD if entry.row.eps else Group.MISSED
-        session.select(entry.row.eps, entry.attack, unprotected=entry.row.eps is None)
-        session.focus_on(group=group, unprotected=entry.row.eps is None)
+        without = entry.row.level is None
+        group = spot.column.group if spot.column else Group.MISSED if without else Group.HELD
+        session.select(entry.row.level, entry.attack, unprotected=without)
+        session.focus_on(group=group, unprotected=without)

@@ -2,7 +2,6 @@
 
 import html
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,8 @@ from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtWidgets import QApplication, QGraphicsItem
 
 from classguard.colours import SERIES
-from classguard.sizes import NormName, axis_unit
+from classguard.protection.rules.scale import Scale
+from classguard.sizes import axis_unit
 from classguard_app.views.legend import Legend
 from classguard_app.views.text import named
 
@@ -29,7 +29,7 @@ class Trace:
     line: pg.PlotCurveItem
     points: pg.ScatterPlotItem
 
-    def set(self, x: Values, y: Values, marked: NDArray[np.bool_]) -> None:
+    def set(self, x: Values, y: Values, marked: NDArray[np.bool_] | bool = False) -> None:
         known = np.isfinite(x) & np.isfinite(y)
         self.line.setData(x[known], y[known])
         self.points.setData(x[known & marked], y[known & marked])
@@ -59,16 +59,17 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         for side, text in (("bottom", across), ("left", up)):
             self.setLabel(side, html.escape(text), color=self.ink.name())
 
-    def size_axes(self, across: str, up: str, sizes: Sequence[float], norm: NormName) -> None:
-        """For a plot whose x is the logarithm of a size."""
-        scale, unit = axis_unit(norm)
+    def level_axes(self, across: str, up: str, scale: Scale) -> None:
+        """For a plot whose x is the `position` of a level."""
+        (factor, unit), ticks = axis_unit(scale.norm), np.array(scale.listed)
         self.title_axes(across + unit, up)
-        # The more doublings the sizes span, the longer the labels and the less room for each.
-        stride = max(1 if norm == "linf" else 2, round(math.log2(sizes[-1] / sizes[0]) / 3.5))
-        ticks = sizes[-1] / 2.0 ** np.arange(0, 32, stride)
-        self.getAxis("bottom").setTicks(
-            [[(math.log(size), f"{scale * size:.3g}") for size in ticks]]
-        )
+        if scale.norm:
+            # The more doublings the sizes span, the longer the labels and the less room for each.
+            doublings = math.log2(ticks[-1] / ticks[0])
+            stride = max(1 if scale.norm == "linf" else 2, round(doublings / 3.5))
+            ticks = ticks[-1] / 2.0 ** np.arange(0, 32, stride)
+        labels = [(scale.position(each), f"{factor * abs(each):.3g}") for each in ticks]
+        self.getAxis("bottom").setTicks([labels])
 
     def trace(self, title: str | None, place: int | None, style: Qt.PenStyle = SOLID) -> Trace:
         """`place` picks its colour and symbol."""

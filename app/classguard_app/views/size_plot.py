@@ -1,6 +1,4 @@
-"""Recall and rejection rate against ε, live."""
-
-import math
+"""Recall and rejection rate against the level, live."""
 
 import numpy as np
 from PySide6.QtCore import QPointF, Qt
@@ -14,8 +12,8 @@ from classguard_app.views.plot import Plot, Trace
 
 class SizePlot(Plot):
     def __init__(self, session: Session) -> None:
-        meaning = "What each ε gains, and what it costs in review. Click to set ε."
-        super().__init__("Recall and rejection rate against ε", meaning)
+        meaning = "What each level gains, and what it costs in review. Click to set it."
+        super().__init__("Recall and rejection rate against the level", meaning)
         self._session = session
         self.traces: dict[tuple[Shown, int], tuple[Trace, Trace]] = {}
         self.setMouseEnabled(False, False)
@@ -25,10 +23,10 @@ class SizePlot(Plot):
         Following(self, session, self._build, self._draw, self._mark)
 
     def _build(self) -> None:
-        shown, runs = self._session.on_screen, self._session.counterparts(same_norm=True)
+        shown, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
         self.start_over()
-        self.size_axes("ε", "%", shown.rule.sizes, shown.info.settings.norm)
-        self.traces = {}
+        self.traces, self._scale = {}, shown.rule.scale
+        self.level_axes(self._scale.symbol, "%", self._scale)
         for place, (run, attack) in enumerate(runs):
             whose = f"{run.letter}: " if len(runs) > 1 else ""
             self.traces[run, attack] = (
@@ -42,16 +40,17 @@ class SizePlot(Plot):
     def _draw(self) -> None:
         for (run, attack), traces in self.traces.items():
             curve = run.figures.attacks[attack].curve
+            listed = np.isin(curve.levels, run.rule.scale.listed)
             for trace, values in zip(traces, (curve.recall, curve.rejection_rate), strict=True):
-                trace.set(np.log(curve.eps), 100 * values, np.isin(curve.eps, run.rule.sizes))
+                trace.set(self._scale.position(curve.levels), 100 * values, listed)
 
     def _mark(self) -> None:
-        if list(self.traces) != self._session.counterparts(same_norm=True):
+        if list(self.traces) != self._session.counterparts(same_unit=True):
             self._build()
             self._draw()
-        self.line.setValue(math.log(self._session.on_screen.eps))
+        self.line.setValue(self._scale.position(self._session.on_screen.level))
 
     def _go_to(self, point: QPointF) -> None:
-        sizes = self._session.on_screen.drawn.curve.eps
-        self._session.select(float(sizes[np.abs(np.log(sizes) - point.x()).argmin()]))
+        levels = self._session.on_screen.drawn.curve.levels
+        self._session.select(float(levels[abs(self._scale.position(levels) - point.x()).argmin()]))
         self._session.focus_on(group=Group.HELD)

@@ -14,13 +14,13 @@ from classguard.api.sources import Model, log, sources_of
 from classguard.errors import InputError, printable
 from classguard.guard.file import describe_guard, write_guard
 from classguard.protection.goals import Goal, Limits
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.reports.certified import series
 from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.export import Destination, export
 from classguard.reports.limits import judge
 from classguard.reports.promise import Advice, advise
-from classguard.reports.table import Row, rows_at, size_meant, table
+from classguard.reports.table import Row, rows_at, table
 from classguard.reports.terminal import rendered
 from classguard.runs.pictures import Pictures
 from classguard.runs.recovery import recover
@@ -36,8 +36,8 @@ class Result:
     """A run, finished or not. Its arrays are in the dataset's order, along `index`.
 
     An `attack` is a position in `info.settings.attacks`, where 0 is the clean row. A `sigma` picks
-    a smoothed classifier, by default the first, and 0 the model itself. A `rule` is "search" or
-    "strict", by default the run's own. A listed size can be given as the tables print it.
+    a smoothed classifier, by default the first, and 0 the model itself. A `rule` is by default the
+    run's own, and `eps` is its level: a size as the tables print it, or a probability threshold.
     """
 
     def __init__(
@@ -72,7 +72,7 @@ class Result:
     def certified_accuracy(self, radius: Size, attack: int = 0, sigma: Size | None = None) -> float:
         """The share of the images that the classifier of `predictions` gets provably right."""
         wanted = self._classifier(sigma).sigma
-        sizes = np.array([radius and size_meant(self.info, radius)], float)
+        sizes = np.array([radius and self.info.search_rule.scale.parse(radius)], float)
         for each in series(self.info, self.records, attack, False, sizes):
             if each.kind in ("smoothed", "bound") and each.sigma == wanted:
                 return float(each.values[0])
@@ -82,8 +82,8 @@ class Result:
         self, eps: Size, attack: int = 0, rule: str | None = None, sigma: Size | None = None
     ) -> NDArray[np.bool_]:
         """Which images are held back at `eps`, the inconclusive ones included."""
-        size = size_meant(self.info, eps)
-        return self._rules(rule, sigma)[0].held_back(self.records, size)[:, attack]
+        chosen = self._rules(rule, sigma)[0]
+        return chosen.held_back(self.records, chosen.scale.parse(eps))[:, attack]
 
     def metrics(
         self,
@@ -93,19 +93,20 @@ class Result:
         sigma: Size | None = None,
     ) -> Row:
         """One row of the table, at any size up to the largest listed. None is no protection."""
-        size = None if eps is None else size_meant(self.info, eps)
-        return rows_at(self.info, self.records, self._rules(rule, sigma)[0], size)[attack]
+        chosen = self._rules(rule, sigma)[0]
+        level = None if eps is None else chosen.scale.parse(eps)
+        return rows_at(self.info, self.records, chosen, level)[attack]
 
     def table(self, rule: str | None = None, sigma: Size | None = None) -> list[Row]:
         rules = self._rules(rule, sigma)
         return [row for each in rules for row in table(self.info, self.records, each)]
 
-    def _rules(self, name: str | None, sigma: Size | None) -> list[SearchRule]:
+    def _rules(self, name: str | None, sigma: Size | None) -> list[Rule]:
         return self.info.rules_named(
             name, parse_size(sigma) if sigma else None if sigma is None else 0
         )
 
-    def _classifier(self, sigma: Size | None) -> SearchRule:
+    def _classifier(self, sigma: Size | None) -> Rule:
         rules = self.info.smoothed_rules
         if sigma == 0 or (sigma is None and not rules):
             return self.info.search_rule

@@ -23,7 +23,7 @@ from classguard.cli.flags import (
 from classguard.cli.printing import LogFormatter, output, remark
 from classguard.cli.training import train
 from classguard.errors import InputError, needing_memory, summary
-from classguard.protection.goals import Limits
+from classguard.protection.goals import Goal, Limits
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS, Job, RunSettings
 from classguard.runs.train.settings import TrainSettings
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
@@ -127,7 +127,7 @@ def resume(run: Path, **changes: Any) -> None:
 
 @classguard.command()
 @run_argument
-@flags(["rule"])
+@flags(["rule"], Goal)
 @flags_of(Limits)
 def show(run: Path, rule: str | None, **limits: Any) -> None:
     """Print a run's tables."""
@@ -143,7 +143,8 @@ def show(run: Path, rule: str | None, **limits: Any) -> None:
 @click.option("--samples", type=file_path, metavar="F.csv", help="A row per image and attack.")
 @click.option("--witnesses", type=file_path, metavar="F.npz", help="The exact witnesses.")
 @click.option("--images", type=file_path, metavar="FOLDER", help="The witnesses as PNG files.")
-@flags(["rule", *CHANGEABLE])
+@flags(["rule"], Goal)
+@flags(CHANGEABLE)
 @replace_others
 def export(run: Path, **values: Any) -> None:
     """Write a run's results to files. Give --model or --data if they have moved."""

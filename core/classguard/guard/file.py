@@ -41,9 +41,9 @@ class GuardFile(BaseModel, frozen=True):
 
 def _rule_faults(guard: GuardFile) -> dict[str, bool]:
     made, info, settings = guard.calibration, guard.info, guard.info.settings
-    by_threshold = made.rule == "threshold"
-    level, other = (made.threshold, made.eps) if by_threshold else (made.eps, made.threshold)
-    strict, largest = made.rule == "strict", 1 if by_threshold else settings.sizes[-1]
+    rule = info.build_rule(made.rule)
+    level, other = (made.eps, made.threshold) if rule.scale.norm else (made.threshold, made.eps)
+    strict, (low, high) = rule.needs == "bounds", rule.scale.span
     if made.sigma:
         proved = strict and settings.sigmas == (made.sigma,) and settings.smooths_radii
         proved &= not settings.method
@@ -51,7 +51,7 @@ def _rule_faults(guard: GuardFile) -> dict[str, bool]:
         proved = not settings.sigmas and bool(settings.method) == strict
     return {
         "its rule needs one level, an ε or a threshold": level is None or other is not None,
-        "its level is out of range": not 0 <= (level or 0) <= largest,
+        "its level is out of range": not low <= made.level(rule) <= high,
         "its rule and its proofs differ": not proved,
         "its search cannot serve a guard": settings.search != "nearest"
         or len(settings.attacks) > 1,
@@ -89,7 +89,7 @@ def describe_guard(info: RunInfo, calibration: Calibration) -> GuardFile:
     if calibration.sigma:
         names += [*SmoothingSettings.model_fields, *DenoiserSettings.model_fields]
         changes["sigma"] = calibration.sigma
-    elif calibration.rule == "strict":
+    elif info.build_rule(calibration.rule).needs == "bounds":
         names.append("method")
     settings = RunSettings.parse({name: getattr(info.settings, name) for name in names} | changes)
     dropped: dict[str, object] = {

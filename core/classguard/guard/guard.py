@@ -56,7 +56,7 @@ class Guard:
         objects = {name: each for name, each in changes.items() if isinstance(each, nn.Module)}
         own = None if module is None else setup.network.body()
         self._recipe = partial(type(self), stored, own, **changes | sources | objects)
-        self._rule = self.info.rules[-1]
+        self._rule = self.info.rules_named(self.calibration.rule, self.calibration.sigma)[0]
         self._examiner: Examiner | None = None
 
     def __reduce__(self) -> tuple[Callable[[], "Guard"], tuple[()]]:
@@ -121,20 +121,13 @@ class Guard:
 
     @torch.inference_mode(False)
     def _new_examiner(self) -> Examiner:
-        """A witness says nothing of a smoothed classifier, and a threshold needs none."""
-        searching = self.calibration.eps is not None and not self.calibration.sigma
-        return Examiner(self._setup, self.info, searching=searching)
+        return Examiner(self._setup, self.info, searching=self._rule.needs in ("search", "bounds"))
 
     def _decisions(self, block: Examined) -> Decisions:
         records, calibration = block.records, self.calibration
-        status = self._rule.decide(records, calibration.eps)[:, 0]
+        status = self._rule.decide(records, calibration.level(self._rule))[:, 0]
         review = status >= Status.REJECTED
         reason = np.array([Status(each).name.lower() for each in status], object)
-        if calibration.threshold is not None:
-            accepted = status == Status.NO_WITNESS_FOUND
-            likely = records.probability[:, 0] >= calibration.threshold
-            review |= accepted & likely
-            reason[accepted] = np.where(likely, "above_threshold", "below_threshold")[accepted]
         if calibration.familiarity is not None:
             far = calibration.familiarity.unfamiliar(records.appearance)
             far &= (status != Status.PROTECTED) & ~records.unread
@@ -143,11 +136,8 @@ class Guard:
         for (row, _), pictures in block.pictures.items():
             if pictures.witness is not None:
                 witness[row] = pictures.witness.image
-        distance = np.where(
-            status == Status.PROTECTED,
-            0,
-            np.where(np.isnan(witness[:, 0, 0, 0]), np.inf, records.nearest[:, 0]),
-        )
+        distance = np.where(np.isnan(witness[:, 0, 0, 0]), np.inf, records.nearest[:, 0])
+        distance[status == Status.PROTECTED] = 0
         return Decisions(self._rule.predictions(records)[:, 0], review, reason, distance, witness)
 
 

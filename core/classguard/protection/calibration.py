@@ -1,7 +1,5 @@
 """Choosing the level of a rule from held-out images, with a bound that holds for new ones.
 
-A rule gives each image an onset, and holds it back when that is at most the level. For the search
-and strict rules the level is ε. For the threshold rule it is minus the probability threshold.
 Misses only fall as the level rises, and the load only grows, so trying many costs no confidence.
 """
 
@@ -16,7 +14,7 @@ from numpy.typing import NDArray
 from classguard.errors import InputError
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.sizes import format_share
 from classguard.smoothing.confidence import binomial_upper_bound
 
@@ -30,7 +28,7 @@ CHOOSING = 0.8  # of the protected images, for a promise about misses; the rest 
 class Scores:
     """One rule's view of N images under A attacks."""
 
-    onset: NDArray[np.float64]  # N × A; infinite for the predicted_protected
+    score: NDArray[np.float64]  # N × A; infinite if predicted protected
     predicted_protected: Mask  # N × A
     positive: Mask  # N: what must not be missed; never an unread image
     strata: tuple[Mask, Mask]  # N each: the protected images and the others, unread ones included
@@ -40,57 +38,44 @@ class Scores:
     unfamiliar: Mask | None = None  # N: the guard reviews these at any level, but catches nothing
 
     @classmethod
-    def of(cls, records: Records, rule: SearchRule, by_probability: bool = False) -> "Scores":
+    def of(cls, records: Records, rule: Rule) -> "Scores":
         """Searches by hand are left out: a guard would not make them."""
         records = replace(records, harder=np.full_like(records.harder, np.inf))
-        predicted_protected, onset, span = (
-            rule.predicted_protected(records),
-            rule.onsets(records).min(2),
-            (0.0, rule.sizes[-1]),
-        )
-        if by_probability:
-            onset, span = (
-                np.where(predicted_protected, np.inf, -np.nan_to_num(records.probability, nan=1)),
-                (-1.0, 0.0),
-            )
         inside = np.isin(records.label, rule.protected or ())
         return cls(
-            onset,
-            predicted_protected,
+            rule.scores(records),
+            rule.predicted_protected(records),
             rule.positive(records)[:, 0],
             (inside, ~inside & ((records.label != NO_CLASS) | records.unread)),
             records.units,
-            span,
+            rule.scale.span,
             bool(records.group.any()),
         )
 
     @cached_property
     def unit(self) -> NDArray[np.int64]:
-        return np.arange(len(self.onset)) if self.units is None else self.units
+        return np.arange(len(self.score)) if self.units is None else self.units
 
     @cached_property
-    def review_onset(self) -> NDArray[np.float64]:
+    def review_score(self) -> NDArray[np.float64]:
         """N: the level from which a guard sends the clean image to review."""
-        if self.unfamiliar is None:
-            return self.onset[:, 0]
-        return np.where(
-            self.unfamiliar & ~self.predicted_protected[:, 0], -np.inf, self.onset[:, 0]
-        )
+        forced = False if self.unfamiliar is None else self.unfamiliar
+        return np.where(forced & ~self.predicted_protected[:, 0], -np.inf, self.score[:, 0])
 
     def held(self, level: float, among: Mask) -> Proportion:
-        return proportion_of(self.review_onset <= level, among, self.units)
+        return proportion_of(self.review_score <= level, among, self.units)
 
     def clear_of_ties(self, level: float) -> float:
         """A slightly higher level that decides every image of the run alike.
 
         A chosen level is some image's own score, which another batch may round to the other side.
         """
-        above = self.onset[:, 0][self.onset[:, 0] > level].min(initial=np.inf)
+        above = self.score[:, 0][self.score[:, 0] > level].min(initial=np.inf)
         return float(min(level + ROUNDING * abs(level), (level + above) / 2, self.span[1]))
 
     def missed(self, level: float, among: Mask, attack: int = 0) -> Proportion:
         """FN / (TP + FN + TR)."""
-        slipped = ~self.predicted_protected[:, attack] & (self.onset[:, attack] > level)
+        slipped = ~self.predicted_protected[:, attack] & (self.score[:, attack] > level)
         return proportion_of(slipped, among & self.positive, self.units)
 
 
@@ -110,10 +95,8 @@ def for_misses(
     scores: Scores, target: float, confidence: float, random: np.random.Generator
 ) -> Choice:
     """The lowest level at which at most `target` of the protected images are missed."""
-    drawn, needed = (
-        _one_from_each(scores, scores.positive, random),
-        images_needed(target, confidence),
-    )
+    drawn = _one_from_each(scores, scores.positive, random)
+    needed = images_needed(target, confidence)
     what = "groups with a protected image" if scores.grouped else "protected images"
     what = f"distinct {what}" if scores.units is not None and not scores.grouped else what
     if len(drawn) < needed:
@@ -125,12 +108,10 @@ def for_misses(
         )
     available, drawn = len(drawn), drawn[: max(needed, round(CHOOSING * len(drawn)))]
     bounds = binomial_upper_bound(np.arange(len(drawn) + 1), len(drawn), 1 - confidence)
-    onsets = np.sort(
-        np.where(scores.predicted_protected[drawn, 0], -np.inf, scores.onset[drawn, 0])
-    )
-    level = max(scores.span[0], onsets[-max(1, int((bounds <= target).sum()))])
+    ranked = np.sort(np.where(scores.predicted_protected, -np.inf, scores.score)[drawn, 0])
+    level = max(scores.span[0], ranked[-max(1, int((bounds <= target).sum()))])
     if level > scores.span[1]:
-        left = int((onsets > scores.span[1]).sum())
+        left = int((ranked > scores.span[1]).sum())
         raise InputError(
             f"Even at the run's largest ε, {left:,} of {len(drawn):,} {what} are missed, which can "
             f"promise only {_rounded_up(bounds[left])}; run it again with a larger ε, or allow "
@@ -161,20 +142,20 @@ def for_review(
 
     With a `prevalence`, the protected images and the others are bounded apart, and mixed.
     """
-    units, onset = np.unique(scores.unit), scores.review_onset
+    units, score = np.unique(scores.unit), scores.review_score
     strata, weights, sure = [half], [1.0], confidence
     if prevalence is not None:
         strata = [half & each for each in scores.strata]
         weights, sure = [prevalence, 1 - prevalence], (1 + confidence) / 2
     drawn = [_one_from_each(scores, among, random) for among in strata]
     used = np.concatenate(drawn)
-    levels = np.unique([*onset[used].clip(*scores.span), *scores.span])
+    levels = np.unique([*score[used].clip(*scores.span), *scores.span])
     load = np.zeros(len(levels))
     for rows, weight in zip(drawn, weights, strict=True):
-        held = np.searchsorted(np.sort(onset[rows]), levels, "right")
+        held = np.searchsorted(np.sort(score[rows]), levels, "right")
         load += weight * binomial_upper_bound(held, len(rows), 1 - sure)
     if load[0] > target:
-        needed = 2 * images_needed(target, confidence, int((onset[used] <= levels[0]).sum()))
+        needed = 2 * images_needed(target, confidence, int((score[used] <= levels[0]).sum()))
         more = f"at least {needed:,}" if needed > len(units) else "more"
         raise InputError(
             f"These {len(units):,} {'groups' if scores.grouped else 'images'} can promise a "

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule, Status
+from classguard.protection.rules.base import Rule, Status
 
 
 class Group(Enum):
-    REJECTED = "Rejected", "Held back, with a witness within ε."
+    REJECTED = "Rejected", "Held back, with a witness within ε or a score past the threshold."
     CAUGHT = "Caught", "The model missed it, and it was held back."
     MISSED = "Missed", "The model missed it, and it was accepted."
     NEEDLESS = "Needless", "Held back, although the model had missed nothing."
@@ -30,15 +30,15 @@ class Group(Enum):
 
 
 def members(
-    records: Records, rule: SearchRule, attack: int, eps: float | None
+    records: Records, rule: Rule, attack: int, level: float | None
 ) -> dict[Group, NDArray[np.bool_]]:
     """For each group, which images belong to it under one attack."""
-    status = rule.decide(records, eps)[:, attack]
+    status = rule.decide(records, level)[:, attack]
     held = status >= Status.REJECTED
     passed = ~held & (status != Status.PROTECTED)
     positive = rule.positive(records)[:, attack]
     return {
-        Group.REJECTED: status == Status.REJECTED,
+        Group.REJECTED: (status == Status.REJECTED) | (status == Status.ABOVE_THRESHOLD),
         Group.CAUGHT: held & positive,
         Group.MISSED: passed & positive,
         Group.NEEDLESS: held & ~positive & (records.truth != NO_CLASS),
@@ -47,7 +47,7 @@ def members(
         Group.NOT_CERTIFIED: status == Status.NOT_CERTIFIED,
         Group.ABSTAINED: status == Status.ABSTAINED,
         Group.INCONCLUSIVE: status == Status.INCONCLUSIVE,
-        Group.SEARCH_FAILURE: passed & rule.known_witness(records, eps or 0)[:, attack],
+        Group.SEARCH_FAILURE: passed & rule.known_witness(records, level or 0)[:, attack],
         Group.HELD: held,
         Group.ACCEPTED: ~held,
         Group.PROTECTED: status == Status.PROTECTED,
@@ -55,10 +55,10 @@ def members(
     }
 
 
-def usual_groups(rule: SearchRule, bounded: bool) -> set[Group]:
+def usual_groups(rule: Rule, bounded: bool) -> set[Group]:
     """Those that are worth offering under this rule even while they are empty."""
     usual = {Group.CAUGHT, Group.MISSED, Group.NEEDLESS, Group.ALL}
     usual |= set() if rule.sigma else {Group.REJECTED}
     if rule.name == "strict":
         return usual | {Group.CERTIFIED, Group.NOT_CERTIFIED}
-    return usual | ({Group.CERTIFIED, Group.UNPROVED} if bounded else set())
+    return usual | ({Group.CERTIFIED, Group.UNPROVED} if bounded and rule.scale.norm else set())

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule, Status
+from classguard.protection.rules.base import Rule, Status
 from classguard.smoothing.confidence import binomial_bound, binomial_upper_bound
 
 # Every image falls in one of these.
@@ -50,7 +50,7 @@ class Proportion:
 
 @dataclass(frozen=True)
 class Cell:
-    """The outcome of one attack at one protection size. Counts are of images, never weighted."""
+    """The outcome of one attack at one level. Counts are of images, never weighted."""
 
     tp: int
     fp: int
@@ -63,7 +63,6 @@ class Cell:
     search_failures: int  # those of them that were accepted all the same
     cost: float | None  # the mean of c(x) over the rejections
     risk: float | None  # the mean loss: 1 for an accepted error, c(x) for a rejection
-    protects: bool  # without a protected set there is no recall
     shares: Mapping[str, Proportion]
 
     def share(self, metric: str) -> Proportion:
@@ -78,31 +77,31 @@ def rejection_cost(
 
 
 def cells(
-    records: Records, rule: SearchRule, eps: float | None, costed: bool, first: int = 0
+    records: Records, rule: Rule, level: float | None, costed: bool, first: int = 0
 ) -> list[Cell]:
     """One cell per attack, from `first` on. Only a `costed` run has costs, at its listed sizes."""
-    status, weights = rule.decide(records, eps), rule.weights(records)
+    status, weights = rule.decide(records, level), rule.weights(records)
     held, labelled = status >= Status.REJECTED, records.truth != NO_CLASS
     positive = rule.positive(records)
-    known = np.zeros_like(held) if eps is None else rule.known_witness(records, eps)
-    column, protects = rule.column(eps), rule.protected is not None
+    known = np.zeros_like(held) if level is None else rule.known_witness(records, level)
+    column = rule.sizes.index(level) if level in rule.sizes else None
 
     def cell(attack: int) -> Cell:
         truth = (~positive[:, attack]).astype(np.int8) + ~labelled
         outcome, rows = OUTCOME.take(3 * status[:, attack] + truth), held[:, attack]
         counts = np.bincount(outcome, minlength=len(OUTCOMES))
         cost = risk = None
-        if costed and (eps is None or column is not None):
+        if costed and (level is None or column is not None):
             worst = np.array(np.nan) if column is None else records.worst[:, attack, column]
             costs = rejection_cost(records.probability[:, attack], worst)
             cost = _mean(costs, weights * rows)
             risk = _mean(np.where(rows, costs, np.isin(outcome, (FP, FN))), weights * labelled)
         shares = _shares(outcome, counts, weights, records.units)
         for name, state in STATES.items():
-            among = (status[:, attack] == state) & (eps is not None)
-            value = None if eps is None else _mean(among.astype(float), weights)
+            among = (status[:, attack] == state) & (level is not None)
+            value = None if level is None else _mean(among.astype(float), weights)
             shares[name] = replace(shares["rejection_rate"], part=int(among.sum()), value=value)
-        if not protects:
+        if rule.protected is None:
             shares["recall"] = Proportion(0, 0, None, 0)
         tp, fp, fn, tn, true_rejections, false_rejections = counts[:UNLABELLED_ACCEPTED].tolist()
         return Cell(
@@ -112,7 +111,6 @@ def cells(
             search_failures=int((known[:, attack] & ~rows).sum()),
             cost=cost,
             risk=risk,
-            protects=protects,
             shares=shares,
         )
 
@@ -130,7 +128,7 @@ def proportion_of(
     return Proportion(part, whole, part / whole, whole**2 / squares)
 
 
-def top_1_accuracy(records: Records, rule: SearchRule) -> float | None:
+def top_1_accuracy(records: Records, rule: Rule) -> float | None:
     """Of the guarded classifier alone, on the clean images that are labelled."""
     right = rule.predictions(records)[:, 0] == records.label
     return _mean(right.astype(float), rule.weights(records) * (records.label != NO_CLASS))

@@ -94,6 +94,11 @@ class Records:
         kept = sorted({0, attack})
         return replace(self, **{name: _attacks(each, kept) for name, each in self._per_attack()})
 
+    def of_search(self, search: int) -> Self:
+        """With the evidence of only one of the S searches. A contradicted radius stays void."""
+        one, radius = np.s_[..., search, None], np.where(self.contradicted, np.nan, self.radius)
+        return replace(self, distance=self.distance[one], failed=self.failed[one], radius=radius)
+
     def with_nearer(self, index: int, attacks: Sequence[int], distance: float) -> Self:
         harder = self.harder.copy()
         harder[np.ix_(self.index == index, attacks)] = distance
@@ -111,6 +116,11 @@ class Records:
     def unread(self) -> NDArray[np.bool_]:
         """N: the image could not be read, or the model gave it no prediction."""
         return self.prediction[:, 0] == NO_CLASS
+
+    @cached_property
+    def scores(self) -> dict[object, NDArray[np.float64]]:
+        """Each rule's scores, cached for the slider."""
+        return {}
 
     @cached_property
     def truth(self) -> NDArray[np.int64]:

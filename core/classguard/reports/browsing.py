@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.groups import Group
+from classguard.protection.rules.scale import Scale
 from classguard.reports.figures import AttackFigures
 from classguard.runs.info import RunInfo
 from classguard.runs.runfile import Mark
-from classguard.sizes import format_distance
 
 
 class Order(Enum):
@@ -27,7 +27,7 @@ class Order(Enum):
 class Filter:
     group: Group = Group.REJECTED
     label: int | None = None
-    span: tuple[float, float] | None = None  # of distances: above the one, and up to the other
+    span: tuple[float, float] | None = None  # of scores: above the one, and up to the other
     positive: bool | None = None
     unprotected: bool = False  # whether the groups are those of the row "without"
     flagged: bool = False
@@ -36,11 +36,11 @@ class Filter:
 
     def passing(self, drawn: AttackFigures, marks: Mapping[int, Mark]) -> NDArray[np.bool_]:
         """The images that pass all but the group."""
-        keep = np.ones(len(drawn.onset), bool)
+        keep = np.ones(len(drawn.score), bool)
         if self.label is not None:
             keep &= drawn.classes == self.label
         if self.span is not None:
-            keep &= (self.span[0] < drawn.onset) & (drawn.onset <= self.span[1])
+            keep &= (self.span[0] < drawn.score) & (drawn.score <= self.span[1])
         if self.positive is not None:
             keep &= drawn.positive == self.positive
         if self.flagged:
@@ -52,27 +52,27 @@ class Filter:
     def ordering(self, drawn: AttackFigures) -> NDArray[np.int64]:
         """Every image, in order."""
         keys = {
-            Order.NEAREST: drawn.onset,
-            Order.FARTHEST: -drawn.onset,
+            Order.NEAREST: drawn.score,
+            Order.FARTHEST: -drawn.score,
             Order.LIKELIEST: -drawn.pair.probability[:, -1],
             Order.CLASS: drawn.classes,
             Order.DATASET: drawn.pair.index,
         }
         if self.order not in keys:
-            return np.arange(len(drawn.onset))
+            return np.arange(len(drawn.score))
         return np.argsort(keys[self.order], kind="stable")
 
-    def narrowing(self, info: RunInfo) -> str:
+    def narrowing(self, info: RunInfo, scale: Scale) -> str:
         """What a click in a table or a plot has added, in words."""
         words = ["without protection"] if self.unprotected else []
         if self.positive is not None:
             words.append(side_names(info)[self.positive].lower())
         if self.span is not None:
-            low, high = (format_distance(end, info.settings.norm) for end in self.span)
+            (low, high), bounded = map(scale.text, self.span), self.span[0] > -np.inf
             if self.span[1] == np.inf:
-                words.append(f"beyond {low}" if self.span[0] > 0 else "any distance")
+                words.append(f"beyond {low}" if bounded else "any score")
             else:
-                words.append(f"{low} to {high}" if self.span[0] > 0 else f"within {high}")
+                words.append(f"{low} to {high}" if bounded else f"within {high}")
         return ", ".join(words)
 
 

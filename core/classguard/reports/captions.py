@@ -8,8 +8,7 @@ import scipy
 
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule, Status
-from classguard.protection.rules.strict import SmoothedRule
+from classguard.protection.rules.base import Rule, Status
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Array
 from classguard.sizes import format_distance, format_radius, format_size
@@ -22,13 +21,15 @@ def distance_text(info: RunInfo, records: Records, row: int, attack: int) -> str
     return format_distance(distance, info.settings.norm) if distance else "protected"
 
 
-def tile_text(info: RunInfo, records: Records, rule: SearchRule, row: int, attack: int) -> str:
-    """A few characters: the distance, its bracket, or the smoothed classifier's radius."""
+def tile_text(info: RunInfo, records: Records, rule: Rule, row: int, attack: int) -> str:
+    """A few characters: the distance, its bracket, a smoothed radius, or another score."""
     one, norm = records.take(slice(row, row + 1)), info.settings.norm
     radius, distance = rule.radii(one)[0, attack], distance_text(info, records, row, attack)
-    if isinstance(rule, SmoothedRule):
+    if rule.sigma or not rule.scale.norm:
         if (status := Status(rule.decide(one, None)[0, attack])) != Status.NO_WITNESS_FOUND:
             return str(status).lower()
+        if not rule.sigma:
+            return rule.scale.text(rule.scores(one)[0, attack])
         return f"≥ {format_radius(radius, norm)}" if radius > 0 else "no radius"
     if not radius > 0:
         return distance
@@ -44,20 +45,22 @@ def mistake_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
 
 
 def verdict_text(
-    info: RunInfo, records: Records, rule: SearchRule, row: int, attack: int, eps: float
+    info: RunInfo, records: Records, rule: Rule, row: int, attack: int, level: float
 ) -> str:
-    status = Status(rule.decide(records.take(slice(row, row + 1)), eps)[0, attack])
+    status = Status(rule.decide(records.take(slice(row, row + 1)), level)[0, attack])
     distance = distance_text(info, records, row, attack)
     match status:
         case Status.PROTECTED:
             return "Protected: predicted in the protected set, so never rejected."
-        case Status.CERTIFIED if isinstance(rule, SmoothedRule):
+        case Status.CERTIFIED if rule.sigma:
             confidence = f"{100 * (1 - info.settings.alpha):.12g}%"
             return f"Certified for the smoothed classifier, at {confidence} confidence."
         case Status.CERTIFIED:
             return "Certified: proved to have no witness within ε."
         case Status.REJECTED:
             return f"Rejected: a witness lies {distance} away."
+        case Status.ABOVE_THRESHOLD | Status.BELOW_THRESHOLD:
+            return f"{status}: the rule holds back at {rule.scale.phrase(level)}."
         case Status.NOT_CERTIFIED:
             return "Not certified at this ε, so the strict rule holds it back."
         case Status.ABSTAINED:

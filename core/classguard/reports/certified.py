@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.strict import SmoothedRule
+from classguard.protection.rules.smoothed import SmoothedRule
 from classguard.reports.table import DASH, size_text
 from classguard.runs.info import RunInfo
 from classguard.sizes import NORM_SYMBOLS, format_size

@@ -1,4 +1,4 @@
-"""The table of one run or of several, as a list or as a matrix of attack against ε."""
+"""The table of one run or of several, as a list or as a matrix of attack against level."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,7 +50,7 @@ def all_columns(entries: Sequence[Entry]) -> list[Column]:
 def as_list(entries: Sequence[Entry]) -> Sheet:
     """Like rows of different runs lie next to each other."""
     columns, several = all_columns(entries), _several(entries)
-    sizes = {size for each in entries for size in each.row.rule.sizes}
+    sizes = {size for each in entries for size in each.row.rule.scale.listed}
 
     def line(entry: Entry) -> list[Spot]:
         labels = [str(entry.row.attack), protection_label(entry.row, sizes), *[entry.run] * several]
@@ -60,22 +60,21 @@ def as_list(entries: Sequence[Entry]) -> Sheet:
         ]
 
     ordered = sorted(entries, key=lambda each: (_attack_order(each), each.row.eps or 0, each.run))
-    headings = [ATTACK, ("ε", "The protection size."), *[RUN] * several]
-    return Sheet(
-        headings + [(each.title, each.meaning) for each in columns], list(map(line, ordered))
-    )
+    symbols = " or ".join(dict.fromkeys(each.row.rule.scale.symbol for each in entries))
+    headings = [ATTACK, (symbols, "The level of the rule."), *[RUN] * several]
+    headings += [(each.title, each.meaning) for each in columns]
+    return Sheet(headings, list(map(line, ordered)))
 
 
 def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
-    sizes, several = sorted({each.row.eps or 0 for each in entries}), _several(entries)
+    rows = {each.row.level or 0: each.row for each in entries}
+    sizes, several = sorted(rows, key=abs), _several(entries)
     lines: dict[tuple[str, int], list[Spot]] = {}
     for entry in sorted(entries, key=lambda each: (_attack_order(each), each.run)):
-        labels = [
-            Spot(entry, label=text) for text in (str(entry.row.attack), *[entry.run] * several)
-        ]
+        texts = str(entry.row.attack), *[entry.run] * several
+        labels = [Spot(entry, label=text) for text in texts]
         line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(sizes))
-        line[len(labels) + sizes.index(entry.row.eps or 0)] = _figure(entry, column)
-    rows = {each.row.eps or 0: each.row for each in entries}
+        line[len(labels) + sizes.index(entry.row.level or 0)] = _figure(entry, column)
     headings = [(protection_label(rows[size], sizes), column.meaning) for size in sizes]
     return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from classguard.attacks.settings import Attack
+from classguard.protection.groups import Group, members
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule, Status
+from classguard.protection.rules.base import Rule
 from classguard.reports.table import DASH, size_text
 from classguard.runs.info import RunInfo
 
@@ -22,17 +23,15 @@ class Evasion:
     adaptive: Proportion
 
 
-def past_the_guard(records: Records, rule: SearchRule, eps: float, attack: int) -> Proportion:
-    status = rule.decide(records, eps)[:, attack]
+def past_the_guard(records: Records, rule: Rule, eps: float, attack: int) -> Proportion:
+    missed = members(records, rule, attack, eps)[Group.MISSED]
     right = rule.positive(records)[:, 0] & rule.predicted_protected(records)[:, 0]
-    return proportion_of(
-        (status != Status.PROTECTED) & (status < Status.REJECTED), right, records.units
-    )
+    return proportion_of(missed, right, records.units)
 
 
-def evasions(info: RunInfo, records: Records, rule: SearchRule) -> list[Evasion]:
-    """One for each budget of the adaptive attack; none in a run without it."""
-    if (eps := info.settings.against) is None:
+def evasions(info: RunInfo, records: Records, rule: Rule) -> list[Evasion]:
+    """One for each budget of the adaptive attack; none without it, or for a rule with no ε."""
+    if (eps := info.settings.against) is None or not rule.scale.norm:
         return []
 
     def relation(attack: Attack) -> str:
@@ -58,19 +57,9 @@ def evasion_title(info: RunInfo) -> str:
 
 def evasion_rows(found: list[Evasion]) -> list[list[str]]:
     def text(share: Proportion) -> str:
-        return (
-            DASH if share.value is None else f"{share.part:,} of {share.whole:,}, {share.value:.1%}"
-        )
+        return f"{share.part:,} of {share.whole:,}, {share.value:.1%}" if share.whole else DASH
 
-    return [
-        [
-            each.attack.budget,
-            each.relation,
-            text(each.plain),
-            text(each.adaptive),
-        ]
-        for each in found
-    ]
+    return [[row.attack.budget, row.relation, text(row.plain), text(row.adaptive)] for row in found]
 
 
 def evasion_verdict(info: RunInfo, found: list[Evasion]) -> str:

@@ -1,13 +1,13 @@
-"""All that is drawn of a run and does not depend on ε, worked out once for each set of records."""
+"""All that is drawn of a run and does not depend on the level, computed once for its records."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.protection.curves import Curve, curves, slider_sizes, states, threshold_curve
+from classguard.protection.curves import Curve, curve, spanning_levels, states
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.reports import certified
 from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.table import DASH, Row, contradiction, heading, row_at
@@ -20,9 +20,9 @@ MOST_BARS = 20
 
 @dataclass(frozen=True)
 class Histogram:
-    """Of the size from which an image is held back, for those not predicted protected.
+    """Of the scores of the images that are not predicted protected.
 
-    The first bin takes all below it. The last lies past the largest size, for "never".
+    The first bin takes all below it. The last lies past the highest listed level, for "never".
     """
 
     edges: NDArray[np.float64]
@@ -33,9 +33,9 @@ class Histogram:
         return self.counts / self.counts.sum(1, keepdims=True).clip(1)
 
     def span(self, low: float, high: float) -> tuple[float, float]:
-        """The whole bins that cover these sizes: above the one end, and up to the other."""
+        """The whole bins that cover these levels: above the one end, and up to the other."""
         first, last = np.searchsorted(self.edges[1:-1], (low, high))
-        ends = [-1, *self.edges[1:-1], np.inf]
+        ends = [-np.inf, *self.edges[1:-1], np.inf]
         return float(ends[first]), float(ends[last + 1])
 
 
@@ -58,11 +58,9 @@ class ClassCounts:
 
     def text(self, output: int) -> str:
         share = self.share(output)
-        return (
-            DASH
-            if share is None
-            else f"{self.held[output]:,} of {self.whole[output]:,}, {share:.1%}"
-        )
+        if share is None:
+            return DASH
+        return f"{self.held[output]:,} of {self.whole[output]:,}, {share:.1%}"
 
 
 @dataclass(frozen=True)
@@ -75,11 +73,11 @@ class Chart:
 @dataclass(frozen=True)
 class AttackFigures:
     pair: Records  # this attack's records, beside the clean ones
-    rows: list[Row]  # without protection, and then at each listed size
+    rows: list[Row]  # without protection, and then at each listed level
     curve: Curve
     rival: Curve  # the probability threshold, on the model itself
     states: NDArray[np.float64]
-    onset: NDArray[np.float64]  # N
+    score: NDArray[np.float64]  # N
     positive: NDArray[np.bool_]  # N
     classes: NDArray[np.int64]  # N: the label, or without one the prediction
     histogram: Histogram
@@ -89,7 +87,7 @@ class AttackFigures:
 @dataclass(frozen=True)
 class Figures:
     records: Records
-    rule: SearchRule
+    rule: Rule
     heading: str
     error: str | None
     guarantees: list[str]
@@ -97,7 +95,7 @@ class Figures:
     attacks: list[AttackFigures]
 
 
-def figures(info: RunInfo, records: Records, rule: SearchRule) -> Steps[Figures]:
+def figures(info: RunInfo, records: Records, rule: Rule) -> Steps[Figures]:
     found = []
     for attack in range(len(info.settings.attacks)):
         found.append((yield from _of_attack(info, records.beside_clean(attack), rule, attack)))
@@ -105,13 +103,14 @@ def figures(info: RunInfo, records: Records, rule: SearchRule) -> Steps[Figures]
     return Figures(records, rule, *about, evasions(info, records, rule), found)
 
 
-def _of_attack(info: RunInfo, pair: Records, rule: SearchRule, attack: int) -> Steps[AttackFigures]:
+def _of_attack(info: RunInfo, pair: Records, rule: Rule, attack: int) -> Steps[AttackFigures]:
     rows = []
-    for eps in (None, *rule.sizes):
-        rows.append(row_at(info, pair, rule, eps, attack))
+    for level in (None, *rule.scale.listed):
+        rows.append(row_at(info, pair, rule, level, attack))
         yield
-    onset, positive = rule.onsets(pair)[:, -1].min(1), rule.positive(pair)[:, -1]
+    score, positive = rule.scores(pair)[:, -1], rule.positive(pair)[:, -1]
     outside = ~rule.predicted_protected(pair)[:, -1]
+    rival = info.build_rule("threshold")
     charts = {
         protection: Chart(
             certified.series(info, pair, -1, protection, certified.chart_sizes(info)),
@@ -122,28 +121,27 @@ def _of_attack(info: RunInfo, pair: Records, rule: SearchRule, attack: int) -> S
     return AttackFigures(
         pair,
         rows,
-        curves(pair, rule)[-1],
-        threshold_curve(pair, info.search_rule, -1),
+        curve(pair, rule, -1),
+        curve(pair, rival, -1, spanning_levels(rival.scores(pair)[:, -1])),
         states(pair, rule, -1),
-        np.where(outside, onset, np.nan),
+        np.where(outside, score, np.nan),
         positive,
         np.where(pair.label == NO_CLASS, rule.predictions(pair)[:, -1], pair.label),
-        _histogram(onset[outside], positive[outside], rule),
+        _histogram(score[outside], positive[outside], rule),
         charts,
     )
 
 
-def _histogram(
-    onset: NDArray[np.float64], positive: NDArray[np.bool_], rule: SearchRule
-) -> Histogram:
-    edges = np.geomspace(min(slider_sizes(rule)[0], rule.sizes[0] / 2), rule.sizes[-1], BINS + 1)
+def _histogram(score: NDArray[np.float64], positive: NDArray[np.bool_], rule: Rule) -> Histogram:
+    listed = rule.scale.listed
+    edges = np.geomspace(min(rule.scale.steps()[0], listed[0] / 2), listed[-1], BINS + 1)
     edges = np.append(edges, edges[-1] ** 2 / edges[-2])
-    bins = np.searchsorted(edges[1:-1], onset) + (BINS + 1) * positive
+    bins = np.searchsorted(edges[1:-1], score) + (BINS + 1) * positive
     return Histogram(edges, np.bincount(bins, minlength=2 * (BINS + 1)).reshape(2, -1))
 
 
-def held_by_class(drawn: AttackFigures, rule: SearchRule, eps: float) -> ClassCounts:
-    held = rule.held_back(drawn.pair, eps)[:, -1]
+def held_by_class(drawn: AttackFigures, rule: Rule, level: float) -> ClassCounts:
+    held = rule.held_back(drawn.pair, level)[:, -1]
     return ClassCounts(
         np.bincount(drawn.classes + 1, held)[1:].astype(int), np.bincount(drawn.classes + 1)[1:]
     )

@@ -7,12 +7,11 @@ from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.nearest import SEARCH_VERSION
 from classguard.protection.records import Records
-from classguard.reports.table import DASH, size_meant, size_text
+from classguard.protection.rules import rule_class
+from classguard.reports.table import DASH
 from classguard.runs.calibrating import Calibration, Estimate, calibrate
 from classguard.runs.info import WARNING, RunInfo
 from classguard.sizes import format_share, format_size
-
-RULES = {"search": "Search rule", "strict": "Strict rule", "threshold": "Probability threshold"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -45,7 +44,7 @@ class Advice:
 
     @property
     def headings(self) -> list[str]:
-        return ["", *(RULES[each.rule] for each in self._both)]
+        return ["", *(rule_class(each.rule).title for each in self._both)]
 
     @property
     def rows(self) -> list[list[str]]:
@@ -71,21 +70,19 @@ class Advice:
         rules = {each.rule == "threshold": each for each in self._both}
         if len(rules) < 2 or not (ours := rules[False]).load or not (cheap := rules[True]).load:
             return []
-        if self.chosen.goal.miss:
-            level = bool(ours.load and cheap.load and cheap.load.value <= ours.load.value)
-        else:
-            level = bool(ours.missed and cheap.missed and cheap.missed.value <= ours.missed.value)
+        costs = (cheap.load, ours.load) if self.chosen.goal.miss else (cheap.missed, ours.missed)
+        as_good = bool(costs[0] and costs[1] and costs[0].value <= costs[1].value)
         words = [
             "On these clean images a plain probability threshold does at least as well, for one "
             "forward pass an image."
-        ] * level
+        ] * as_good
         if attacks := list(ours.missed_under)[1:]:
             name = max(attacks, key=lambda each: cheap.missed_under[each] + ours.missed_under[each])
             words.append(
                 f"Under {name} the threshold misses {cheap.missed_under[name]:.1%}, and the "
-                f"{RULES[ours.rule].lower()} {ours.missed_under[name]:.1%}."
+                f"{rule_class(ours.rule).title.lower()} {ours.missed_under[name]:.1%}."
             )
-        elif level:
+        elif as_good:
             words.append("Add an attack to the run to see where the two differ.")
         return [" ".join(words)] if words else []
 
@@ -94,43 +91,39 @@ class Advice:
 
 
 def advise(info: RunInfo, records: Records, goal: Goal) -> Advice:
-    goal = goal.but(eps=size_meant(info, goal.eps)) if goal.eps else goal
+    goal = goal.but(eps=info.search_rule.scale.parse(goal.eps)) if goal.eps else goal
     chosen, rival = calibrate(info, records, goal), None
-    if not goal.eps:
+    if not goal.fixed:
+        other = None if goal.rule == "threshold" else "threshold"
         with suppress(InputError):
-            rival = calibrate(
-                info, records, goal.but(rule=None if goal.rule == "threshold" else "threshold")
-            )
+            rival = calibrate(info, records, goal.but(rule=other))
     return Advice(info, chosen, rival)
 
 
 def level_text(info: RunInfo, calibration: Calibration) -> str:
-    if (eps := calibration.eps) is None:
-        return f"P ≥ {calibration.threshold:.4g}"
+    rule = info.build_rule(calibration.rule)
     smoothed = f", smoothed at σ = {format_size(calibration.sigma)}" if calibration.sigma else ""
-    return f"ε = {size_text(info, eps)}{smoothed}"
+    return rule.scale.phrase(calibration.level(rule)) + smoothed
 
 
 def promise_text(calibration: Calibration) -> list[str]:
     goal = calibration.goal
-    if goal.eps:
-        return ["This ε was chosen by hand, so it carries no promise."]
+    if goal.fixed:
+        what = "ε" if goal.eps else "level"
+        return [f"This {what} was chosen by hand, so it carries no promise."]
     kind = "protected images" if goal.miss else "images"
     share = format_share(goal.miss or goal.review or 0)
     if calibration.grouped:  # a large group counts no more than a small one
         fate = "is both misclassified and accepted" if goal.miss else "goes to review"
         image = "a protected image" if goal.miss else "an image"
         claim = f"{image} from a random group {fate} at most {share} of the time"
+        claim += ". If hard cases come in larger groups, their share of all images can be higher"
     else:
         fate = "are both misclassified and accepted" if goal.miss else "go to review"
         claim = f"at most {share} of {kind} {fate}"
     source = f"{calibration.chosen_on:,} {kind}{', one from each group' * calibration.grouped}"
-    unequal = (
-        " If hard cases come in larger groups, their share of all images can be higher."
-        * calibration.grouped
-    )
     return [
-        f"The promise: in the long run, {claim}.{unequal} It was worked out from {source}. Such a "
+        f"The promise: in the long run, {claim}. It was worked out from {source}. Such a "
         f"sample gives a false promise at most {format_share(1 - goal.confidence)} of the time.",
         "It holds for new images that are drawn like these, provided that the model was not "
         "trained or tuned on these. It does not cover an attacker, or a change of camera, site or "

@@ -12,7 +12,7 @@ import numpy as np
 from classguard.files import writing
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Status
-from classguard.protection.rules.strict import SmoothedRule
+from classguard.protection.rules.smoothed import SmoothedRule
 from classguard.reports.certified import at_the_cap
 from classguard.reports.destinations import Recogniser, holding
 from classguard.reports.table import Row, table

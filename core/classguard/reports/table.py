@@ -10,22 +10,26 @@ from classguard.errors import listing
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES, Cell, Proportion, cells, top_1_accuracy
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, NormName, format_distance, listed_size
+from classguard.sizes import NORM_SYMBOLS, format_distance
 
 DASH = "–"
 
 
 @dataclass(frozen=True)
 class Row:
-    """One attack at one protection size. The cell's counts and metrics are its attributes too."""
+    """One attack at one level. The cell's counts and metrics are its attributes too."""
 
     attack: Attack
-    eps: float | None  # None: without protection
+    level: float | None  # None: without protection
     cell: Cell
-    rule: SearchRule
-    norm: NormName
+    rule: Rule
+
+    @property
+    def eps(self) -> float | None:
+        """The level as it is typed: ε, or a threshold."""
+        return self.level and abs(self.level)
 
     def __getattr__(self, name: str) -> float | None:
         if name in SHARES:
@@ -110,14 +114,14 @@ CHECK = Column(
 )
 
 
-def columns(info: RunInfo, rule: SearchRule) -> list[Column]:
-    searches, bounded = rule.name == "search", bool(info.settings.method)
+def columns(info: RunInfo, rule: Rule) -> list[Column]:
+    searches, bounded = rule.needs == "search", bool(info.settings.method and rule.scale.norm)
     found = [
         ACCURACY,
         *([PRECISION, RECALL] if info.protected else [CAUGHT]),
         REJECTION,
         USEFUL,
-        *([CERTIFIED] if bounded or not searches else []),
+        *([CERTIFIED] if bounded or rule.sigma else []),
         *([UNPROVED] if bounded and searches else []),
         *([COST, RISK] if _costed(info, rule) else []),
         *([CHECK] if len(info.settings.attacks) > 1 and searches else []),
@@ -126,45 +130,36 @@ def columns(info: RunInfo, rule: SearchRule) -> list[Column]:
     return [column for column in found if info.labelled or column in need_no_labels]
 
 
-def row_at(info: RunInfo, pair: Records, rule: SearchRule, eps: float | None, attack: int) -> Row:
+def row_at(info: RunInfo, pair: Records, rule: Rule, level: float | None, attack: int) -> Row:
     """`pair` is `records.beside_clean(attack)`."""
-    (cell,) = cells(pair, rule, eps, _costed(info, rule), min(attack, 1))
-    return Row(info.settings.attacks[attack], eps, cell, rule, info.settings.norm)
+    (cell,) = cells(pair, rule, level, _costed(info, rule), min(attack, 1))
+    return Row(info.settings.attacks[attack], level, cell, rule)
 
 
-def _costed(info: RunInfo, rule: SearchRule) -> bool:
-    return info.settings.costed and rule.name == "search"
+def _costed(info: RunInfo, rule: Rule) -> bool:
+    return info.settings.costed and rule.needs == "search"
 
 
-def rows_at(info: RunInfo, records: Records, rule: SearchRule, eps: float | None) -> list[Row]:
+def rows_at(info: RunInfo, records: Records, rule: Rule, level: float | None) -> list[Row]:
     """One row per attack."""
-    found = cells(records, rule, eps, _costed(info, rule))
-    return [
-        Row(attack, eps, cell, rule, info.settings.norm)
-        for attack, cell in zip(info.settings.attacks, found, strict=True)
-    ]
+    found = cells(records, rule, level, _costed(info, rule))
+    attacks = info.settings.attacks
+    return [Row(attack, level, cell, rule) for attack, cell in zip(attacks, found, strict=True)]
 
 
-def table(info: RunInfo, records: Records, rule: SearchRule) -> list[Row]:
-    """Each attack without protection, and then at each listed size."""
-    by_size = [rows_at(info, records, rule, eps) for eps in (None, *info.settings.sizes)]
-    return [row for by_attack in zip(*by_size, strict=True) for row in by_attack]
+def table(info: RunInfo, records: Records, rule: Rule) -> list[Row]:
+    """Each attack without protection, and then at each listed level."""
+    by_level = [rows_at(info, records, rule, level) for level in (None, *rule.scale.listed)]
+    return [row for by_attack in zip(*by_level, strict=True) for row in by_attack]
 
 
 def protection_label(row: Row, beside: Iterable[float] = ()) -> str:
     """`beside` are the sizes of other runs in the same table."""
-    if row.eps is None:
-        return "without"
-    return format_distance(row.eps, row.norm, [*row.rule.sizes, *beside])
+    return "without" if row.level is None else row.rule.scale.text(row.level, beside)
 
 
 def size_text(info: RunInfo, size: float) -> str:
     return format_distance(size, info.settings.norm, info.settings.sizes)
-
-
-def size_meant(info: RunInfo, typed: object) -> float:
-    """A listed size can be typed as it is printed."""
-    return listed_size(typed, info.settings.norm, info.settings.sizes)
 
 
 def percent(value: float | None) -> str:
@@ -189,9 +184,9 @@ def subject(info: RunInfo) -> str:
 
 def heading(info: RunInfo, records: Records) -> str:
     done, accuracy = len(records), top_1_accuracy(records, info.search_rule)
-    count = (
-        f"{done:,} images" if done == info.total else f"partial: {done:,} of {info.total:,} images"
-    )
+    count = f"{done:,} images"
+    if done != info.total:
+        count = f"partial: {done:,} of {info.total:,} images"
     count += ", rates weighted back" if info.strata else ""
     if by_hand := int(np.isfinite(records.harder).any(1).sum()):
         count += f", {by_hand:,} searched harder by hand"
@@ -205,7 +200,7 @@ def trade_off(row: Row) -> str:
     caught, review = row.cell.share("caught"), row.cell.share("rejection_rate")
     if review.value is None:
         return "No images yet."
-    misses = "misses" if row.cell.protects else "errors"
+    misses = "misses" if row.rule.protected else "errors"
     gain = f"Caught {caught.part:,} of {caught.whole:,} {misses}"
     gain = gain if caught.whole else f"No known {misses}"
     return f"{gain}; {review.value:.1%} of images go to review."
@@ -213,7 +208,7 @@ def trade_off(row: Row) -> str:
 
 def estimates(row: Row, between: str = "    ") -> str:
     """The two figures of the trade-off, each with its 95% interval."""
-    gain = ("Recall", "recall") if row.cell.protects else ("Errors caught", "caught")
+    gain = ("Recall", "recall") if row.rule.protected else ("Errors caught", "caught")
     return between.join(
         f"{title} {share.value:.1%} ({interval(share)})"
         for title, key in (gain, ("Rejection rate", "rejection_rate"))

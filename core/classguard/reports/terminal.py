@@ -10,7 +10,7 @@ from rich.text import Text
 
 from classguard.errors import listing
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.reports import evasion
 from classguard.reports.certified import (
     about_protection,
@@ -33,13 +33,14 @@ from classguard.runs.runfile import RunFile
 
 
 def rendered(file: RunFile, rule: str | None = None) -> Group:
-    """Without a `rule`, every one that is of interest is shown."""
+    """Without a `rule`, those that have an ε are shown."""
     info, records = file.info, file.records()
     settings, parts = info.settings, list(_certified(info, records))
     aside = settings.sigma and not settings.method and settings.rule != "search"
-    rules = info.rules_named(rule) if rule else info.rules[1 if aside else 0 :]
+    usual = [each for each in info.rules if each.scale.norm]
+    rules = info.rules_named(rule) if rule else usual[1 if aside else 0 :]
     for each in rules:
-        parts += [Text(str(each), "bold")] if len(info.rules) > 1 else []
+        parts += [Text(str(each), "bold")] if [each] != usual else []
         parts += _protection(info, records, each)
     notes = guarantees(info, records)
     if problems := file.problems():
@@ -85,9 +86,9 @@ def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
                 yield _filled(headings, rows)
 
 
-def _protection(info: RunInfo, records: Records, rule: SearchRule) -> Iterator[RenderableType]:
+def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[RenderableType]:
     rows, shown = table(info, records, rule), columns(info, rule)
-    grid = _grid(["Attack", "ε"], [column.title for column in shown])
+    grid = _grid(["Attack", rule.scale.symbol], [column.title for column in shown])
     for attack, its_rows in groupby(rows, lambda row: row.attack):
         grid.add_section()
         for row in its_rows:

@@ -1,7 +1,6 @@
-"""From a run and a goal to a level, with what it costs on images that did not choose it."""
+"""From a run and a goal to a level, with what it costs on held-out images."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
@@ -19,7 +18,8 @@ from classguard.protection.familiarity import Familiarity
 from classguard.protection.goals import Goal
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules import RuleName
+from classguard.protection.rules.base import Rule
 from classguard.runs.info import RunInfo
 
 CALIBRATION_STREAM, FAMILIARITY_STREAM = 4, 5
@@ -36,10 +36,10 @@ class Estimate(BaseModel, frozen=True):
 
 class Calibration(BaseModel, frozen=True):
     goal: Goal
-    rule: Literal["search", "strict", "threshold"]
+    rule: RuleName
     sigma: float  # of the classifier that it guards; 0 for the model itself
     eps: float | None
-    threshold: float | None  # on the protected classes' probability
+    threshold: float | None  # the level of a rule that has no ε, such as a probability
     chosen_on: int  # images
     grouped: bool
     prevalence: float | None  # at which the load is stated
@@ -48,13 +48,15 @@ class Calibration(BaseModel, frozen=True):
     missed_under: dict[str, float]  # the same under each attack, on all of the run's images
     familiarity: Familiarity | None = None  # None from format 1, or from too few images
 
+    def level(self, rule: Rule) -> float:
+        return rule.scale.sign * (self.eps or self.threshold or 0)
+
 
 def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
-    by_probability = goal.rule == "threshold"
-    rule = info.search_rule if by_probability else info.rules_named(goal.rule, goal.sigma)[0]
+    rule = info.rules_named(goal.rule, goal.sigma)[0]
     _check_answerable(goal, info, records, rule)
     records = records.take(np.argsort(records.index))
-    scores, everything = Scores.of(records, rule, by_probability), np.ones(len(records), bool)
+    scores, everything = Scores.of(records, rule), np.ones(len(records), bool)
     prevalence = goal.prevalence
     if prevalence is None and info.strata:
         prevalence = info.strata[0] / sum(info.strata)
@@ -68,29 +70,28 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     elif goal.review:
         choice = for_review(scores, half, goal.review, goal.confidence, prevalence, random)
     else:
-        choice = Choice(goal.eps or 0, 0, everything)
-    if not goal.eps:
-        choice = replace(choice, level=scores.clear_of_ties(choice.level))
+        choice = Choice(rule.scale.parse(goal.fixed), 0, everything)
+    level = choice.level if goal.fixed else scores.clear_of_ties(choice.level)
+    rule.scale.check(level)
     if prevalence is None and scores.strata[0].any():
         prevalence = float(scores.strata[0].sum() / np.sum(scores.strata))
     under = {
-        str(attack): scores.missed(choice.level, everything, place).value
-        for place, attack in enumerate(info.settings.attacks)
+        str(attack): missed
+        for place, attack in enumerate(info.settings.attacks if info.protected else ())
+        if (missed := scores.missed(level, everything, place).value) is not None
     }
     return Calibration(
         goal=goal,
-        rule="threshold" if by_probability else rule.name,
+        rule=rule.name,
         sigma=rule.sigma,
-        eps=None if by_probability else choice.level,
-        threshold=-choice.level if by_probability else None,
+        eps=level if rule.scale.norm else None,
+        threshold=None if rule.scale.norm else abs(level),
         chosen_on=choice.chosen_on,
         grouped=scores.grouped,
         prevalence=prevalence,
-        load=_load(scores, choice, prevalence),
-        missed=_estimate(scores.missed(choice.level, choice.spare)) if info.protected else None,
-        missed_under={
-            name: share for name, share in under.items() if share is not None and info.protected
-        },
+        load=_load(scores, level, choice.spare, prevalence),
+        missed=_estimate(scores.missed(level, choice.spare)) if info.protected else None,
+        missed_under=under,
         familiarity=familiarity,
     )
 
@@ -109,14 +110,14 @@ def _familiarity(
     return fitted[0], unfamiliar
 
 
-def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchRule) -> None:
-    if rule.snaps and goal.rule != "threshold":
+def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: Rule) -> None:
+    if rule.scale.snaps:
         raise InputError("A guard needs the default search; run again without --search published.")
     if info.erratic:
         raise InputError(
             "The model gives one image different outputs; make it deterministic first."
         )
-    if info.misleading and rule.name == "search" and goal.rule != "threshold":
+    if info.misleading and rule.needs == "search":
         raise InputError(
             "The model's gradients are misleading, so the search can clear no image; give --rule "
             "threshold, or certify it."
@@ -125,28 +126,22 @@ def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: SearchR
         raise InputError(
             "This run protects no class; give --review or --eps, without --prevalence."
         )
-    if goal.eps:
-        rule.decide(records, goal.eps)  # refuses a size that the run did not reach
     if not len(records) or (goal.prevalence is not None and not info.labelled):
         raise InputError("The run has no labelled images; finish it, or label its data.")
 
 
 def _estimate(share: Proportion, confidence: float = 0.95) -> Estimate | None:
+    if share.value is None:
+        return None
     low, high = share.interval(confidence)
-    return (
-        None
-        if share.value is None
-        else Estimate(value=share.value, low=low, high=high, images=share.whole)
-    )
+    return Estimate(value=share.value, low=low, high=high, images=share.whole)
 
 
-def _load(scores: Scores, choice: Choice, prevalence: float | None) -> Estimate | None:
+def _load(scores: Scores, level: float, spare: Mask, prevalence: float | None) -> Estimate | None:
     """The two kinds of image are measured apart, each at 97.5%, and mixed."""
     if prevalence is None:
-        return _estimate(scores.held(choice.level, choice.spare))
-    inside, outside = (
-        _estimate(scores.held(choice.level, choice.spare & each), 0.975) for each in scores.strata
-    )
+        return _estimate(scores.held(level, spare))
+    inside, outside = (_estimate(scores.held(level, spare & each), 0.975) for each in scores.strata)
     if inside is None:  # none is left over, so count all that the model misses, at any level
         misses = proportion_of(~scores.predicted_protected[:, 0], scores.strata[0], scores.units)
         inside = _estimate(misses, 0.975)

@@ -5,6 +5,7 @@ import platform
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import get_args
 
 from pydantic import BaseModel, Field, FiniteFloat
 
@@ -12,8 +13,9 @@ from classguard.errors import InputError, listing
 from classguard.frames import Frame
 from classguard.models.settings import Precision
 from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule
-from classguard.protection.rules.strict import SmoothedRule, StrictRule
+from classguard.protection.rules import RuleName, rule_class
+from classguard.protection.rules.base import Rule
+from classguard.protection.rules.smoothed import SmoothedRule
 from classguard.runs.settings import RunSettings
 from classguard.sizes import diameter
 from classguard.smoothing.certificates import Procedure
@@ -77,54 +79,52 @@ class RunInfo(BaseModel, frozen=True):
         """What a curve's `recall` stands for."""
         return "Recall" if self.protected else "Errors caught"
 
-    @property
-    def initial_eps(self) -> float:
-        """Where the slider and a report start: the middle of the sizes that suit the model."""
-        sizes = self.settings.sizes
-        return sizes[2 if self.added_sizes else len(sizes) // 2]
+    def initial_level(self, rule: Rule) -> float:
+        """Where the slider and a report start: the middle of the levels that suit the model."""
+        listed = rule.scale.listed
+        return listed[2 if self.added_sizes and rule.scale.norm else len(listed) // 2]
 
     @property
     def limit_sizes(self) -> tuple[float, ...]:
         """Where CI limits are judged. A weaker model must not pass by being given smaller sizes."""
         return tuple(size for size in self.settings.sizes if size not in self.added_sizes)
 
+    def build_rule(self, name: RuleName) -> Rule:
+        """For the model itself, whether or not the run has the evidence for it."""
+        about = self.protected, self.settings.sizes, self.strata, self.settings.norm
+        return rule_class(name)(*about, self.settings.search == "published")
+
     @property
-    def search_rule(self) -> SearchRule:
-        snaps, norm = self.settings.search == "published", self.settings.norm
-        return SearchRule(self.protected, self.settings.sizes, snaps, self.strata, norm=norm)
+    def search_rule(self) -> Rule:
+        return self.build_rule("search")
 
     @property
     def smoothed_rules(self) -> list[SmoothedRule]:
-        about = self.protected, self.settings.sizes, False, self.strata
+        about = self.protected, self.settings.sizes, self.strata, self.settings.norm
         return [
-            SmoothedRule(*about, sigma, place, self._stretch, norm=self.settings.norm)
+            SmoothedRule(*about, sigma=sigma, place=place, stretch=self._stretch)
             for place, sigma in enumerate(self.settings.sigmas)
         ]
 
     @property
-    def rules(self) -> list[SearchRule]:
+    def rules(self) -> list[Rule]:
         """Every rule that the run has the evidence for."""
-        about = self.protected, self.settings.sizes, False, self.strata
-        strict = StrictRule(*about, norm=self.settings.norm)
-        return [
-            self.search_rule,
-            *(self.smoothed_rules if self.settings.smooths_radii else ()),
-            *([strict] if self.settings.method else ()),
-        ]
+        search, *others = map(self.build_rule, get_args(RuleName))
+        others = [rule for rule in others if rule.needs != "bounds" or self.settings.method]
+        return [search, *(self.smoothed_rules if self.settings.smooths_radii else ()), *others]
 
-    def rules_named(self, name: str | None = None, sigma: float | None = None) -> list[SearchRule]:
+    def rules_named(self, name: str | None = None, sigma: float | None = None) -> list[Rule]:
         """By default, those of the run's own choice. A σ of 0 is the model itself."""
         own = self.settings.rule or ("strict" if self.settings.smooths_radii else "search")
         name = name or (own if sigma is None else "strict" if sigma else "search")
-        found = [
-            rule for rule in self.rules if rule.name == name.lower() and sigma in (None, rule.sigma)
-        ]
+        named = [rule for rule in self.rules if rule.name == name.lower()]
+        found = [rule for rule in named if sigma in (None, rule.sigma) or rule.needs == "logits"]
         if not found:
             raise InputError(f"This run has no such rule; it has: {listing(self.rules)}.")
         return found
 
     @property
-    def rule(self) -> SearchRule:
+    def rule(self) -> Rule:
         return self.rules_named()[0]
 
     @property
@@ -147,7 +147,7 @@ class RunInfo(BaseModel, frozen=True):
     @property
     def search_sizes(self) -> tuple[float, ...]:
         """The ε of each search made per image. 0 stands for one that serves every ε."""
-        return self.settings.sizes if self.search_rule.snaps else (0.0,)
+        return self.settings.sizes if self.search_rule.scale.snaps else (0.0,)
 
     def class_name(self, output: int) -> str:
         return "–" if output == NO_CLASS else self.class_names[output]

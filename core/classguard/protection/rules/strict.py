@@ -1,75 +1,25 @@
-"""The strict rules, which accept a prediction outside the protected set only on a proof."""
+"""Accept a prediction outside the protected set only if convex bounds certify it."""
 
-from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from classguard.protection.records import NO_CLASS, Records
-from classguard.protection.rules.base import SearchRule, Status
-from classguard.sizes import format_size
+from classguard.protection.records import Records
+from classguard.protection.rules.base import Evidence, Rule, Status
 
 
-@dataclass(frozen=True)
-class StrictRule(SearchRule):
-    """Guards the user's own model, with convex bounds."""
-
-    name = "strict"
+class StrictRule(Rule):
+    name, title, measure = "strict", "Strict rule", "Certified radius"
+    needs: ClassVar[Evidence] = "bounds"
 
     def __str__(self) -> str:
-        return "Strict rule, convex bounds"
+        return f"{self.title}, convex bounds"
 
-    def decide(self, records: Records, eps: float | None) -> NDArray[np.int8]:
-        status = self._unproved(records, eps)
-        if eps is not None:
-            self._search_for(eps)
-            answered = self.predictions(records) != NO_CLASS
-            status[answered & (self.radii(records) >= eps)] = Status.CERTIFIED
-        status[self.predicted_protected(records)] = Status.PROTECTED
-        return status
+    def score(self, records: Records) -> NDArray[np.float64]:
+        """The least ε that is not certified."""
+        return np.nextafter(self.radii(records), np.inf)
 
-    def onsets(self, records: Records) -> NDArray[np.float64]:
-        radii = np.where(self.predictions(records) == NO_CLASS, np.nan, self.radii(records))
-        onsets = np.nan_to_num(np.nextafter(radii, np.inf))  # with no proof, even ε = 0 holds it
-        return np.where(self.predicted_protected(records), np.inf, onsets)[..., None]
-
-    def known_witness(self, records: Records, eps: float) -> NDArray[np.bool_]:
-        """None: no search is relied on, so there is none to check."""
-        return np.zeros(records.prediction.shape, bool)
-
-    def _unproved(self, records: Records, eps: float | None) -> NDArray[np.int8]:
-        """Each image's Status if it is neither certified nor protected."""
-        status = _doubted(records, eps)
-        if eps is not None:
-            status[records.nearest <= eps] = Status.REJECTED
-        status[records.prediction == NO_CLASS] = Status.INCONCLUSIVE
-        return status
-
-
-@dataclass(frozen=True)
-class SmoothedRule(StrictRule):
-    """Guards the smoothed classifier, to which the search's witnesses do not apply."""
-
-    place: int = 0  # of σ among the run's
-    stretch: float = 1.0  # the ℓ2 radius that a size of 1 needs: √d in ℓ∞
-
-    def __str__(self) -> str:
-        return f"Strict rule, smoothed at σ = {format_size(self.sigma)}"
-
-    def predictions(self, records: Records) -> NDArray[np.int64]:
-        return records.voted[:, :, self.place]
-
-    def radii(self, records: Records) -> NDArray[np.float64]:
-        radii = records.clearance if self.protected else records.class_radius
-        return radii[:, :, self.place] / self.stretch
-
-    def _unproved(self, records: Records, eps: float | None) -> NDArray[np.int8]:
-        status = _doubted(records, eps)
-        status[self.predictions(records) == NO_CLASS] = Status.ABSTAINED
-        status[records.draws[:, :, self.place] == 0] = Status.INCONCLUSIVE
-        return status
-
-
-def _doubted(records: Records, eps: float | None) -> NDArray[np.int8]:
-    status = Status.NO_WITNESS_FOUND if eps is None else Status.NOT_CERTIFIED
-    return np.full_like(records.prediction, status, np.int8)
+    def statuses(self, records: Records, level: float) -> tuple[ArrayLike, ArrayLike]:
+        refuted = records.nearest <= level
+        return Status.CERTIFIED, np.where(refuted, Status.REJECTED, Status.NOT_CERTIFIED)

@@ -20,23 +20,22 @@ def trade_off_chart(
     lines = []
     for place, (title, drawn) in enumerate(curves):
         own, rival = drawn.curve, drawn.rival
-        listed = np.isin(own.eps, drawn.rows[0].rule.sizes)
+        listed = np.isin(own.levels, drawn.rows[0].rule.scale.listed)
         lines.append(_line(title, 100 * own.rejection_rate, own.recall, place, listed))
         near = rival.rejection_rate <= 1.3 * np.nanmax([*own.rejection_rate, 0.01])
         lines.append(
             _line(None, 100 * rival.rejection_rate[near], rival.recall[near], place, None, True)
         )
-    caption += (
-        " Symbols mark the listed ε. Each dashed line is the cheap rival, a threshold on "
-        "the probability."
-    )
+    caption += f" Symbols mark the listed {curves[0][1].rows[0].rule.scale.symbol}."
+    caption += " Each dashed line is the cheap rival, a threshold on the probability."
     return Chart(name, caption, "Rejection rate, %", f"{info.gain}, %", lines)
 
 
 def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
     named = list(zip(map(str, info.settings.attacks), figures.attacks, strict=True))
-    (scale, unit), clean = axis_unit(info.settings.norm), figures.attacks[0].curve
-    listed, sizes = np.isin(clean.eps, info.settings.sizes), scale * clean.eps
+    scale, clean = figures.rule.scale, figures.attacks[0].curve
+    (factor, unit), symbol = axis_unit(scale.norm), scale.symbol
+    listed, sizes = np.isin(clean.levels, scale.listed), factor * np.abs(clean.levels)
     lines = [_line("Rejection rate, clean", sizes, clean.rejection_rate, -1, listed, True)]
     if info.labelled:
         yield trade_off_chart(
@@ -46,9 +45,8 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
             _line(f"{info.gain}, {title}", sizes, drawn.curve.recall, place, listed)
             for place, (title, drawn) in enumerate(named)
         ]
-    yield Chart(
-        f"{prefix}by-eps", "What each ε gains, and what it costs.", f"ε{unit}", "%", lines, True
-    )
+    caption = f"What each {symbol} gains, and what it costs."
+    yield Chart(f"{prefix}by-eps", caption, symbol + unit, "%", lines, True)
 
 
 def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:

@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from classguard.errors import InputError, listing
 from classguard.protection.goals import Goal
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.reports import evasion
 from classguard.reports.certified import chart_title, in_parts
 from classguard.reports.comparison import Entry, as_list
@@ -18,15 +18,7 @@ from classguard.reports.documents.options import Contents
 from classguard.reports.documents.standpoint import Run, seen_at
 from classguard.reports.promise import Advice
 from classguard.reports.spreadsheets import metric_rows
-from classguard.reports.table import (
-    cautions,
-    columns,
-    estimates,
-    protection_label,
-    subject,
-    table,
-    trade_off,
-)
+from classguard.reports.table import cautions, columns, estimates, subject, table, trade_off
 from classguard.runs.runfile import RunFile
 from classguard.steps import Steps
 
@@ -38,14 +30,14 @@ INTRODUCTION = (
 
 
 def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> Steps[Report]:
-    """The conclusion is at the goal's ε, or without one at the run's `initial_eps`."""
+    """The conclusion is at the goal's level, or without one at the run's `initial_level`."""
     if not 0 < len(files) <= len(ascii_uppercase):
         raise InputError(f"A report takes 1 to {len(ascii_uppercase)} runs.")
     runs = []
     for letter, file in zip(ascii_uppercase if len(files) > 1 else [""], files, strict=False):
         runs.append((yield from seen_at(goal, file, letter, bool(contents.names))))
     galleries = [
-        list(cases(run.file, run.records, run.figures.rule, run.eps, contents)) for run in runs
+        list(cases(run.file, run.records, run.figures.rule, run.level, contents)) for run in runs
     ]
     sections = [
         Section("Conclusion", [block for run in runs for block in _conclusion(run)]),
@@ -81,16 +73,16 @@ def _conclusion(run: Run) -> Iterator[Block]:
             "at random.",
             "warning",
         )
-    advice, size = run.advice, protection_label(rows[0])
+    advice, level = run.advice, run.figures.rule.scale.phrase(run.level)
     if isinstance(advice, Advice):
         yield Text(advice.answer, "lead")
         yield from map(Text, advice.meaning)
         yield Grid("The choice, with 95% intervals", advice.headings, advice.rows)
-        yield Text(f"Over all of the run's images, at ε = {size}. {trade_off(rows[0])}")
+        yield Text(f"Over all of the run's images, at {level}. {trade_off(rows[0])}")
     else:
         if advice:
             yield Text(f"The goal cannot be met. {advice}", "warning")
-        yield Text(f"At ε = {size}: {trade_off(rows[0])}", "lead")
+        yield Text(f"At {level}: {trade_off(rows[0])}", "lead")
     yield Text(estimates(rows[0], ". ") + ".")
     if len(rows) > 1:
         worst = max(rows[1:], key=lambda row: row.cell.fn)
@@ -104,6 +96,8 @@ def _conclusion(run: Run) -> Iterator[Block]:
 def _standing(run: Run) -> Text:
     """What was proved, and what only searched."""
     whose, proofs = [f"Run {run.letter}."] if run.letter else [], run.figures.guarantees
+    if not (rule := run.figures.rule).scale.norm:
+        whose.append(f"Here the rule goes by the {rule.measure.lower()} instead of by witnesses.")
     proved = "Proved: each witness was checked on the model itself."
     searched = "Only searched: where no witness was found, one may still exist"
     searched += ", unless the image is certified." if proofs else "; this run certifies no image."
@@ -123,7 +117,7 @@ def _comparison(runs: Sequence[Run]) -> Iterator[Block]:
     yield _grid("The runs on clean images", clean)
 
 
-def _entries(run: Run, rule: SearchRule) -> list[Entry]:
+def _entries(run: Run, rule: Rule) -> list[Entry]:
     attacks, shown = run.info.settings.attacks, columns(run.info, rule)
     rows = table(run.info, run.records, rule)
     return [Entry(run.letter, attacks.index(row.attack), row, shown) for row in rows]
@@ -146,11 +140,12 @@ def _protection(run: Run) -> Iterator[Block]:
     yield _table(run, rule)
     meanings = (f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule))
     yield Text(" ".join(meanings), "aside")
-    yield from (_table(run, other) for other in info.rules if other != rule)
+    yield from (_table(run, other) for other in info.rules if other != rule and other.scale.norm)
 
 
-def _table(run: Run, rule: SearchRule) -> Grid:
-    return _grid(f"{rule}: each attack at each protection size", _entries(run, rule))
+def _table(run: Run, rule: Rule) -> Grid:
+    levels = "protection size" if rule.scale.norm else "level"
+    return _grid(f"{rule}: each attack at each {levels}", _entries(run, rule))
 
 
 def _certificates(run: Run) -> Iterator[Block]:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from classguard.protection.groups import Group, members
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
+from classguard.protection.rules.base import Rule
 from classguard.reports.captions import likely_classes, mistake_text, verdict_text
 from classguard.reports.documents.model import Case, Picture
 from classguard.reports.documents.options import Contents
@@ -22,10 +22,10 @@ SHOWN = Group.MISSED, Group.CAUGHT, Group.NEEDLESS, Group.HELD
 
 
 def cases(
-    file: RunFile, records: Records, rule: SearchRule, eps: float, contents: Contents
+    file: RunFile, records: Records, rule: Rule, level: float, contents: Contents
 ) -> Iterator[Case]:
     """Those that the user marked, and then clean images from each group in turn."""
-    info, marks, groups = file.info, file.marks(), members(records, rule, 0, eps)
+    info, marks, groups = file.info, file.marks(), members(records, rule, 0, level)
     marked = np.flatnonzero(
         np.isin(
             records.index,
@@ -47,7 +47,7 @@ def cases(
         yield Case(
             f"{name} ({', '.join(['flagged'] * mark.flagged + kind) or 'accepted'})",
             f"It is {mistake_text(info, records, row, 0)}. "
-            f"{verdict_text(info, records, rule, row, 0, eps)}",
+            f"{verdict_text(info, records, rule, row, 0, level)}",
             without_folders(mark.note) if contents.notes else "",
             list(_pictures(file, index, not rule.sigma)) if contents.pictures else [],
         )

@@ -1,4 +1,4 @@
-"""A run as a report sees it: under one rule, and at one ε."""
+"""A run as a report sees it: under one rule, and at one level."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
-from classguard.protection.rules.base import SearchRule
 from classguard.reports.documents.privacy import public
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.promise import Advice, advise
-from classguard.reports.table import Row, row_at, size_meant
+from classguard.reports.table import Row, rows_at
 from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 from classguard.steps import Steps
@@ -23,7 +22,7 @@ class Run:
     info: RunInfo  # as the report may describe it
     figures: Figures
     advice: Advice | str | None  # or why the goal cannot be met
-    eps: float
+    level: float
 
     @property
     def records(self) -> Records:
@@ -44,11 +43,8 @@ class Run:
         return dict(zip(map(str, self.info.settings.attacks), self.figures.attacks, strict=True))
 
     def rows(self) -> list[Row]:
-        """One for each attack, at the report's ε."""
-        return [
-            row_at(self.info, drawn.pair, self.figures.rule, self.eps, attack)
-            for attack, drawn in enumerate(self.figures.attacks)
-        ]
+        """One for each attack, at the report's level."""
+        return rows_at(self.info, self.records, self.figures.rule, self.level)
 
     def titled(self, title: str) -> str:
         return f"{title}, run {self.letter}" if self.letter else title
@@ -57,20 +53,16 @@ class Run:
 def seen_at(goal: Goal | None, file: RunFile, letter: str, names: bool) -> Steps[Run]:
     """A run that lacks the goal's rule or ε is shown at the nearest that it has."""
     info, records = public(file.info, names), file.records()
-    rule = _rule(info, goal)
-    eps = rule.nearest_size(size_meant(info, goal.eps) if goal and goal.eps else info.initial_eps)
+    rule = info.rule
+    with suppress(InputError):
+        rule = info.rules_named(goal.rule, goal.sigma)[0] if goal else rule
+    level = rule.scale.parse(goal.fixed) if goal and goal.fixed else info.initial_level(rule)
     advice: Advice | str | None = None
-    if goal is not None and not goal.eps:
+    if goal is not None and not goal.fixed:
         try:
             advice = advise(info, records, goal)
-            eps = advice.chosen.eps or eps
+            level = advice.chosen.level(rule) or level
         except InputError as error:
             advice = str(error)
-    return Run(letter, file, info, (yield from figures(info, records, rule)), advice, eps)
-
-
-def _rule(info: RunInfo, goal: Goal | None) -> SearchRule:
-    if goal is not None:
-        with suppress(InputError):
-            return info.rules_named(goal.rule, goal.sigma)[0]
-    return info.rule
+    drawn = yield from figures(info, records, rule)
+    return Run(letter, file, info, drawn, advice, rule.scale.nearest(level))
