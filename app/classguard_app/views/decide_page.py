@@ -42,11 +42,8 @@ class DecidePage(QWidget):
         )
         for name, title in GOALS.items():
             self.kind.addItem(title, name)
-        self.share = named(
-            _percent("Share", "miss", 0.01, USUAL["miss"]),
-            "Share",
-            "Of the protected images for misses, and of all images for review.",
-        )
+        meaning = "Of the protected images for misses, and of all images for review."
+        self.share = named(_percent("Share", "miss", 0.01, USUAL["miss"]), "Share", meaning)
         self.confidence = _percent("Confidence", "confidence", 50, 95)
         self.prevalence = _percent("Prevalence in production", "prevalence", 0, 0)
         self.prevalence.setSpecialValueText("as in the data")
@@ -59,35 +56,19 @@ class DecidePage(QWidget):
         form, card = QFormLayout(), QWidget()
         form.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.FieldsStayAtSizeHint)
         form.addRow("Goal", row(self.kind, self.share, (QWidget(), 1)))
-        for title, widget in (
-            ("Confidence", self.confidence),
-            ("Protected share in production", self.prevalence),
-            ("Rule", self.rule),
-        ):
-            form.addRow(title, widget)
+        form.addRow("Confidence", self.confidence)
+        form.addRow("Protected share in production", self.prevalence)
+        form.addRow("Rule", self.rule)
         card.setMaximumWidth(WIDEST)
         buttons = row(self.look, *self.buttons, (QWidget(), 1))
-        column(
-            self.subject,
-            form,
-            self.answer,
-            self.table,
-            self.meaning,
-            buttons,
-            (QWidget(), 1),
-            on=card,
-            spacing=10,
-        )
+        parts = self.subject, form, self.answer, self.table, self.meaning, buttons
+        column(*parts, (QWidget(), 1), on=card, spacing=10)
         row((card, 100), (QWidget(), 1), on=self).setContentsMargins(8, 8, 0, 0)
         following = Following(self, session, self._build, mark=self._ask)
         self.kind.activated.connect(self._choose_kind)
-        for changed in (
-            self.kind.activated,
-            self.share.valueChanged,
-            self.confidence.valueChanged,
-            self.prevalence.valueChanged,
-        ):
-            changed.connect(lambda: following.redo(2))
+        self.kind.activated.connect(lambda: following.redo(2))
+        for box in (self.share, self.confidence, self.prevalence):
+            box.valueChanged.connect(lambda: following.redo(2))
         self.look.clicked.connect(self._look)
         for signal in (session.reshaped, session.selected):
             signal.connect(lambda: None if self.isVisible() else self._forget())

@@ -128,15 +128,10 @@ class MetricTable(Table):
                 if (each := spot.entry) and (each.run, each.attack, each.row.level) == wanted
             ]
             if places:
-                column = (
-                    self.currentColumn()
-                    if self.currentColumn() in places
-                    else places[-1 if self.mode.currentIndex() else 0]
-                )
-                if (line, column) != (
-                    self.currentRow(),
-                    self.currentColumn(),
-                ) or not self.selectedIndexes():
+                current = self.currentRow(), self.currentColumn()
+                default = places[-1 if self.mode.currentIndex() else 0]
+                column = current[1] if current[1] in places else default
+                if (line, column) != current or not self.selectedIndexes():
                     self.setCurrentCell(line, column, self._selecting())
                     self.scrollToItem(self.cell(line, column))
                 return

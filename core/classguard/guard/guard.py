@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any, Self
@@ -97,13 +97,8 @@ class Guard:
         Numbers are floats in [0, 1], uint8, or on the scale of the guard's run.
         """
         given = new_images(images, self.info.settings, self.info.shape)
-        found = [each[1] for each in self.decide(given) if each]
-        return Decisions(
-            *(
-                np.concatenate([getattr(each, field.name) for each in found])
-                for field in fields(Decisions)
-            )
-        )
+        blocks = [vars(each[1]).values() for each in self.decide(given) if each]
+        return Decisions(*map(np.concatenate, zip(*blocks, strict=True)))
 
     def decide(self, images: ImageSet) -> Generator[tuple[Sequence[Sample], Decisions] | None]:
         """Block by block, with a None after each model step. Any labels are ignored."""

@@ -1,4 +1,4 @@
-"""The groups of images that a person wants to look through."""
+"""The groups by which a run's images can be browsed."""
 
 from enum import Enum
 
@@ -56,7 +56,7 @@ def members(
 
 
 def usual_groups(rule: Rule, bounded: bool) -> set[Group]:
-    """Those that are worth offering under this rule even while they are empty."""
+    """The groups to offer under this rule even while they are empty."""
     usual = {Group.CAUGHT, Group.MISSED, Group.NEEDLESS, Group.ALL}
     usual |= set() if rule.sigma else {Group.REJECTED}
     if rule.name == "strict":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from classguard.reports.table import DASH, Column, Row, protection_label
+from classguard.reports.table import DASH, Column, Row
 
 RUN = "Run", "Which of the compared runs."
 ATTACK = "Attack", "What the images went through first."
@@ -53,7 +53,7 @@ def as_list(entries: Sequence[Entry]) -> Sheet:
     sizes = {size for each in entries for size in each.row.rule.scale.listed}
 
     def line(entry: Entry) -> list[Spot]:
-        labels = [str(entry.row.attack), protection_label(entry.row, sizes), *[entry.run] * several]
+        labels = [str(entry.row.attack), entry.row.label(sizes), *[entry.run] * several]
         return [
             *(Spot(entry, label=text) for text in labels),
             *(_figure(entry, each) for each in columns),
@@ -75,7 +75,7 @@ def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
         labels = [Spot(entry, label=text) for text in texts]
         line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(sizes))
         line[len(labels) + sizes.index(entry.row.level or 0)] = _figure(entry, column)
-    headings = [(protection_label(rows[size], sizes), column.meaning) for size in sizes]
+    headings = [(rows[size].label(sizes), column.meaning) for size in sizes]
     return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
 
 

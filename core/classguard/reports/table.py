@@ -31,6 +31,10 @@ class Row:
         """The level as it is typed: ε, or a threshold."""
         return self.level and abs(self.level)
 
+    def label(self, beside: Iterable[float] = ()) -> str:
+        """Of its level. `beside` are the levels of other runs in the same table."""
+        return "without" if self.level is None else self.rule.scale.text(self.level, beside)
+
     def __getattr__(self, name: str) -> float | None:
         if name in SHARES:
             return self.cell.share(name).value
@@ -153,11 +157,6 @@ def table(info: RunInfo, records: Records, rule: Rule) -> list[Row]:
     return [row for by_attack in zip(*by_level, strict=True) for row in by_attack]
 
 
-def protection_label(row: Row, beside: Iterable[float] = ()) -> str:
-    """`beside` are the sizes of other runs in the same table."""
-    return "without" if row.level is None else row.rule.scale.text(row.level, beside)
-
-
 def size_text(info: RunInfo, size: float) -> str:
     return format_distance(size, info.settings.norm, info.settings.sizes)
 
@@ -229,7 +228,7 @@ def cautions(rows: list[Row]) -> list[str]:
         found.append(
             f"The search is known to have missed witnesses in {len(failing)} row(s), at worst "
             f"{worst.cell.search_failures:,} of {worst.cell.known_witnesses:,} "
-            f"({worst.attack}, ε = {protection_label(worst)})."
+            f"({worst.attack}, ε = {worst.label()})."
         )
     return found
 

@@ -11,23 +11,9 @@ from rich.text import Text
 from classguard.errors import listing
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Rule
-from classguard.reports import evasion
-from classguard.reports.certified import (
-    about_protection,
-    certified_table,
-    chart_title,
-    guarantees,
-    in_parts,
-)
+from classguard.reports import certified, evasion
 from classguard.reports.promise import Advice
-from classguard.reports.table import (
-    cautions,
-    columns,
-    contradiction,
-    heading,
-    protection_label,
-    table,
-)
+from classguard.reports.table import cautions, columns, contradiction, heading, table
 from classguard.runs.info import RunInfo
 from classguard.runs.runfile import RunFile
 
@@ -42,7 +28,7 @@ def rendered(file: RunFile, rule: str | None = None) -> Group:
     for each in rules:
         parts += [Text(str(each), "bold")] if [each] != usual else []
         parts += _protection(info, records, each)
-    notes = guarantees(info, records)
+    notes = certified.guarantees(info, records)
     if problems := file.problems():
         paths = file.paths()
         unreadable = (f"{paths[index] or index} ({why})" for index, why in problems.items())
@@ -78,12 +64,12 @@ def _filled(headings: list[str], rows: list[list[str]], labels: int = 1) -> Tabl
 
 def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
     attacks = info.settings.attacks
-    for protection in about_protection(info):
+    for protection in certified.about_protection(info):
         for place, attack in enumerate(attacks):
             under = f", {attack}" if len(attacks) > 1 else ""
-            yield Text(f"\n{chart_title(info, protection)}, %{under}", "bold")
-            for headings, rows in in_parts(*certified_table(info, records, place, protection)):
-                yield _filled(headings, rows)
+            yield Text(f"\n{certified.chart_title(info, protection)}, %{under}", "bold")
+            whole = certified.certified_table(info, records, place, protection)
+            yield from (_filled(*part) for part in certified.in_parts(*whole))
 
 
 def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[RenderableType]:
@@ -93,7 +79,7 @@ def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[Rendera
         grid.add_section()
         for row in its_rows:
             name = str(attack) if row.eps is None else ""
-            grid.add_row(name, protection_label(row), *(column.text(row) for column in shown))
+            grid.add_row(name, row.label(), *(column.text(row) for column in shown))
     yield grid
     plain = rows[0].cell
     if info.protected and info.labelled and rule.name == "search":

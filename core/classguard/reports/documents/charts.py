@@ -52,25 +52,13 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
 def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:
     scale, unit = axis_unit(info.settings.norm)
     sizes, title = chart_sizes(info), chart_title(info, protection)
-    lines = [
-        _line(
-            each.title,
-            scale * sizes,
-            each.values,
-            place,
-            np.isin(sizes, info.settings.sizes),
-            each.kind in ("envelope", "search"),
-        )
-        for place, each in enumerate(drawn.charts[protection].series)
-    ]
+    listed, lines = np.isin(sizes, info.settings.sizes), []
+    for place, each in enumerate(drawn.charts[protection].series):
+        dashed = each.kind in ("envelope", "search")
+        lines.append(_line(each.title, scale * sizes, each.values, place, listed, dashed))
     name = f"{prefix}certified-{'protection' if protection else 'accuracy'}"
-    return Chart(
-        name,
-        f"{title}, on clean images.",
-        f"{NORM_SYMBOLS[info.settings.norm]} radius{unit}",
-        "Certified, %",
-        lines,
-    )
+    across = f"{NORM_SYMBOLS[info.settings.norm]} radius{unit}"
+    return Chart(name, f"{title}, on clean images.", across, "Certified, %", lines)
 
 
 def _line(
