@@ -6,7 +6,7 @@ import threading
 import numpy as np
 from PIL import Image
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog
+from PySide6.QtWidgets import QFileDialog, QTabWidget
 
 import classguard
 import toys
@@ -147,3 +147,26 @@ def test_adding_a_reports_suffix_overwrites_nothing_unasked(user):
     assert earlier.read_text() == "earlier"
     assert offered == ["report.html", str(earlier)]
     assert (user.folder / "other.html").exists()
+
+
+def test_the_slider_moves_the_threshold_and_every_view_follows(user):
+    user.set_up(eps="0.004,0.01")
+    user.run()
+    shown, results, page = user.session.shown, user.results, user.window.decide
+    headline, records = results.headline, shown.records
+    user.qtbot.keyClick(headline.rule, Qt.Key.Key_Down)
+    user.wait(lambda: headline.size_text.text().startswith("P ≥"))
+    headline.slider.setValue(shown.drawn.curve.levels.tolist().index(-0.3))
+    assert headline.size_text.text() == "P ≥ 0.3"
+    held = np.flatnonzero((records.prediction[:, 0] != 0) & (records.probability[:, 0] >= 0.3))
+    user.wait(lambda: results.grid.thumbnails.rows.tolist() == held.tolist() != [])
+    assert f"{len(held) / len(records):.1%} of images" in headline.sentence.text()
+    for tabs in results.findChildren(QTabWidget):
+        for place in range(tabs.count()):
+            tabs.setCurrentIndex(place)
+            user.wait(lambda: not user.session.turns.waiting)
+    assert results.table.horizontalHeaderItem(1).text() == "P"
+    assert (page.goal_of_report().rule, page.goal_of_report().level) == ("threshold", 0.3)
+    user.qtbot.keyClick(headline.rule, Qt.Key.Key_Up)
+    user.wait(lambda: headline.size_text.text().startswith("ε ="))
+    assert shown.level == 0.01

@@ -26,15 +26,12 @@ def test_a_guard_decides_as_its_run_did_at_any_batch_size_and_order(tmp_path, mo
     result = classguard.protect(MODEL, DATA, 0, eps="0.002,0.005,0.02", threshold=0.4)
     eps = result.calibrate(tmp_path / "guard.json", review="40%").chosen.eps
     order = np.random.default_rng(0).permutation(120)
-    clear = np.abs(result.distances() / eps - 1) > 0.02
     assert 10 < result.rejected(eps).sum() < 48
     with mode():
         guard = Guard.load(tmp_path / "guard.json", MODEL)
         for rows in (order, order[:1], order[1:8]):
             found = guard(DATA[0][rows].clone())
-            assert np.array_equal(
-                found.review[clear[rows]], result.rejected(eps)[rows][clear[rows]]
-            )
+            assert np.array_equal(found.review, result.rejected(eps)[rows])
             assert np.array_equal(found.prediction, result.predictions()[rows])
     found = guard(DATA[0])
     witnesses = torch.tensor(found.witness[found.review])
@@ -42,7 +39,17 @@ def test_a_guard_decides_as_its_run_did_at_any_batch_size_and_order(tmp_path, mo
     assert (witnesses - DATA[0][found.review]).abs().max() <= eps
 
 
-def test_the_threshold_guard_holds_back_by_probability_and_takes_no_gradient(tmp_path):
+@pytest.mark.parametrize(("rule", "gradients"), [("threshold", False), ("search", True)])
+def test_the_threshold_guard_takes_no_gradient_where_the_search_does(tmp_path, rule, gradients):
+    classguard.protect(MODEL, DATA, 0).calibrate(tmp_path / "g", review="30%", rule=rule)
+    guard, saved = Guard.load(tmp_path / "g", MODEL), []
+    # Autograd saves tensors in every forward pass that it could differentiate.
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(1) or x, lambda x: x):
+        guard(DATA[0])
+    assert bool(saved) == gradients
+
+
+def test_the_threshold_guard_holds_back_when_the_probability_reaches_its_level(tmp_path):
     advice = classguard.protect(MODEL, DATA, 0).calibrate(
         tmp_path / "g", review="30%", rule="threshold"
     )
@@ -50,7 +57,7 @@ def test_the_threshold_guard_holds_back_by_probability_and_takes_no_gradient(tmp
     gap = probabilities[:, 0].numpy() - advice.chosen.threshold
     found = Guard.load(tmp_path / "g", MODEL)(DATA[0])
     expected = (gap > 0) & (probabilities.argmax(1) != 0).numpy()
-    assert np.array_equal(found.review[abs(gap) > 1e-5], expected[abs(gap) > 1e-5])
+    assert np.array_equal(found.review, expected)
     assert set(found.status) == {"protected", "above_threshold", "below_threshold"}
     assert np.isnan(found.witness).all()
 
