@@ -120,14 +120,13 @@ class DecidePage(QWidget):
 
     def _take(self, advice: Advice | None, obstacle: str = "") -> None:
         self.advice = advice
-        self.answer.setText(
-            advice.answer if advice else "This goal cannot be met." if obstacle else ""
-        )
-        self.meaning.setText(
-            "\n\n".join([*advice.meaning, *advice.warnings]) if advice else obstacle
-        )
         self.table.setVisible(advice is not None)
-        if advice is not None:
+        if advice is None:
+            self.answer.setText("This goal cannot be met." if obstacle else "")
+            self.meaning.setText(obstacle)
+        else:
+            self.answer.setText(advice.answer)
+            self.meaning.setText("\n\n".join([*advice.meaning, *advice.warnings]))
             self.table.fill(advice.headings, advice.rows, numbers_from=1)
             lines = min(len(advice.rows), 8) * self.table.verticalHeader().defaultSectionSize()
             self.table.setFixedHeight(lines + self.table.horizontalHeader().sizeHint().height() + 6)

@@ -58,9 +58,8 @@ class Headline(QWidget):
 
     def _build(self) -> None:
         shown = self._session.on_screen
-        self.caution.setVisible(
-            bool(cautions([row for each in shown.figures.attacks for row in each.rows]))
-        )
+        rows = [row for each in shown.figures.attacks for row in each.rows]
+        self.caution.setVisible(bool(cautions(rows)))
         self.warnings.setText("\n".join(shown.info.warnings))
         self.warnings.setVisible(bool(shown.info.warnings))
         self.attack.clear()

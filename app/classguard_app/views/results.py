@@ -50,8 +50,8 @@ class Results(QWidget):
             "Plots",
             {
                 "Trade-off": self.trade_off,
-                "By ε": self.by_size,
-                "Distances": self.histogram,
+                "By level": self.by_size,
+                "Scores": self.histogram,
                 "By class": self.by_class,
                 "Certified": self.certified_plot,
             },

@@ -40,8 +40,9 @@ def curve(
 
 def spanning_levels(scores: NDArray[np.float64], points: int = 120) -> NDArray[np.float64]:
     """Levels from rejecting no image to rejecting all, densest among the lowest scores."""
-    ranked = np.append(-np.inf, np.sort(scores[scores < np.inf]))
-    return np.unique(ranked[np.geomspace(1, len(ranked), points).astype(int) - 1])
+    ranked = np.sort(scores[scores < np.inf])
+    ranks = np.geomspace(1, max(1, len(ranked)), points).astype(int)[: len(ranked) and points]
+    return np.unique([-np.inf, *ranked[ranks - 1]])
 
 
 def share_reaching(

@@ -94,11 +94,6 @@ class Records:
         kept = sorted({0, attack})
         return replace(self, **{name: _attacks(each, kept) for name, each in self._per_attack()})
 
-    def of_search(self, search: int) -> Self:
-        """With the evidence of only one of the S searches. A contradicted radius stays void."""
-        one, radius = np.s_[..., search, None], np.where(self.contradicted, np.nan, self.radius)
-        return replace(self, distance=self.distance[one], failed=self.failed[one], radius=radius)
-
     def with_nearer(self, index: int, attacks: Sequence[int], distance: float) -> Self:
         harder = self.harder.copy()
         harder[np.ix_(self.index == index, attacks)] = distance
@@ -145,6 +140,17 @@ class Records:
         """N × A: the distance of the nearest witness that any search found."""
         nearest: NDArray[np.float64] = np.minimum(self.distance.min(2), self.harder)
         return nearest
+
+    @cached_property
+    def by_search(self) -> list[Self]:
+        """For each of the S searches, these records with its evidence alone."""
+        each = zip(*(np.dsplit(a, a.shape[2]) for a in (self.distance, self.failed)), strict=True)
+        return [replace(self, distance=d, failed=f, radius=self.proved) for d, f in each]
+
+    @cached_property
+    def proved(self) -> NDArray[np.float64]:
+        """N × A: `radius`, or NaN where it is contradicted."""
+        return np.where(self.contradicted, np.nan, self.radius)
 
     @cached_property
     def contradicted(self) -> NDArray[np.bool_]:

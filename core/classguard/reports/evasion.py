@@ -1,6 +1,7 @@
 """How many protected images get past the guard: hidden by an attack, and then accepted."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from classguard.attacks.settings import Attack
 from classguard.protection.groups import Group, members
@@ -39,12 +40,9 @@ def evasions(info: RunInfo, records: Records, rule: Rule) -> list[Evasion]:
             return "another norm"
         return "at" if attack.eps == eps else "below" if attack.eps < eps else "above"
 
+    past = partial(past_the_guard, records, rule, eps)
     return [
-        Evasion(
-            attack,
-            relation(attack),
-            *(past_the_guard(records, rule, eps, at) for at in (place - 1, place)),
-        )
+        Evasion(attack, relation(attack), past(place - 1), past(place))
         for place, attack in enumerate(info.settings.attacks)
         if attack.name == "adaptive"
     ]

@@ -142,6 +142,5 @@ def _histogram(score: NDArray[np.float64], positive: NDArray[np.bool_], rule: Ru
 
 def held_by_class(drawn: AttackFigures, rule: Rule, level: float) -> ClassCounts:
     held = rule.held_back(drawn.pair, level)[:, -1]
-    return ClassCounts(
-        np.bincount(drawn.classes + 1, held)[1:].astype(int), np.bincount(drawn.classes + 1)[1:]
-    )
+    place = drawn.classes + 1  # NO_CLASS is counted first, and dropped
+    return ClassCounts(np.bincount(place, held)[1:].astype(int), np.bincount(place)[1:])

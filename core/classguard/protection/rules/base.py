@@ -84,7 +84,7 @@ class Rule(ABC):
         if level is not None:
             self.scale.check(level)
             if self.scale.snaps:
-                records = records.of_search(self.sizes.index(level))
+                records = records.by_search[self.sizes.index(level)]
             accepted, held = self.statuses(records, level)
             status[:] = np.where(self.scores(records) <= level, held, accepted)
         np.copyto(status, self.unanswered(records), "unsafe", self.predictions(records) == NO_CLASS)
@@ -100,7 +100,7 @@ class Rule(ABC):
 
     def radii(self, records: Records) -> NDArray[np.float64]:
         """The size within which that classifier is proved not to reach its targets."""
-        return np.where(records.contradicted, np.nan, records.radius)
+        return records.proved
 
     def predicted_protected(self, records: Records) -> NDArray[np.bool_]:
         return self._is_protected(self.predictions(records))

@@ -23,9 +23,8 @@ def trade_off_chart(
         listed = np.isin(own.levels, drawn.rows[0].rule.scale.listed)
         lines.append(_line(title, 100 * own.rejection_rate, own.recall, place, listed))
         near = rival.rejection_rate <= 1.3 * np.nanmax([*own.rejection_rate, 0.01])
-        lines.append(
-            _line(None, 100 * rival.rejection_rate[near], rival.recall[near], place, None, True)
-        )
+        rates, recalls = 100 * rival.rejection_rate[near], rival.recall[near]
+        lines.append(_line(None, rates, recalls, place, None, True))
     caption += f" Symbols mark the listed {curves[0][1].rows[0].rule.scale.symbol}."
     caption += " Each dashed line is the cheap rival, a threshold on the probability."
     return Chart(name, caption, "Rejection rate, %", f"{info.gain}, %", lines)

@@ -26,18 +26,10 @@ def cases(
 ) -> Iterator[Case]:
     """Those that the user marked, and then clean images from each group in turn."""
     info, marks, groups = file.info, file.marks(), members(records, rule, 0, level)
-    marked = np.flatnonzero(
-        np.isin(
-            records.index,
-            [index for index, mark in marks.items() if mark.flagged or contents.notes],
-        )
-    ).tolist()
-    turns = zip_longest(
-        *(
-            np.flatnonzero(groups[group])[: contents.gallery].tolist()
-            for group in SHOWN[: 3 if info.labelled else 4]
-        )
-    )
+    wanted = [index for index, mark in marks.items() if mark.flagged or contents.notes]
+    marked = np.flatnonzero(np.isin(records.index, wanted)).tolist()
+    shown = SHOWN[: 3 if info.labelled else 4]
+    turns = zip_longest(*(np.flatnonzero(groups[of])[: contents.gallery].tolist() for of in shown))
     others = [row for turn in turns for row in turn if row is not None and row not in marked]
     for row in [*marked, *others[: contents.gallery * bool(contents.pictures)]]:
         index = int(records.index[row])
