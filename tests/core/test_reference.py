@@ -56,20 +56,23 @@ def test_hidden_airplanes_are_rejected_at_the_attacks_own_size(reference, model)
 
 
 @pytest.mark.parametrize(
-    ("model", "published"),
+    ("model", "accuracy", "tolerance"),
     [
-        ("models/resnet20-12fca82f.th", None),
-        ("models/wk_cifar_small_8px.pth", 0.33),
-        ("vnncomp2021/cifar10_resnet/nets/resnet_2b.onnx", 0.6925),
-        ("vnncomp2021/oval21/nets/cifar_base_kw.onnx", None),
-        ("vnncomp2021/oval21/nets/cifar_wide_kw.onnx", None),
+        ("models/resnet20-12fca82f.th", 0.9173, 0.001),
+        ("models/wk_cifar_small_8px.pth", 0.33, 0.04),  # measured on 500 images
+        ("vnncomp2021/cifar10_resnet/nets/resnet_2b.onnx", 0.6925, 0.001),
+        # These two have no published figure, so theirs are onnxruntime's.
+        ("vnncomp2021/oval21/nets/cifar_base_kw.onnx", 0.5853, 0.001),
+        ("vnncomp2021/oval21/nets/cifar_wide_kw.onnx", 0.6162, 0.001),
     ],
 )
-def test_other_published_classifiers_open_and_run(reference, model, published):
+def test_other_published_classifiers_open_and_run(reference, model, accuracy, tolerance):
+    predicted, labels = predictions(reference, reference / model)
+    assert (predicted == labels).mean() == pytest.approx(accuracy, abs=tolerance)
     data = reference / "cifar10/test.npz"
-    result = classguard.protect(reference / model, data, "airplane", limit=300 if published else 30)
-    accuracy = (result.predictions() == result.labels).mean()
-    assert accuracy == pytest.approx(published, abs=0.08) if published else accuracy > 0.4
+    limit = 30 if "resnet20" in model else 300
+    result = classguard.protect(reference / model, data, "airplane", limit=limit)
+    assert np.array_equal(result.predictions(), predicted[result.index])
     # Wong and Kolter's training switches off every ReLU around some images: no gradient is left.
     assert result.metrics("32/255").inconclusive <= (30 if "wk_" in model else 0)
     assert ((result.distances() > 0) & (result.distances() <= 32 / 255)).any()
