@@ -1,5 +1,6 @@
 """The table of one run or of several, as a list or as a matrix of attack against level."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -59,7 +60,7 @@ def as_list(entries: Sequence[Entry]) -> Sheet:
             *(_figure(entry, each) for each in columns),
         ]
 
-    ordered = sorted(entries, key=lambda each: (_attack_order(each), each.row.eps or 0, each.run))
+    ordered = sorted(entries, key=lambda each: (_attack_order(each), _level(each), each.run))
     symbols = " or ".join(dict.fromkeys(each.row.rule.scale.symbol for each in entries))
     headings = [ATTACK, (symbols, "The level of the rule."), *[RUN] * several]
     headings += [(each.title, each.meaning) for each in columns]
@@ -67,16 +68,20 @@ def as_list(entries: Sequence[Entry]) -> Sheet:
 
 
 def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
-    rows = {each.row.level or 0: each.row for each in entries}
-    sizes, several = sorted(rows, key=abs), _several(entries)
+    rows = {_level(each): each.row for each in entries}
+    sizes, several = sorted(rows), _several(entries)
     lines: dict[tuple[str, int], list[Spot]] = {}
     for entry in sorted(entries, key=lambda each: (_attack_order(each), each.run)):
         texts = str(entry.row.attack), *[entry.run] * several
         labels = [Spot(entry, label=text) for text in texts]
         line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(sizes))
-        line[len(labels) + sizes.index(entry.row.level or 0)] = _figure(entry, column)
+        line[len(labels) + sizes.index(_level(entry))] = _figure(entry, column)
     headings = [(rows[size].label(sizes), column.meaning) for size in sizes]
     return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
+
+
+def _level(entry: Entry) -> float:
+    return entry.row.level or -math.inf
 
 
 def _several(entries: Sequence[Entry]) -> bool:
