@@ -324,7 +324,7 @@ def test_a_witness_within_a_certified_radius_is_an_error(monkeypatch, caplog):
     result = classguard.bound(toys.linear(), toys.images(4))
     assert "Error: a witness lies within the certified radius" in caplog.text
     assert "Error: a witness" in repr(result)
-    for rule in result.info.rules:
+    for rule in map(result.info.build_rule, ("search", "strict")):
         assert Status.CERTIFIED not in rule.decide(result.records, 1e-5)
 
 
