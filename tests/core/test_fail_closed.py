@@ -285,6 +285,8 @@ def test_unread_images_are_reviews_and_never_catches_until_resume_reads_them(tmp
     row, plain = result.metrics(0.1), result.metrics(None)
     assert row.tp + row.fn + row.true_rejections == 5
     assert plain.rejection_rate == len(lost) / 200
+    read = result.predictions() >= 0
+    assert f"accuracy {(result.predictions() == result.labels)[read].mean():.2%}" in repr(result)
     assert not result.meets(min_recall="50%")
     with pytest.raises(InputError, match="protected images, and there are 5"):
         result.calibrate(miss="20%")

@@ -11,6 +11,9 @@ from torch.utils.data import TensorDataset
 import classguard
 import toys
 from classguard import InputError
+from classguard.runs.previews import Examples
+from classguard.runs.settings import SetupSettings
+from classguard.runs.setup import set_up
 
 LINEAR, X = toys.linear(), toys.images(80)
 Z, WEIGHT = LINEAR(X).detach().numpy(), LINEAR[1].weight.detach().numpy()
@@ -130,7 +133,7 @@ def test_smoothing_votes_protected_or_not():
 @pytest.mark.parametrize(
     ("job", "says"),
     [
-        (lambda: classguard.reject(SIGMOIDS, X), "findings to protect"),
+        (lambda: classguard.reject(SIGMOIDS, X, force=True), "findings to protect"),
         (lambda: classguard.train(SIGMOIDS, (X, HOT), "standard"), "--no-multi-label"),
         (lambda: classguard.protect(SIGMOIDS, X, "other"), "protect a finding"),
         (lambda: classguard.protect(LINEAR, X, 0, threshold={"0": 0.3}), "Only a multi-label"),
@@ -140,3 +143,8 @@ def test_smoothing_votes_protected_or_not():
 def test_what_makes_no_sense_for_such_a_model_is_refused(job, says):
     with pytest.raises(InputError, match=says):
         job()
+
+
+def test_an_image_counts_for_each_of_its_findings_in_the_list_of_classes():
+    setup = set_up(SetupSettings(model="python:", data="python:"), SIGMOIDS, (X, HOT))
+    assert Examples(setup).counts[:4].tolist() == HOT.sum(0).tolist()

@@ -346,3 +346,19 @@ def test_one_sigmoid_makes_two_classes_even_if_it_is_called_multi_label():
     own = (model(x)[:, 0] > 0.5).long()
     result = classguard.protect(model, (x, own), 1, eps=0.01, multi_label=True)
     assert result.labels.tolist() == result.predictions().tolist() == own.tolist()
+
+
+def test_labels_of_only_0_and_1_do_not_make_a_scalar_the_class_scores():
+    x, labels = toys.labelled(toys.linear())
+    with pytest.raises(InputError, match="0 has 4 numbers, 1 has 1 numbers"):
+        classguard.protect(
+            Ending(lambda z, _: (z, z[:, :1] ** 2)), (x[labels < 2], labels[labels < 2]), 0
+        )
+
+
+def test_the_average_of_a_model_without_batch_norm_is_ranked_too(tmp_path):
+    (tmp_path / "net.py").write_text("import toys\ndef build(): return toys.linear()")
+    last, average = toys.linear(seed=1), toys.linear()
+    torch.save({"state_dict": last.state_dict(), "ema": average.state_dict()}, tmp_path / "w.pt")
+    setup = load(f"{tmp_path}/net.py:build", toys.labelled(average), weights=tmp_path / "w.pt")
+    assert setup.settings.weights_key == "ema"

@@ -21,12 +21,13 @@ COLUMNS = ("path", "decision", "status", "prediction", "class", "distance", "pro
 @dataclass(frozen=True)
 class Sorted:
     counts: Counter[str]
+    unfamiliar: int  # these are among the reviews
 
     def __str__(self) -> str:
-        counts = self.counts
+        counts, odd = self.counts, f" ({self.unfamiliar:,} unfamiliar)" * bool(self.unfamiliar)
         return (
             f"{counts.total():,} images: {counts['protected']:,} predicted protected, "
-            f"{counts['review']:,} to review, {counts['accept']:,} accepted."
+            f"{counts['review']:,} to review{odd}, {counts['accept']:,} accepted."
         )
 
 
@@ -40,15 +41,16 @@ def sort_folder(
         raise InputError(f"The decisions are a CSV file; name it {path.stem}.csv.")
     if path.exists() and not overwrite:
         raise InputError(f"'{path.name}' exists; choose another name, or add --overwrite.")
-    counts, began = Counter[str](), time.perf_counter()
+    counts, unfamiliar, began = Counter[str](), 0, time.perf_counter()
     with spreadsheet(path, COLUMNS) as write:
         for block in guard.decide(images):
-            for file, decision, *details in _rows(*block, guard.class_names) if block else ():
-                counts[str(decision)] += 1
-                write((file, decision, *details))
+            for row in _rows(*block, guard.class_names) if block else ():
+                counts[str(row[1])] += 1
+                unfamiliar += row[2] == "unfamiliar"
+                write(row)
             done = counts.total()
             yield Progress(done, len(images), done / (time.perf_counter() - began))
-    yield Sorted(counts)
+    yield Sorted(counts, unfamiliar)
 
 
 def _rows(

@@ -147,6 +147,10 @@ def _with_statistics(copy: Model, model: Model) -> Model:
     """An average of the parameters alone runs with the model's own batch-norm statistics."""
     if isinstance(copy, nn.Module):
         return copy
-    own, whole = _bare(copy), _bare(model)
+    state = state_of(model)
+    own, whole = _bare(copy), _bare(state)
     parameters = {key for key in whole if not key.endswith(("running_mean", "running_var"))}
-    return whole | own if own.keys() == parameters else copy
+    if own.keys() != parameters:
+        return copy
+    averaged = {id(whole[key]): value for key, value in own.items()}
+    return {key: averaged.get(id(value), value) for key, value in state.items()}

@@ -129,9 +129,9 @@ def proportion_of(
 
 
 def top_1_accuracy(records: Records, rule: Rule) -> float | None:
-    """Of the guarded classifier alone, on the clean images that are labelled."""
+    """Of the guarded classifier alone, on the clean images that are labelled and read."""
     right = rule.predictions(records)[:, 0] == records.label
-    return _mean(right.astype(float), rule.weights(records) * (records.label != NO_CLASS))
+    return _mean(right.astype(float), rule.weights(records) * (records.truth != NO_CLASS))
 
 
 def _mean(values: NDArray[np.float64], weights: NDArray[np.float64]) -> float | None:

@@ -140,7 +140,9 @@ def missing_checks(info: RunInfo, calibration: Calibration) -> list[str]:
     if info.behaviour is None:
         gaps.append(f"knows its model by its weights alone, and not by its outputs; {again}")
     if calibration.rule == "search" and info.search_version != SEARCH_VERSION:
-        gaps.append(f"was calibrated with an earlier search, whose distances may differ; {again}")
+        gaps.append(
+            f"was calibrated with an earlier search, and with no test of its gradients; {again}"
+        )
     return [f"{WARNING}This guard {gap}." for gap in gaps]
 
 

@@ -71,7 +71,10 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
         choice = for_review(scores, half, goal.review, goal.confidence, prevalence, random)
     else:
         choice = Choice(rule.scale.parse(goal.fixed), 0, everything)
-    level = choice.level if goal.fixed else scores.clear_of_ties(choice.level)
+    level = choice.level
+    if not goal.fixed:  # witnesses often lie just inside a listed ε, which is then the level
+        listed = (each for each in rule.scale.listed if each >= level)
+        level = min([scores.clear_of_ties(level), *listed])
     rule.scale.check(level)
     if prevalence is None and scores.strata[0].any():
         prevalence = float(scores.strata[0].sum() / np.sum(scores.strata))

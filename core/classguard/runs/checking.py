@@ -53,7 +53,9 @@ class Check:
         return not any(finding.level == "stop" for finding in self.findings)
 
     def enforce(self) -> None:
-        enforce(self.findings, self.info.settings.force)
+        settings = self.info.settings
+        meaningless = settings.multi_label and not self.info.protected
+        enforce(self.findings, settings.force and not meaningless)
 
     def __repr__(self) -> str:
         return printable("\n".join(map(str, self.findings)))

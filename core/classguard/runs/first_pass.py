@@ -116,7 +116,9 @@ def with_each_output(
         len(networks[0].class_names or ()),
         listed or numbered,
     )
-    widths = {name: max(2, width) for name, width in error.widths.items()}
+    # One output stands for two named classes. Labels of only 0 and 1 may be two of many.
+    least = 2 if names or networks[0].class_names or listed else 1
+    widths = {name: max(least, width) for name, width in error.widths.items()}
     fitting = ([name for name in widths if widths[name] == count] for count in counts)
     outputs = next(filter(None, fitting), list(widths))
     if len({error.widths[name] for name in outputs}) > 1:

@@ -18,11 +18,13 @@ class Examples:
         self.key = object()  # stands for these pictures in a cache, without keeping the data alive
         self.counts: NDArray[np.int64] | None = None  # by output, where the data lists its labels
         self._first: dict[int, int] = {}
-        if reader.images.labels.values is not None:
-            outputs = reader.outputs[reader.indices]
-            self.counts = np.bincount(outputs + 1, minlength=setup.classifier.classes + 1)[1:]
-            found, places = np.unique(outputs, return_index=True)
-            self._first = dict(zip(found.tolist(), reader.indices[places].tolist(), strict=True))
+        if (labels := reader.images.labels.values) is not None:
+            self.counts = np.zeros(setup.classifier.classes, np.int64)
+            found = np.unique(labels[reader.indices], return_index=True, return_counts=True)
+            for label, place, count in zip(*found, strict=True):
+                for output in reader.labels.members[label] if label >= 0 else ():
+                    self.counts[output] += count
+                    self._first.setdefault(output, int(reader.indices[place]))
 
     def picture(self, output: int) -> bytes | None:
         pixels = self._reader.read(self._first[output]).pixels if output in self._first else None
