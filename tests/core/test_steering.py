@@ -12,7 +12,7 @@ from classguard.attacks.norms import NORMS
 from classguard.models import devices
 from classguard.models.classifier import Classifier
 from classguard.models.mixing import Mixed
-from classguard.protection.nearest import NearestSearch
+from classguard.protection.search.nearest import NearestSearch
 from classguard.steps import finish
 
 SIZES = [0.002, 0.01, 0.1]

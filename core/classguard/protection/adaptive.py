@@ -10,7 +10,7 @@ from classguard.attacks.margins import soft_margin
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.attacks.pgd import pgd
 from classguard.models.classifier import Classifier
-from classguard.protection.nearest import NearestSearch
+from classguard.protection.search.nearest import NearestSearch
 from classguard.steps import Steps
 
 INNER_STEPS = 3

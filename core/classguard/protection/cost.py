@@ -11,7 +11,7 @@ from classguard.attacks.margins import target_probability
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import pgd
 from classguard.models.classifier import Classifier
-from classguard.protection.witnesses import Witnesses
+from classguard.protection.search.witnesses import Witnesses
 from classguard.steps import Steps
 
 ROUNDS = (3, 15)  # PGD steps; the short round already takes most costs to 0

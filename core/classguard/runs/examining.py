@@ -16,10 +16,10 @@ from classguard.data.batches import Sample
 from classguard.protection.adaptive import Rejector, adaptive_attack
 from classguard.protection.cost import worst_probabilities
 from classguard.protection.familiarity import appearance
-from classguard.protection.nearest import NearestSearch
-from classguard.protection.published import published_search
 from classguard.protection.records import NO_CLASS, Records, group_key
-from classguard.protection.witnesses import Candidates, Witnesses, confirm
+from classguard.protection.search.nearest import NearestSearch
+from classguard.protection.search.published import published_search
+from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Array, Pictures, View
 from classguard.runs.proving import Prover, record_polls

@@ -6,8 +6,8 @@ import torch
 from classguard.attacks.margins import target_classes, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.errors import InputError
-from classguard.protection.harder import search_harder
 from classguard.protection.records import Records
+from classguard.protection.search.harder import search_harder
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import Array, Pictures, View
 from classguard.runs.runfile import RunFile

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.models.classifier import Classifier
-from classguard.protection.climbers import Climbers
-from classguard.protection.survey import OPENING, Survey, survey
-from classguard.protection.witnesses import clearly_inside
+from classguard.protection.search.climbers import Climbers
+from classguard.protection.search.survey import OPENING, Survey, survey
+from classguard.protection.search.witnesses import clearly_inside
 
 CYCLE = 10  # steps after which the stride is long again, to leave a poor local peak
 MOST_STEPS = 4 * CYCLE

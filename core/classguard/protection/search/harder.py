@@ -10,9 +10,9 @@ from classguard.attacks.margins import only
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import random_start
 from classguard.models.classifier import Classifier
-from classguard.protection.climbers import Climbers
-from classguard.protection.nearest_step import MOST_STEPS, advance
-from classguard.protection.witnesses import Candidates, Witnesses, confirm
+from classguard.protection.search.climbers import Climbers
+from classguard.protection.search.nearest_step import MOST_STEPS, advance
+from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
 STARTS = 8

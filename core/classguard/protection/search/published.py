@@ -9,7 +9,7 @@ from torch import Tensor
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import pgd, random_start
 from classguard.models.classifier import Classifier
-from classguard.protection.witnesses import Candidates
+from classguard.protection.search.witnesses import Candidates
 from classguard.steps import Steps
 
 STEPS = 30

@@ -9,8 +9,8 @@ from classguard.attacks.margins import hard_margin, tempered_margin
 from classguard.attacks.norms import TINY, Norm, per_image
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import differentiate
-from classguard.protection.climbers import Climbers
-from classguard.protection.witnesses import clearly_inside
+from classguard.protection.search.climbers import Climbers
+from classguard.protection.search.witnesses import clearly_inside
 
 OPENING = 3  # steps that settle the direction, short of the boundary
 

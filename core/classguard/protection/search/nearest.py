@@ -10,10 +10,10 @@ from torch import Tensor
 from classguard.attacks.norms import Norm
 from classguard.models import devices
 from classguard.models.classifier import Classifier
-from classguard.protection.climbers import Climbers
-from classguard.protection.nearest_step import advance, judge
-from classguard.protection.scouting import nearest_class
-from classguard.protection.witnesses import Candidates, Witnesses, confirm
+from classguard.protection.search.climbers import Climbers
+from classguard.protection.search.nearest_step import advance, judge
+from classguard.protection.search.scouting import nearest_class
+from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
 SEARCH_VERSION = 1  # raise it with any change that moves distances, which guards are calibrated on
