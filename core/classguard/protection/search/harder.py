@@ -10,8 +10,8 @@ from classguard.attacks.margins import only
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import random_start
 from classguard.models.classifier import Classifier
-from classguard.protection.search.climbers import Climbers
 from classguard.protection.search.nearest_step import MOST_STEPS, advance
+from classguard.protection.search.state import SearchState
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
@@ -42,24 +42,22 @@ def search_harder(
     sizes = image.new_tensor([reach])
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
     unjudged = torch.full_like(logits, torch.nan)
-    climbers = replace(Climbers.start(images, logits, masks, aim), point=start, verdict=unjudged)
+    state = replace(SearchState.start(images, logits, masks, aim), point=start, verdict=unjudged)
     for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
-        climbers = advance(exact, climbers, norm, sizes)
-        best = climbers.distance.argmin().expand(starts)
-        shared = {"distance": climbers.distance[best], "witness": climbers.witness[best]}
+        state = advance(exact, state, norm, sizes)
+        best = state.distance.argmin().expand(starts)
+        shared = {"distance": state.distance[best], "witness": state.witness[best]}
         # Sharing too early would pull every start into the first basin that one of them finds.
-        climbers = replace(climbers, **shared) if (step + 1) % SHARING == 0 else climbers
-        climbers = replace(
-            climbers, point=torch.where(climbers.point.isfinite(), climbers.point, start)
-        )
+        state = replace(state, **shared) if (step + 1) % SHARING == 0 else state
+        state = replace(state, point=torch.where(state.point.isfinite(), state.point, start))
         yield
-    found = climbers.distance[:1].isfinite()
+    found = state.distance[:1].isfinite()
     offer = Candidates(
-        climbers.witness[:1],
+        state.witness[:1],
         found,
         found,
         torch.zeros_like(found),
-        climbers.steps[:1],
+        state.steps[:1],
         unjudged[:1],
     )
     return confirm(classifier, image, targets, norm, offer)

@@ -10,9 +10,9 @@ from torch import Tensor
 from classguard.attacks.norms import Norm
 from classguard.models import devices
 from classguard.models.classifier import Classifier
-from classguard.protection.search.climbers import Climbers
 from classguard.protection.search.nearest_step import advance, judge
 from classguard.protection.search.scouting import nearest_class
+from classguard.protection.search.state import SearchState
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
@@ -24,28 +24,28 @@ class NearestSearch:
     def __init__(self, classifier: Classifier, norm: Norm, sizes: Sequence[float]) -> None:
         self._classifier, self._norm = classifier, norm
         self._sizes = torch.tensor(sizes, dtype=torch.float32, device=classifier.device)
-        self._climbers: Climbers | None = None
+        self._state: SearchState | None = None
         self._owners: dict[int, tuple[Candidates, int]] = {}  # by row, where its result goes
-        self._climbing = 0  # how many wanted a gradient when they were last looked at
+        self._active = 0  # how many wanted a gradient when they were last looked at
         self._steps, self._unwatched = 0, devices.steps_unwatched(classifier.device)
 
     @property
     def full(self) -> bool:
         """A GPU needs images in reserve, for those that finish while nobody looks."""
-        return self._climbing >= self._classifier.batch_size * min(2, self._unwatched)
+        return self._active >= self._classifier.batch_size * min(2, self._unwatched)
 
     def submit(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Candidates]:
         """Queue images that are predicted outside their targets. `step` fills the result in."""
         aim = yield from nearest_class(self._classifier, images, logits, targets, self._norm)
-        new = Climbers.start(images, logits, targets, aim)
+        new = SearchState.start(images, logits, targets, aim)
         offered, failed = torch.zeros(2, len(images), dtype=torch.bool, device=images.device)
         unjudged, steps = torch.full_like(logits, torch.nan), new.steps.long().cpu()
         result = Candidates(images.clone(), offered, offered, failed, steps, unjudged)
-        if self._climbers is not None and self._owners:
-            new = self._climbers[torch.tensor(list(self._owners), device=images.device)] + new
+        if self._state is not None and self._owners:
+            new = self._state[torch.tensor(list(self._owners), device=images.device)] + new
         owners = [*self._owners.values(), *((result, row) for row in range(len(images)))]
-        self._climbers, self._owners = new, dict(enumerate(owners))
-        self._climbing += len(images)
+        self._state, self._owners = new, dict(enumerate(owners))
+        self._active += len(images)
         return result
 
     def confirm(
@@ -70,29 +70,29 @@ class NearestSearch:
 
     def step(self) -> None:
         """Take one gradient for a batch of the longest-waiting images, and any verdicts due."""
-        if (climbers := self._climbers) is None or not self._owners:
+        if (state := self._state) is None or not self._owners:
             return
-        count = min(self._climbing, self._classifier.batch_size)
-        rows = climbers.resting.int().argsort(stable=True)[:count]
-        before = climbers[rows]
+        count = min(self._active, self._classifier.batch_size)
+        rows = state.resting.int().argsort(stable=True)[:count]
+        before = state[rows]
         after = advance(self._classifier, before, self._norm, self._sizes)
-        climbers[rows] = after.unless(before.resting, before) if self._unwatched > 1 else after
+        state[rows] = after.unless(before.resting, before) if self._unwatched > 1 else after
         self._steps += 1
         if self._steps % self._unwatched == 0:
-            self._judge(climbers)
-            self._hand_over(climbers)
+            self._judge(state)
+            self._hand_over(state)
 
-    def _judge(self, climbers: Climbers) -> None:
+    def _judge(self, state: SearchState) -> None:
         """Verdicts wait until there are enough of them to be worth a pass."""
-        rows = climbers.asking.nonzero()[:, 0]
-        if len(rows) and WAITING * len(rows) >= int((~climbers.resting).sum()):
-            climbers[rows] = judge(self._classifier, climbers[rows], self._norm)
+        rows = state.asking.nonzero()[:, 0]
+        if len(rows) and WAITING * len(rows) >= int((~state.resting).sum()):
+            state[rows] = judge(self._classifier, state[rows], self._norm)
 
-    def _hand_over(self, climbers: Climbers) -> None:
-        found, steps = climbers.distance.isfinite(), climbers.steps.long().cpu()
-        for place in self._owners.keys() & climbers.done.nonzero()[:, 0].tolist():
+    def _hand_over(self, state: SearchState) -> None:
+        found, steps = state.distance.isfinite(), state.steps.long().cpu()
+        for place in self._owners.keys() & state.done.nonzero()[:, 0].tolist():
             result, row = self._owners.pop(place)
-            result.points[row], result.offered[row] = climbers.witness[place], found[place]
-            result.failed[row], result.steps[row] = climbers.broken[place], steps[place]
-            result.verdicts[row] = climbers.witness_verdict[place]
-        self._climbing = int((~climbers.resting).sum())
+            result.points[row], result.offered[row] = state.witness[place], found[place]
+            result.failed[row], result.steps[row] = state.broken[place], steps[place]
+            result.verdicts[row] = state.witness_verdict[place]
+        self._active = int((~state.resting).sum())

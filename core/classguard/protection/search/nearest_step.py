@@ -11,7 +11,7 @@ from torch import Tensor
 
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.models.classifier import Classifier
-from classguard.protection.search.climbers import Climbers
+from classguard.protection.search.state import SearchState
 from classguard.protection.search.survey import OPENING, Survey, survey
 from classguard.protection.search.witnesses import clearly_inside
 
@@ -24,12 +24,12 @@ MOST_BLUR = 0.04  # of the radius, beyond which a twin cannot place the boundary
 HOPE = 0.17  # the share of the slack that one more step can be counted on to save
 
 
-def advance(model: Classifier, before: Climbers, norm: Norm, sizes: Tensor) -> Climbers:
+def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -> SearchState:
     """Take one gradient. It reads no result, so a GPU need not wait."""
     seen, steps = survey(model, before, norm), before.steps
     lost = ((seen.turning / seen.size.clamp_min(TINY) - 0.7) / 0.25).clamp(0, 1)
     rugged = torch.maximum(0.95 * before.rugged, lost * (steps > 0))
-    climbers = replace(
+    state = replace(
         _keep_nearer(before, seen.inside & seen.sure, seen.size),
         momentum=per_image(MOMENTUM * (1 + rugged), seen.uphill) * before.momentum + seen.uphill,
         misses=torch.where(seen.inside, 0, before.misses + (steps > OPENING)),
@@ -37,24 +37,24 @@ def advance(model: Classifier, before: Climbers, norm: Norm, sizes: Tensor) -> C
         rugged=rugged,
         bend=torch.maximum(before.bend, seen.bend),
     )
-    found = climbers.distance.isfinite()
-    below, contested = _contest(climbers, seen, climbers.distance, sizes)
-    refined = found & _refined(climbers, seen, climbers.distance)
+    found = state.distance.isfinite()
+    below, contested = _contest(state, seen, state.distance, sizes)
+    refined = found & _refined(state, seen, state.distance)
     beyond = ~found & (steps > OPENING)
     done = seen.broken | (steps + 1 >= MOST_STEPS) | ((refined | beyond) & ~contested)
 
-    radius = _next_radius(climbers, seen).clamp_min(1e-6).minimum(sizes[-1])
+    radius = _next_radius(state, seen).clamp_min(1e-6).minimum(sizes[-1])
     close = refined | ((radius - below).abs() < 0.18 * below)
-    decisive = found & contested & close & ((radius > below) | (climbers.misses > 0))
+    decisive = found & contested & close & ((radius > below) | (state.misses > 0))
     radius = just_inside(torch.where(decisive, below, radius))
 
     # A witness needs a verdict anyway, so a point that should be the last gets no gradient.
-    closing = _refined(climbers, seen, radius) & ~_contest(climbers, seen, radius, sizes)[1]
+    closing = _refined(state, seen, radius) & ~_contest(state, seen, radius, sizes)[1]
     closing &= (steps > 0) & (seen.boundary - HOPE * seen.slack <= radius)
     blurred = (seen.inside & ~seen.sure) | (seen.blur > MOST_BLUR * radius)
     return replace(
-        climbers,
-        point=_next_point(climbers, seen, norm, radius),
+        state,
+        point=_next_point(state, seen, norm, radius),
         verdict=torch.full_like(before.verdict, torch.nan),
         steps=steps + 1,
         asking=(closing | blurred) & ~done,
@@ -64,7 +64,7 @@ def advance(model: Classifier, before: Climbers, norm: Norm, sizes: Tensor) -> C
     )
 
 
-def judge(model: Classifier, before: Climbers, norm: Norm) -> Climbers:
+def judge(model: Classifier, before: SearchState, norm: Norm) -> SearchState:
     """Ask the user's own model about each point."""
     verdict = model.logits(before.point)
     inside = clearly_inside(verdict, before.targets, caution=2)
@@ -74,18 +74,18 @@ def judge(model: Classifier, before: Climbers, norm: Norm) -> Climbers:
     return _keep_nearer(judged, inside, norm.measure(before.point - before.images))
 
 
-def _keep_nearer(climbers: Climbers, inside: Tensor, size: Tensor) -> Climbers:
-    nearer = inside & (size < climbers.distance)
+def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchState:
+    nearer = inside & (size < state.distance)
     return replace(
-        climbers,
-        witness=climbers.point.where(per_image(nearer, climbers.point), climbers.witness),
-        witness_verdict=climbers.verdict.where(nearer[:, None], climbers.witness_verdict),
-        distance=size.where(nearer, climbers.distance),
+        state,
+        witness=state.point.where(per_image(nearer, state.point), state.witness),
+        witness_verdict=state.verdict.where(nearer[:, None], state.witness_verdict),
+        distance=size.where(nearer, state.distance),
     )
 
 
 def _contest(
-    climbers: Climbers, seen: Survey, distance: Tensor, sizes: Tensor
+    state: SearchState, seen: Survey, distance: Tensor, sizes: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The next listed ε below `distance`, and whether it is within reach.
 
@@ -93,38 +93,38 @@ def _contest(
     get more benefit of the doubt.
     """
     below = torch.where(sizes < (distance * (1 + 5e-6))[:, None], sizes, 0).amax(1)
-    reach = seen.boundary - (0.6 + 3.5 / (climbers.steps + 1)) * seen.slack
+    reach = seen.boundary - (0.6 + 3.5 / (state.steps + 1)) * seen.slack
     return below, (below > 0) & (reach <= below)
 
 
-def _refined(climbers: Climbers, seen: Survey, distance: Tensor) -> Tensor:
+def _refined(state: SearchState, seen: Survey, distance: Tensor) -> Tensor:
     """On a network about half of the slack is there to be had, and on a linear model all of it."""
     estimate, bound = seen.boundary - seen.slack / 2, seen.boundary - seen.slack
-    near_bound = 1 - bound / distance <= LINEAR_TOLERANCE + 6 * climbers.bend
+    near_bound = 1 - bound / distance <= LINEAR_TOLERANCE + 6 * state.bend
     return near_bound & (1 - estimate / distance <= TOLERANCE)
 
 
-def _next_radius(climbers: Climbers, seen: Survey) -> Tensor:
+def _next_radius(state: SearchState, seen: Survey) -> Tensor:
     """At first the estimate itself, where gradients are most telling; then just past the
     boundary, and further past it with each miss. On rugged ground a miss is the direction's fault,
     and a larger ball would only be more rugged."""
-    steps, misses, rugged = climbers.steps, climbers.misses, climbers.rugged
+    steps, misses, rugged = state.steps, state.misses, state.rugged
     allowance = torch.where(steps < OPENING, -0.5, (0.2 * misses - HOPE) * (1 - rugged))
     radius = seen.boundary * (1.005 + 0.005 * misses) + allowance * seen.slack
     radius = radius + (seen.blur / 2).minimum(0.02 * seen.boundary)
     radius = radius.lerp(radius.minimum(1.2 * seen.size), rugged)
     radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(seen.size / 2, seen.size * 2))
-    return torch.minimum(radius, 0.998 * climbers.distance)
+    return torch.minimum(radius, 0.998 * state.distance)
 
 
-def _next_point(climbers: Climbers, seen: Survey, norm: Norm, radius: Tensor) -> Tensor:
-    steps = climbers.steps
-    age = torch.where(climbers.bend < 1e-3, steps, steps % CYCLE)  # a linear model has one peak
+def _next_point(state: SearchState, seen: Survey, norm: Norm, radius: Tensor) -> Tensor:
+    steps = state.steps
+    age = torch.where(state.bend < 1e-3, steps, steps % CYCLE)  # a linear model has one peak
     stride = radius * (0.1 + 2.2 / (1 + age / 2) ** 1.35)
-    stride = stride.lerp(stride.minimum(0.6 * radius), climbers.rugged)
+    stride = stride.lerp(stride.minimum(0.6 * radius), state.rugged)
     # The last two cycles settle on the ridge between rival classes.
     stride = stride * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
-    change = climbers.point - climbers.images
+    change = state.point - state.images
     change.mul_(per_image(radius / seen.size.clamp_min(TINY), change))
-    change.addcmul_(per_image(stride, change), norm.ascent(climbers.momentum))
-    return norm.project(change, radius).add_(climbers.images).clamp_(0, 1)
+    change.addcmul_(per_image(stride, change), norm.ascent(state.momentum))
+    return norm.project(change, radius).add_(state.images).clamp_(0, 1)

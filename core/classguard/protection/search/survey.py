@@ -9,7 +9,7 @@ from classguard.attacks.margins import hard_margin, tempered_margin
 from classguard.attacks.norms import TINY, Norm, per_image
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import differentiate
-from classguard.protection.search.climbers import Climbers
+from classguard.protection.search.state import SearchState
 from classguard.protection.search.witnesses import clearly_inside
 
 OPENING = 3  # steps that settle the direction, short of the boundary
@@ -32,28 +32,28 @@ class Survey:
     broken: Tensor  # no usable gradient, or a twin that a verdict has shown to be far off
 
 
-def survey(model: Classifier, climbers: Climbers, norm: Norm) -> Survey:
-    point, targets, steps = climbers.point, climbers.targets, climbers.steps
-    aim = torch.where((steps < OPENING)[:, None], climbers.aim, targets)
-    deficit = -hard_margin(climbers.logits, targets)
+def survey(model: Classifier, state: SearchState, norm: Norm) -> Survey:
+    point, targets, steps = state.point, state.targets, state.steps
+    aim = torch.where((steps < OPENING)[:, None], state.aim, targets)
+    deficit = -hard_margin(state.logits, targets)
     temperature = (deficit * (0.28 * 0.75**steps).clamp_min(0.01)).clamp_min(1e-6)
     logits, _, gradient = model.differentiate(point, tempered_margin, aim, targets, temperature)
 
     # Most of a rough twin's error is the same all around an image, and each verdict shows it.
-    judged, offset = ~climbers.verdict.isnan().any(1), climbers.offset
+    judged, offset = ~state.verdict.isnan().any(1), state.offset
     misled = torch.zeros_like(judged)
     if model.rough:
-        surprise = hard_margin(logits + offset, targets) - hard_margin(climbers.verdict, targets)
+        surprise = hard_margin(logits + offset, targets) - hard_margin(state.verdict, targets)
         misled = (steps > 0) & (surprise.abs() > 3 * model.doubt + deficit / 2)
-        offset = (climbers.verdict - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)
+        offset = (state.verdict - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)
         logits = logits + offset
     inside = clearly_inside(logits, targets, caution=2)
     sure = judged | (hard_margin(logits, targets) >= model.doubt)
 
     # On a linear model, the gradient accounts for all that the logits have gained since x.
-    change = point - climbers.images
+    change = point - state.images
     *_, weights = differentiate(torch.clone, logits, tempered_margin, aim, targets, temperature)
-    gained = _dot(weights, (logits - climbers.logits).nan_to_num(0))
+    gained = _dot(weights, (logits - state.logits).nan_to_num(0))
     bend = (_dot(gradient, change) / gained - 1).abs().nan_to_num(0) * (steps > 0)
 
     free = (point - 0.5).mul_(gradient.sign()).lt_(0.5)  # 0 where uphill leads out of [0, 1]

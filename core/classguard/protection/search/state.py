@@ -10,7 +10,7 @@ from classguard.attacks.norms import per_image
 
 
 @dataclass(frozen=True)
-class Climbers:
+class SearchState:
     """One image a row. A verdict is the logits of the user's model, or NaN until it is asked."""
 
     images: Tensor
