@@ -11,8 +11,8 @@ from torch import Tensor
 
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.models.classifier import Classifier
+from classguard.protection.search.linearization import OPENING, Linearization, linearize
 from classguard.protection.search.state import SearchState
-from classguard.protection.search.survey import OPENING, Survey, survey
 from classguard.protection.search.witnesses import clearly_inside
 
 CYCLE = 10  # steps after which the stride is long again, to leave a poor local peak
@@ -26,41 +26,41 @@ HOPE = 0.17  # the share of the slack that one more step can be counted on to sa
 
 def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -> SearchState:
     """Take one gradient. It reads no result, so a GPU need not wait."""
-    seen, steps = survey(model, before, norm), before.steps
-    lost = ((seen.turning / seen.size.clamp_min(TINY) - 0.7) / 0.25).clamp(0, 1)
+    local, steps = linearize(model, before, norm), before.steps
+    lost = ((local.turning / local.size.clamp_min(TINY) - 0.7) / 0.25).clamp(0, 1)
     rugged = torch.maximum(0.95 * before.rugged, lost * (steps > 0))
     state = replace(
-        _keep_nearer(before, seen.inside & seen.sure, seen.size),
-        momentum=per_image(MOMENTUM * (1 + rugged), seen.uphill) * before.momentum + seen.uphill,
-        misses=torch.where(seen.inside, 0, before.misses + (steps > OPENING)),
-        offset=seen.offset,
+        _keep_nearer(before, local.inside & local.sure, local.size),
+        momentum=per_image(MOMENTUM * (1 + rugged), local.uphill) * before.momentum + local.uphill,
+        misses=torch.where(local.inside, 0, before.misses + (steps > OPENING)),
+        offset=local.offset,
         rugged=rugged,
-        bend=torch.maximum(before.bend, seen.bend),
+        bend=torch.maximum(before.bend, local.bend),
     )
     found = state.distance.isfinite()
-    below, contested = _contest(state, seen, state.distance, sizes)
-    refined = found & _refined(state, seen, state.distance)
+    below, contested = _contest(state, local, state.distance, sizes)
+    refined = found & _refined(state, local, state.distance)
     beyond = ~found & (steps > OPENING)
-    done = seen.broken | (steps + 1 >= MOST_STEPS) | ((refined | beyond) & ~contested)
+    done = local.broken | (steps + 1 >= MOST_STEPS) | ((refined | beyond) & ~contested)
 
-    radius = _next_radius(state, seen).clamp_min(1e-6).minimum(sizes[-1])
+    radius = _next_radius(state, local).clamp_min(1e-6).minimum(sizes[-1])
     close = refined | ((radius - below).abs() < 0.18 * below)
     decisive = found & contested & close & ((radius > below) | (state.misses > 0))
     radius = just_inside(torch.where(decisive, below, radius))
 
     # A witness needs a verdict anyway, so a point that should be the last gets no gradient.
-    closing = _refined(state, seen, radius) & ~_contest(state, seen, radius, sizes)[1]
-    closing &= (steps > 0) & (seen.boundary - HOPE * seen.slack <= radius)
-    blurred = (seen.inside & ~seen.sure) | (seen.blur > MOST_BLUR * radius)
+    closing = _refined(state, local, radius) & ~_contest(state, local, radius, sizes)[1]
+    closing &= (steps > 0) & (local.boundary - HOPE * local.slack <= radius)
+    blurred = (local.inside & ~local.sure) | (local.blur > MOST_BLUR * radius)
     return replace(
         state,
-        point=_next_point(state, seen, norm, radius),
+        point=_next_point(state, local, norm, radius),
         verdict=torch.full_like(before.verdict, torch.nan),
         steps=steps + 1,
         asking=(closing | blurred) & ~done,
         closing=closing,
         done=done,
-        broken=seen.broken,
+        broken=local.broken,
     )
 
 
@@ -85,7 +85,7 @@ def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchStat
 
 
 def _contest(
-    state: SearchState, seen: Survey, distance: Tensor, sizes: Tensor
+    state: SearchState, local: Linearization, distance: Tensor, sizes: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The next listed ε below `distance`, and whether it is within reach.
 
@@ -93,31 +93,31 @@ def _contest(
     get more benefit of the doubt.
     """
     below = torch.where(sizes < (distance * (1 + 5e-6))[:, None], sizes, 0).amax(1)
-    reach = seen.boundary - (0.6 + 3.5 / (state.steps + 1)) * seen.slack
+    reach = local.boundary - (0.6 + 3.5 / (state.steps + 1)) * local.slack
     return below, (below > 0) & (reach <= below)
 
 
-def _refined(state: SearchState, seen: Survey, distance: Tensor) -> Tensor:
+def _refined(state: SearchState, local: Linearization, distance: Tensor) -> Tensor:
     """On a network about half of the slack is there to be had, and on a linear model all of it."""
-    estimate, bound = seen.boundary - seen.slack / 2, seen.boundary - seen.slack
+    estimate, bound = local.boundary - local.slack / 2, local.boundary - local.slack
     near_bound = 1 - bound / distance <= LINEAR_TOLERANCE + 6 * state.bend
     return near_bound & (1 - estimate / distance <= TOLERANCE)
 
 
-def _next_radius(state: SearchState, seen: Survey) -> Tensor:
+def _next_radius(state: SearchState, local: Linearization) -> Tensor:
     """At first the estimate itself, where gradients are most telling; then just past the
     boundary, and further past it with each miss. On rugged ground a miss is the direction's fault,
     and a larger ball would only be more rugged."""
     steps, misses, rugged = state.steps, state.misses, state.rugged
     allowance = torch.where(steps < OPENING, -0.5, (0.2 * misses - HOPE) * (1 - rugged))
-    radius = seen.boundary * (1.005 + 0.005 * misses) + allowance * seen.slack
-    radius = radius + (seen.blur / 2).minimum(0.02 * seen.boundary)
-    radius = radius.lerp(radius.minimum(1.2 * seen.size), rugged)
-    radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(seen.size / 2, seen.size * 2))
+    radius = local.boundary * (1.005 + 0.005 * misses) + allowance * local.slack
+    radius = radius + (local.blur / 2).minimum(0.02 * local.boundary)
+    radius = radius.lerp(radius.minimum(1.2 * local.size), rugged)
+    radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(local.size / 2, local.size * 2))
     return torch.minimum(radius, 0.998 * state.distance)
 
 
-def _next_point(state: SearchState, seen: Survey, norm: Norm, radius: Tensor) -> Tensor:
+def _next_point(state: SearchState, local: Linearization, norm: Norm, radius: Tensor) -> Tensor:
     steps = state.steps
     age = torch.where(state.bend < 1e-3, steps, steps % CYCLE)  # a linear model has one peak
     stride = radius * (0.1 + 2.2 / (1 + age / 2) ** 1.35)
@@ -125,6 +125,6 @@ def _next_point(state: SearchState, seen: Survey, norm: Norm, radius: Tensor) ->
     # The last two cycles settle on the ridge between rival classes.
     stride = stride * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
     change = state.point - state.images
-    change.mul_(per_image(radius / seen.size.clamp_min(TINY), change))
+    change.mul_(per_image(radius / local.size.clamp_min(TINY), change))
     change.addcmul_(per_image(stride, change), norm.ascent(state.momentum))
     return norm.project(change, radius).add_(state.images).clamp_(0, 1)

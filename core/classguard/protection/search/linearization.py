@@ -16,7 +16,7 @@ OPENING = 3  # steps that settle the direction, short of the boundary
 
 
 @dataclass(frozen=True)
-class Survey:
+class Linearization:
     """One entry for each climber's point. Lengths are in the norm of the search."""
 
     inside: Tensor  # whether the point seems to be in the target set
@@ -32,7 +32,7 @@ class Survey:
     broken: Tensor  # no usable gradient, or a twin that a verdict has shown to be far off
 
 
-def survey(model: Classifier, state: SearchState, norm: Norm) -> Survey:
+def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearization:
     point, targets, steps = state.point, state.targets, state.steps
     aim = torch.where((steps < OPENING)[:, None], state.aim, targets)
     deficit = -hard_margin(state.logits, targets)
@@ -65,7 +65,7 @@ def survey(model: Classifier, state: SearchState, norm: Norm) -> Survey:
     margin = hard_margin(logits.masked_fill(targets & ~aim, -torch.inf), targets)
     turning = norm.measure(change * free) - _dot(uphill, change)
     levelling = (_dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / steepness  # of the rivals
-    return Survey(
+    return Linearization(
         inside=inside,
         sure=sure,
         size=size,
