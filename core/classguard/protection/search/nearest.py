@@ -11,8 +11,8 @@ from classguard.attacks.norms import Norm
 from classguard.models import devices
 from classguard.models.classifier import Classifier
 from classguard.protection.search.nearest_step import advance, judge
-from classguard.protection.search.scouting import nearest_class
 from classguard.protection.search.state import SearchState
+from classguard.protection.search.target_selection import nearest_class
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 

@@ -8,7 +8,7 @@ from classguard.attacks.norms import Norm
 from classguard.models.classifier import Classifier
 from classguard.steps import Steps
 
-SCOUTS = 4
+CONTENDERS = 4
 WITHIN = 1.6  # a class is worth a look if it trails by at most this many times the least
 
 
@@ -21,7 +21,7 @@ def nearest_class(
     each contender costs one gradient.
     """
     trailing = (logits.amax(1, keepdim=True) - logits).masked_fill(~targets, torch.inf)
-    deficits, classes = trailing.topk(min(SCOUTS, classifier.classes), largest=False)
+    deficits, classes = trailing.topk(min(CONTENDERS, classifier.classes), largest=False)
     contends = deficits <= WITHIN * deficits[:, :1]
     contends[:, 0] = contends[:, 1]
     estimates = torch.full_like(deficits, torch.inf)
