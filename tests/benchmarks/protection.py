@@ -124,7 +124,7 @@ def distances(case, eps, stride):
 @click.option("--steps", default=50)
 @click.pass_obj
 def attack(case, eps, steps):
-    """Untargeted PGD alone, with the making of its twin, against the fastest peer's."""
+    """Untargeted PGD alone, with the making of its surrogate, against the fastest peer's."""
     model, images, labels, _ = case
     name, batch, _ = fastest_pgd(model, images, "linf")
 

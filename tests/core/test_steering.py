@@ -28,7 +28,7 @@ def layered():
 
 def test_steered_in_bfloat16_distances_stay_near_the_closed_form_and_witnesses_are_real():
     x = toys.images(200)
-    assert Classifier(layered(), x[:2], precision="bfloat16").rough
+    assert Classifier(layered(), x[:2], precision="bfloat16").low_precision
     result = classguard.protect(layered(), x, 0, eps=SIZES, precision="bfloat16")
     outside = result.predictions() != 0
     ratio = (
@@ -38,10 +38,10 @@ def test_steered_in_bfloat16_distances_stay_near_the_closed_form_and_witnesses_a
     assert result.metrics(SIZES[0]).inconclusive == 0
 
 
-def test_an_image_on_which_the_twin_is_wrong_is_searched_again_in_float32():
+def test_an_image_on_which_the_surrogate_is_wrong_is_searched_again_in_float32():
     x = toys.images(30)
     classifier = Classifier(toys.linear(2), x[:2])
-    classifier._steering, classifier.doubt = lambda images: 3 * classifier.model(images), 0
+    classifier._surrogate, classifier.doubt = lambda images: 3 * classifier.model(images), 0
     outside = classifier.logits(x).argmax(1) != 0
     logits, targets = (
         classifier.logits(x[outside]),
@@ -75,7 +75,7 @@ def test_every_witness_has_had_one_verdict_and_the_last_point_no_gradient(precis
 
 
 @pytest.mark.parametrize("shape", [{}, {"groups": 3, "stride": 2}])
-def test_the_twin_feels_a_change_that_bfloat16_would_round_away(shape):
+def test_the_surrogate_feels_a_change_that_bfloat16_would_round_away(shape):
     first = nn.Conv2d(3, 3, 1, **shape)
     model = nn.Sequential(first, nn.Conv2d(3, 3, 1, bias=False), nn.Conv2d(3, 3, 1, bias=False))
     for layer in model:

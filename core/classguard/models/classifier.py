@@ -107,46 +107,50 @@ class Classifier:
         return self._rewriter.fault
 
     @cached_property
-    def _twin(self) -> Callable[[Tensor], Tensor]:
+    def _float32_surrogate(self) -> Callable[[Tensor], Tensor]:
         if self.gradient_fault:
             return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
         with torch.inference_mode(False):
             return self._rewriter.faster(self.model)
 
     @cached_property
-    def _steering(self) -> Callable[[Tensor], Tensor]:
+    def _surrogate(self) -> Callable[[Tensor], Tensor]:
         """In bfloat16 where the device has it and the model is large enough to gain by it."""
-        twin = self._twin
-        if not isinstance(twin, Logits) or self._precision == "float32":
-            return twin
+        surrogate = self._float32_surrogate
+        if not isinstance(surrogate, Logits) or self._precision == "float32":
+            return surrogate
         if self._precision is None and not (has_bfloat16(self.device) and self._footprint > HEAVY):
-            return twin
+            return surrogate
         with torch.inference_mode(False):
-            return self._rewriter.rough(twin)
+            return self._rewriter.low_precision(surrogate)
 
     @property
-    def rough(self) -> bool:
+    def low_precision(self) -> bool:
         """Whether the logits of `differentiate` may be off."""
-        return self._steering is not self._twin
+        return self._surrogate is not self._float32_surrogate
 
     @cached_property
     def doubt(self) -> float:
         """The margin within which the twin's verdict may not be the model's own."""
         with full_precision(self.device):
-            return margin_error(self._twin, self._steering, self._probe) if self.rough else 0
+            return (
+                margin_error(self._float32_surrogate, self._surrogate, self._probe)
+                if self.low_precision
+                else 0
+            )
 
     def exact(self) -> Self:
         """The same, steered in float32."""
         other = self.with_head(self.head)
-        other._steering, other.doubt = self._twin, 0
+        other._surrogate, other.doubt = self._float32_surrogate, 0
         return other
 
     @cached_property
     def _footprint(self) -> int:
         def gradient(images: Tensor) -> Slope:
-            return differentiate(self._twin, images, lambda logits: logits[:, 0])
+            return differentiate(self._float32_surrogate, images, lambda logits: logits[:, 0])
 
-        _ = self._twin  # its own trials must not be counted
+        _ = self._float32_surrogate  # its own trials must not be counted
         return bytes_per_image(gradient, self._probe)
 
     @cached_property
@@ -170,7 +174,7 @@ class Classifier:
         """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
 
         def forward(images: Tensor) -> Tensor:
-            return self.head(self._steering(images))
+            return self.head(self._surrogate(images))
 
         def slope(images: Tensor, *arguments: Tensor) -> Slope:
             with full_precision(self.device):

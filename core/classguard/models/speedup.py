@@ -44,7 +44,7 @@ class Rewriter:
         folded = self.if_alike(model, fuse, "folding batch norm")
         return self.if_alike(folded, lambda own: ChannelsLast(copy.deepcopy(own)), "channels-last")
 
-    def rough(self, model: Logits) -> Logits:
+    def low_precision(self, model: Logits) -> Logits:
         return self.if_alike(model, lambda own: Mixed(own, self._probe), "bfloat16", (0.1, 0.7))
 
     def if_alike(

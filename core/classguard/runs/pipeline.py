@@ -106,7 +106,7 @@ def _as_begun(check: Check, setup: Setup) -> RunInfo:
             "notes": tuple(notes),
             "behaviour": None if info.erratic else behaviour(setup, info.settings.sigmas),
             "search_version": SEARCH_VERSION,
-            "steered_in": "bfloat16" if setup.classifier.rough else "float32",
+            "steered_in": "bfloat16" if setup.classifier.low_precision else "float32",
         }
     )
 

@@ -42,7 +42,7 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
     # Most of a rough twin's error is the same all around an image, and each verdict shows it.
     judged, offset = ~state.verdict.isnan().any(1), state.offset
     misled = torch.zeros_like(judged)
-    if model.rough:
+    if model.low_precision:
         surprise = hard_margin(logits + offset, targets) - hard_margin(state.verdict, targets)
         misled = (steps > 0) & (surprise.abs() > 3 * model.doubt + deficit / 2)
         offset = (state.verdict - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)

@@ -53,7 +53,7 @@ class NearestSearch:
     ) -> Steps[Witnesses]:
         """An image on which a rough twin has failed is searched again in float32."""
         found = confirm(self._classifier, images, targets, self._norm, candidates)
-        if self._classifier.rough and len(rows := np.flatnonzero(found.failed)):
+        if self._classifier.low_precision and len(rows := np.flatnonzero(found.failed)):
             exact = NearestSearch(self._classifier.exact(), self._norm, self._sizes.tolist())
             again = yield from exact.alone(images[rows], logits[rows], targets[rows])
             for field in fields(Witnesses):

@@ -67,8 +67,8 @@ def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     """Whether the architecture's name alone brings the same model back."""
     images = setup.trial.sample(setup.reader.frame)[0][:2]
     with suppress(Exception):  # it has no name, or was built with options of its own
-        twin = described("", setup.network.body().state_dict(), card, _no_base)
-        ours = setup.trial.classifier(replace(twin, frame=setup.network.frame)).judge(images)
+        rebuilt = described("", setup.network.body().state_dict(), card, _no_base)
+        ours = setup.trial.classifier(replace(rebuilt, frame=setup.network.frame)).judge(images)
         return torch.allclose(ours, setup.classifier.judge(images), atol=1e-3)
     return False
 
