@@ -41,7 +41,7 @@ def test_steered_in_bfloat16_distances_stay_near_the_closed_form_and_witnesses_a
 def test_an_image_on_which_the_surrogate_is_wrong_is_searched_again_in_float32():
     x = toys.images(30)
     classifier = Classifier(toys.linear(2), x[:2])
-    classifier._surrogate, classifier.doubt = lambda images: 3 * classifier.model(images), 0
+    classifier._surrogate, classifier.margin_error = lambda images: 3 * classifier.model(images), 0
     outside = classifier.logits(x).argmax(1) != 0
     logits, targets = (
         classifier.logits(x[outside]),

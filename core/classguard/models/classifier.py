@@ -14,7 +14,7 @@ from classguard.models.devices import bytes_per_image, fitting_batch, full_preci
 from classguard.models.exported import Exported
 from classguard.models.gradients import Loss, Slope, differentiate
 from classguard.models.head import Head
-from classguard.models.mixing import has_bfloat16, margin_error
+from classguard.models.mixing import has_bfloat16, measure_margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
 from classguard.models.speedup import Rewriter
@@ -130,11 +130,11 @@ class Classifier:
         return self._surrogate is not self._float32_surrogate
 
     @cached_property
-    def doubt(self) -> float:
+    def margin_error(self) -> float:
         """The margin within which the twin's verdict may not be the model's own."""
         with full_precision(self.device):
             return (
-                margin_error(self._float32_surrogate, self._surrogate, self._probe)
+                measure_margin_error(self._float32_surrogate, self._surrogate, self._probe)
                 if self.low_precision
                 else 0
             )
@@ -142,7 +142,7 @@ class Classifier:
     def exact(self) -> Self:
         """The same, steered in float32."""
         other = self.with_head(self.head)
-        other._surrogate, other.doubt = self._float32_surrogate, 0
+        other._surrogate, other.margin_error = self._float32_surrogate, 0
         return other
 
     @cached_property
@@ -162,7 +162,7 @@ class Classifier:
 
     def prepare(self) -> None:
         """Do the one-off work now, so that copies share it."""
-        _ = self.batch_size, self.doubt
+        _ = self.batch_size, self.margin_error
 
     def logits(self, images: Tensor) -> Tensor:
         """The verdict of the user's own model, in float32."""

@@ -21,7 +21,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def margin_error(exact: Forward, low_precision: Forward, like: Tensor) -> float:
+def measure_margin_error(exact: Forward, low_precision: Forward, like: Tensor) -> float:
     """How far the twin's error in a margin may change between two nearby images.
 
     It is measured on fixed, smooth patterns, so that a guard finds what its run found.

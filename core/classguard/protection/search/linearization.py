@@ -28,7 +28,7 @@ class Linearization:
     turning: Tensor  # the part of it that is not about rival classes
     blur: Tensor  # how far a rough twin may misplace the boundary
     offset: Tensor
-    bend: Tensor
+    nonlinearity: Tensor
     broken: Tensor  # no usable gradient, or a twin that a verdict has shown to be far off
 
 
@@ -44,17 +44,17 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
     misled = torch.zeros_like(judged)
     if model.low_precision:
         surprise = hard_margin(logits + offset, targets) - hard_margin(state.verdict, targets)
-        misled = (steps > 0) & (surprise.abs() > 3 * model.doubt + deficit / 2)
+        misled = (steps > 0) & (surprise.abs() > 3 * model.margin_error + deficit / 2)
         offset = (state.verdict - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)
         logits = logits + offset
     inside = clearly_inside(logits, targets, caution=2)
-    sure = judged | (hard_margin(logits, targets) >= model.doubt)
+    sure = judged | (hard_margin(logits, targets) >= model.margin_error)
 
     # On a linear model, the gradient accounts for all that the logits have gained since x.
     change = point - state.images
     *_, weights = differentiate(torch.clone, logits, tempered_margin, aim, targets, temperature)
     gained = _dot(weights, (logits - state.logits).nan_to_num(0))
-    bend = (_dot(gradient, change) / gained - 1).abs().nan_to_num(0) * (steps > 0)
+    nonlinearity = (_dot(gradient, change) / gained - 1).abs().nan_to_num(0) * (steps > 0)
 
     free = (point - 0.5).mul_(gradient.sign()).lt_(0.5)  # 0 where uphill leads out of [0, 1]
     gradient = gradient * free
@@ -73,9 +73,9 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
         boundary=size - margin / steepness,
         slack=turning.clamp_min(0) + levelling.clamp_min(0),
         turning=turning,
-        blur=model.doubt / steepness,
+        blur=model.margin_error / steepness,
         offset=offset,
-        bend=bend,
+        nonlinearity=nonlinearity,
         broken=broken | misled,
     )
 

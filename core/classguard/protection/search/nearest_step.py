@@ -28,14 +28,15 @@ def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -
     """Take one gradient. It reads no result, so a GPU need not wait."""
     local, steps = linearize(model, before, norm), before.steps
     lost = ((local.turning / local.size.clamp_min(TINY) - 0.7) / 0.25).clamp(0, 1)
-    rugged = torch.maximum(0.95 * before.rugged, lost * (steps > 0))
+    gradient_noise = torch.maximum(0.95 * before.gradient_noise, lost * (steps > 0))
     state = replace(
         _keep_nearer(before, local.inside & local.sure, local.size),
-        momentum=per_image(MOMENTUM * (1 + rugged), local.uphill) * before.momentum + local.uphill,
+        momentum=per_image(MOMENTUM * (1 + gradient_noise), local.uphill) * before.momentum
+        + local.uphill,
         misses=torch.where(local.inside, 0, before.misses + (steps > OPENING)),
         offset=local.offset,
-        rugged=rugged,
-        bend=torch.maximum(before.bend, local.bend),
+        gradient_noise=gradient_noise,
+        nonlinearity=torch.maximum(before.nonlinearity, local.nonlinearity),
     )
     found = state.distance.isfinite()
     below, contested = _contest(state, local, state.distance, sizes)
@@ -100,7 +101,7 @@ def _contest(
 def _refined(state: SearchState, local: Linearization, distance: Tensor) -> Tensor:
     """On a network about half of the slack is there to be had, and on a linear model all of it."""
     estimate, bound = local.boundary - local.slack / 2, local.boundary - local.slack
-    near_bound = 1 - bound / distance <= LINEAR_TOLERANCE + 6 * state.bend
+    near_bound = 1 - bound / distance <= LINEAR_TOLERANCE + 6 * state.nonlinearity
     return near_bound & (1 - estimate / distance <= TOLERANCE)
 
 
@@ -108,20 +109,22 @@ def _next_radius(state: SearchState, local: Linearization) -> Tensor:
     """At first the estimate itself, where gradients are most telling; then just past the
     boundary, and further past it with each miss. On rugged ground a miss is the direction's fault,
     and a larger ball would only be more rugged."""
-    steps, misses, rugged = state.steps, state.misses, state.rugged
-    allowance = torch.where(steps < OPENING, -0.5, (0.2 * misses - HOPE) * (1 - rugged))
+    steps, misses, gradient_noise = state.steps, state.misses, state.gradient_noise
+    allowance = torch.where(steps < OPENING, -0.5, (0.2 * misses - HOPE) * (1 - gradient_noise))
     radius = local.boundary * (1.005 + 0.005 * misses) + allowance * local.slack
     radius = radius + (local.blur / 2).minimum(0.02 * local.boundary)
-    radius = radius.lerp(radius.minimum(1.2 * local.size), rugged)
+    radius = radius.lerp(radius.minimum(1.2 * local.size), gradient_noise)
     radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(local.size / 2, local.size * 2))
     return torch.minimum(radius, 0.998 * state.distance)
 
 
 def _next_point(state: SearchState, local: Linearization, norm: Norm, radius: Tensor) -> Tensor:
     steps = state.steps
-    age = torch.where(state.bend < 1e-3, steps, steps % CYCLE)  # a linear model has one peak
+    age = torch.where(
+        state.nonlinearity < 1e-3, steps, steps % CYCLE
+    )  # a linear model has one peak
     stride = radius * (0.1 + 2.2 / (1 + age / 2) ** 1.35)
-    stride = stride.lerp(stride.minimum(0.6 * radius), state.rugged)
+    stride = stride.lerp(stride.minimum(0.6 * radius), state.gradient_noise)
     # The last two cycles settle on the ridge between rival classes.
     stride = stride * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
     change = state.point - state.images

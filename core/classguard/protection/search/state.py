@@ -26,8 +26,8 @@ class SearchState:
     steps: Tensor
     misses: Tensor  # steps in a row that fell short of the boundary
     offset: Tensor  # the model's logits less its twin's, where they were last compared
-    rugged: Tensor  # from 0 to 1: how little its recent gradients had to do with its perturbation
-    bend: Tensor  # the largest relative error seen in the linear picture of the model
+    gradient_noise: Tensor  # from 0 to 1: how little recent gradients agree with the perturbation
+    nonlinearity: Tensor  # the largest relative error seen in the linear picture of the model
     asking: Tensor  # waiting for the verdict on the point
     closing: Tensor  # done, should that verdict make the point a witness
     done: Tensor
@@ -36,7 +36,7 @@ class SearchState:
     @classmethod
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         """No two fields share memory, so that rows can be assigned."""
-        numbers = ("steps", "misses", "rugged", "bend")
+        numbers = ("steps", "misses", "gradient_noise", "nonlinearity")
         flags = ("asking", "closing", "done", "broken")
         return cls(
             images=images.clone(),
