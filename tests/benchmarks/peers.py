@@ -59,8 +59,10 @@ def by_art(model, images, labels, eps, steps, norm, targeted):
 
 
 def by_adv_lib(model, images, labels, eps, steps, norm, targeted):
-    stride = 1 / math.sqrt(steps)
-    return adv_lib.pgd_linf(model, images, labels, eps, targeted, steps, relative_step_size=stride)
+    step_size = 1 / math.sqrt(steps)
+    return adv_lib.pgd_linf(
+        model, images, labels, eps, targeted, steps, relative_step_size=step_size
+    )
 
 
 PGD = {

@@ -92,16 +92,16 @@ def restarts(case):
 
 @main.command()
 @click.option("--eps", default="2/255,4/255,8/255,16/255,32/255")
-@click.option("--stride", default=10.0, help="FMN's first step; a standard model wants less.")
+@click.option("--step-size", default=10.0, help="FMN's first step; a standard model wants less.")
 @click.pass_obj
-def distances(case, eps, stride):
+def distances(case, eps, step_size):
     """Against adversarial-library's FMN at 100 steps."""
     model, images, labels, target = case
     outside = (predictions(model, images) != target).numpy()
 
     def peer(some):
         goals = torch.full([len(some)], target)
-        points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=stride).detach()
+        points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=step_size).detach()
         sizes = (points - some).abs().amax((1, 2, 3))
         return torch.where(predictions(model, points) == target, sizes, math.nan).numpy()
 

@@ -29,16 +29,16 @@ def pgd(
     gradient was finite, and at least one was not zero.
     """
     radius = just_inside(eps)
-    stride = per_image(radius / math.sqrt(steps), images)
+    step_size = per_image(radius / math.sqrt(steps), images)
     point = images if start is None else (images + norm.project(start - images, radius)).clamp(0, 1)
-    steepness = torch.zeros_like(eps)
+    grad_norm = torch.zeros_like(eps)
     for _ in range(steps):
         gradient = differentiate(point, soft_margin, targets).gradient
-        steepness += norm.dual(gradient)
-        moved = point - images + stride * norm.ascent(gradient.nan_to_num(0, 0, 0))
+        grad_norm += norm.dual(gradient)
+        moved = point - images + step_size * norm.ascent(gradient.nan_to_num(0, 0, 0))
         point = (images + norm.project(moved, radius)).clamp(0, 1)
         yield
-    return point, steepness.isfinite() & (steepness > 0)
+    return point, grad_norm.isfinite() & (grad_norm > 0)
 
 
 def random_start(

@@ -75,8 +75,8 @@ def adaptive_attack(
             momentum[rows] = MOMENTUM * momentum[rows] + gradient / per_image(
                 norm.dual(gradient).clamp_min(TINY), gradient
             )
-            stride = per_image(radius, here) * (0.02 + 0.3 * (1 - step / steps) ** 2)
-            moved = here - clean - stride * norm.ascent(momentum[rows])
+            step_size = per_image(radius, here) * (0.02 + 0.3 * (1 - step / steps) ** 2)
+            moved = here - clean - step_size * norm.ascent(momentum[rows])
             here = (clean + norm.project(moved, radius)).clamp(0, 1)
             yield
         point[rows] = here

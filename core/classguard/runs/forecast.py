@@ -49,10 +49,10 @@ class Measured:
 def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Tensor) -> Measured:
     began = time.perf_counter()
     _, margin, gradient = classifier.differentiate(images, hard_margin, targets)
-    steepness = NORMS[norm].dual(gradient).cpu().numpy()
+    grad_norm = NORMS[norm].dual(gradient).cpu().numpy()
     seconds = (time.perf_counter() - began) / len(images)
-    usable = np.isfinite(steepness) & (steepness > 0)
-    distances = -margin.cpu().numpy()[usable] / steepness[usable]
+    usable = np.isfinite(grad_norm) & (grad_norm > 0)
+    distances = -margin.cpu().numpy()[usable] / grad_norm[usable]
     sizes = _doubling_up_to(distances[distances > 0], norm == "linf")
     return Measured(seconds, classifier.classes, sizes, 1 - float(usable.mean()))
 

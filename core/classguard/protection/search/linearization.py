@@ -58,22 +58,22 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
 
     free = (point - 0.5).mul_(gradient.sign()).lt_(0.5)  # 0 where uphill leads out of [0, 1]
     gradient = gradient * free
-    steepness = norm.dual(gradient)
-    broken = ~(steepness.isfinite() & logits.amax(1).isfinite()) | ((steepness == 0) & ~inside)
-    steepness = steepness.clamp_min(TINY)
-    uphill, size = gradient / per_image(steepness, gradient), norm.measure(change)
+    grad_norm = norm.dual(gradient)
+    broken = ~(grad_norm.isfinite() & logits.amax(1).isfinite()) | ((grad_norm == 0) & ~inside)
+    grad_norm = grad_norm.clamp_min(TINY)
+    uphill, size = gradient / per_image(grad_norm, gradient), norm.measure(change)
     margin = hard_margin(logits.masked_fill(targets & ~aim, -torch.inf), targets)
     turning = norm.measure(change * free) - _dot(uphill, change)
-    levelling = (_dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / steepness  # of the rivals
+    levelling = (_dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / grad_norm  # of the rivals
     return Linearization(
         inside=inside,
         sure=sure,
         size=size,
         uphill=uphill,
-        boundary=size - margin / steepness,
+        boundary=size - margin / grad_norm,
         slack=turning.clamp_min(0) + levelling.clamp_min(0),
         turning=turning,
-        blur=model.margin_error / steepness,
+        blur=model.margin_error / grad_norm,
         offset=offset,
         nonlinearity=nonlinearity,
         broken=broken | misled,

@@ -123,11 +123,11 @@ def _next_point(state: SearchState, local: Linearization, norm: Norm, radius: Te
     age = torch.where(
         state.nonlinearity < 1e-3, steps, steps % CYCLE
     )  # a linear model has one peak
-    stride = radius * (0.1 + 2.2 / (1 + age / 2) ** 1.35)
-    stride = stride.lerp(stride.minimum(0.6 * radius), state.gradient_noise)
+    step_size = radius * (0.1 + 2.2 / (1 + age / 2) ** 1.35)
+    step_size = step_size.lerp(step_size.minimum(0.6 * radius), state.gradient_noise)
     # The last two cycles settle on the ridge between rival classes.
-    stride = stride * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
+    step_size = step_size * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
     change = state.point - state.images
     change.mul_(per_image(radius / local.size.clamp_min(TINY), change))
-    change.addcmul_(per_image(stride, change), norm.ascent(state.momentum))
+    change.addcmul_(per_image(step_size, change), norm.ascent(state.momentum))
     return norm.project(change, radius).add_(state.images).clamp_(0, 1)
