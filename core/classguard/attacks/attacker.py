@@ -11,7 +11,7 @@ from classguard.attacks.margins import any_of, only
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
 from classguard.attacks.settings import Attack
-from classguard.models.gradients import Loss, Slope
+from classguard.models.gradients import Loss, LossAndGrad
 from classguard.steps import Steps
 
 
@@ -21,7 +21,7 @@ class Attackable(Protocol):
     @property
     def competing(self) -> Tensor: ...
 
-    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope: ...
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad: ...
 
 
 def attacked(

@@ -12,7 +12,7 @@ from classguard.errors import InputError, blaming, needing_memory
 from classguard.frames import describe_size
 from classguard.models.devices import bytes_per_image, fitting_batch, full_precision, in_batches
 from classguard.models.exported import Exported
-from classguard.models.gradients import Loss, Slope, differentiate
+from classguard.models.gradients import Loss, LossAndGrad, differentiate
 from classguard.models.head import Head
 from classguard.models.mixing import has_bfloat16, measure_margin_error
 from classguard.models.outputs import Logits
@@ -147,7 +147,7 @@ class Classifier:
 
     @cached_property
     def _footprint(self) -> int:
-        def gradient(images: Tensor) -> Slope:
+        def gradient(images: Tensor) -> LossAndGrad:
             return differentiate(self._float32_surrogate, images, lambda logits: logits[:, 0])
 
         _ = self._float32_surrogate  # its own trials must not be counted
@@ -168,19 +168,19 @@ class Classifier:
         """The verdict of the user's own model, in float32."""
         if not len(images):
             return images.new_empty(0, self.classes)
-        return self._in_batches(lambda batch: [self._verdict(batch)], images)[0]
+        return self._in_batches(lambda batch: [self._exact_logits(batch)], images)[0]
 
-    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
         """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
 
         def forward(images: Tensor) -> Tensor:
             return self.head(self._surrogate(images))
 
-        def slope(images: Tensor, *arguments: Tensor) -> Slope:
+        def loss_and_grad(images: Tensor, *arguments: Tensor) -> LossAndGrad:
             with full_precision(self.device):
                 return differentiate(forward, images, loss, *arguments)
 
-        return Slope(*self._in_batches(slope, images, *arguments))
+        return LossAndGrad(*self._in_batches(loss_and_grad, images, *arguments))
 
     def denoised(self, images: Tensor) -> Tensor:
         """What the model is given: always a copy, since it or the denoiser may work in place."""
@@ -188,10 +188,10 @@ class Classifier:
 
     def judge(self, images: Tensor) -> Tensor:
         """As `logits`, with no preparation, and in a single batch if that fits."""
-        (logits,), _ = in_batches(lambda batch: [self._verdict(batch)], len(images), images)
+        (logits,), _ = in_batches(lambda batch: [self._exact_logits(batch)], len(images), images)
         return logits
 
-    def _verdict(self, images: Tensor) -> Tensor:
+    def _exact_logits(self, images: Tensor) -> Tensor:
         with torch.no_grad(), full_precision(self.device):
             logits: Tensor = self.model(self.denoised(images).contiguous())
         return self.head(logits)

@@ -10,26 +10,26 @@ Loss = Callable[..., Tensor]
 """From logits, and any further tensors with one row per image, to one number per image."""
 
 
-class Slope(NamedTuple):
+class LossAndGrad(NamedTuple):
     logits: Tensor
     loss: Tensor
     gradient: Tensor
 
 
 class Differentiate(Protocol):
-    def __call__(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope: ...
+    def __call__(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad: ...
 
 
 def differentiate(
     module: Callable[[Tensor], Tensor], images: Tensor, loss: Loss, *arguments: Tensor
-) -> Slope:
+) -> LossAndGrad:
     """One forward and one backward pass. Works under `no_grad` and `inference_mode` too."""
     with torch.inference_mode(False), torch.enable_grad():
         pixels = images.detach().clone().requires_grad_()
         logits = module(pixels.clone())  # a model may normalise its input in place
         value = loss(logits, *(argument.clone() for argument in arguments))
         (gradient,) = torch.autograd.grad(value.sum(), pixels)
-    return Slope(logits.detach(), value.detach(), gradient.contiguous())
+    return LossAndGrad(logits.detach(), value.detach(), gradient.contiguous())
 
 
 def no_gradients(fault: str) -> str:

@@ -69,5 +69,7 @@ class Rewriter:
 
     def _behaviour(self, model: Logits) -> list[Tensor]:
         with full_precision(self._probe.device):
-            slope = differentiate(model, self._probe, lambda logits: logits[:, 0] - logits[:, 1])
-        return [slope.logits, slope.gradient]
+            loss_and_grad = differentiate(
+                model, self._probe, lambda logits: logits[:, 0] - logits[:, 1]
+            )
+        return [loss_and_grad.logits, loss_and_grad.gradient]

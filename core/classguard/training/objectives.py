@@ -13,7 +13,7 @@ from classguard.bounds.settings import METHOD_NAMES, Method
 from classguard.bounds.worst_case import least_leads
 from classguard.models.devices import bytes_per_image, in_batches
 from classguard.models.gradient_check import gradient_error
-from classguard.models.gradients import Loss, Slope
+from classguard.models.gradients import Loss, LossAndGrad
 from classguard.sizes import format_size
 from classguard.smoothing.sampling import Noise
 from classguard.steps import Steps
@@ -77,13 +77,13 @@ class Standard(Objective):
         def logits(images: Tensor) -> Tensor:
             return in_batches(lambda batch: [trainee(batch)], len(images), images)[0][0]
 
-        def slope(images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
-            def part(batch: Tensor, *rows: Tensor) -> Slope:
+        def loss_and_grad(images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
+            def part(batch: Tensor, *rows: Tensor) -> LossAndGrad:
                 return trainee.differentiate(batch, loss, *rows)
 
-            return Slope(*in_batches(part, len(images), images, *arguments)[0])
+            return LossAndGrad(*in_batches(part, len(images), images, *arguments)[0])
 
-        return not gradient_error(logits, slope, images).misleading
+        return not gradient_error(logits, loss_and_grad, images).misleading
 
     def withstands(self, batch: Batch) -> Steps[Tensor]:
         images = yield from self._attacked(batch, [self._judge] * len(batch), _randoms(batch))

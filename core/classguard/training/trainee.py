@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from classguard.errors import needing_memory
 from classguard.models.classifier import Classifier
 from classguard.models.devices import seeded
-from classguard.models.gradients import Loss, Slope, differentiate
+from classguard.models.gradients import Loss, LossAndGrad, differentiate
 from classguard.models.speedup import ChannelsLast, Rewriter
 
 
@@ -44,7 +44,7 @@ class Trainee:
         with self._arithmetic():
             return self.learner(images).float()
 
-    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
         return differentiate(self, images, loss, *arguments)
 
     @contextmanager

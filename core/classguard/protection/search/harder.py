@@ -42,7 +42,9 @@ def search_harder(
     sizes = image.new_tensor([reach])
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
     unjudged = torch.full_like(logits, torch.nan)
-    state = replace(SearchState.start(images, logits, masks, aim), point=start, verdict=unjudged)
+    state = replace(
+        SearchState.start(images, logits, masks, aim), point=start, exact_logits=unjudged
+    )
     for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
         state = advance(exact, state, norm, sizes)
         best = state.distance.argmin().expand(starts)

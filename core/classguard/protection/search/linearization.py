@@ -40,12 +40,12 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
     logits, _, gradient = model.differentiate(point, tempered_margin, aim, targets, temperature)
 
     # Most of a rough twin's error is the same all around an image, and each verdict shows it.
-    judged, offset = ~state.verdict.isnan().any(1), state.offset
+    judged, offset = ~state.exact_logits.isnan().any(1), state.offset
     misled = torch.zeros_like(judged)
     if model.low_precision:
-        surprise = hard_margin(logits + offset, targets) - hard_margin(state.verdict, targets)
+        surprise = hard_margin(logits + offset, targets) - hard_margin(state.exact_logits, targets)
         misled = (steps > 0) & (surprise.abs() > 3 * model.margin_error + deficit / 2)
-        offset = (state.verdict - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)
+        offset = (state.exact_logits - logits).nan_to_num(0, 0, 0).where(judged[:, None], offset)
         logits = logits + offset
     inside = clearly_inside(logits, targets, caution=2)
     sure = judged | (hard_margin(logits, targets) >= model.margin_error)

@@ -94,5 +94,5 @@ class NearestSearch:
             result, row = self._owners.pop(place)
             result.points[row], result.offered[row] = state.witness[place], found[place]
             result.failed[row], result.steps[row] = state.broken[place], steps[place]
-            result.verdicts[row] = state.witness_verdict[place]
+            result.exact_logits[row] = state.witness_logits[place]
         self._active = int((~state.resting).sum())

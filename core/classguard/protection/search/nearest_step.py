@@ -56,7 +56,7 @@ def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -
     return replace(
         state,
         point=_next_point(state, local, norm, radius),
-        verdict=torch.full_like(before.verdict, torch.nan),
+        exact_logits=torch.full_like(before.exact_logits, torch.nan),
         steps=steps + 1,
         asking=(closing | blurred) & ~done,
         closing=closing,
@@ -67,10 +67,13 @@ def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -
 
 def judge(model: Classifier, before: SearchState, norm: Norm) -> SearchState:
     """Ask the user's own model about each point."""
-    verdict = model.logits(before.point)
-    inside = clearly_inside(verdict, before.targets, caution=2)
+    exact_logits = model.logits(before.point)
+    inside = clearly_inside(exact_logits, before.targets, caution=2)
     judged = replace(
-        before, verdict=verdict, asking=torch.zeros_like(inside), done=inside & before.closing
+        before,
+        exact_logits=exact_logits,
+        asking=torch.zeros_like(inside),
+        done=inside & before.closing,
     )
     return _keep_nearer(judged, inside, norm.measure(before.point - before.images))
 
@@ -80,7 +83,7 @@ def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchStat
     return replace(
         state,
         witness=state.point.where(per_image(nearer, state.point), state.witness),
-        witness_verdict=state.verdict.where(nearer[:, None], state.witness_verdict),
+        witness_logits=state.exact_logits.where(nearer[:, None], state.witness_logits),
         distance=size.where(nearer, state.distance),
     )
 

@@ -18,10 +18,10 @@ class SearchState:
     targets: Tensor
     aim: Tensor  # the target class to head for during the opening
     point: Tensor
-    verdict: Tensor  # on the point
+    exact_logits: Tensor  # on the point
     momentum: Tensor
     witness: Tensor
-    witness_verdict: Tensor
+    witness_logits: Tensor
     distance: Tensor  # of the witness; infinite until there is one
     steps: Tensor
     misses: Tensor  # steps in a row that fell short of the boundary
@@ -44,10 +44,10 @@ class SearchState:
             targets=targets.clone(),
             aim=aim.clone(),
             point=images.clone(),
-            verdict=logits.clone(),
+            exact_logits=logits.clone(),
             momentum=torch.zeros_like(images),
             witness=images.clone(),
-            witness_verdict=torch.full_like(logits, torch.nan),
+            witness_logits=torch.full_like(logits, torch.nan),
             distance=images.new_full([len(images)], torch.inf),
             offset=torch.zeros_like(logits),
             **{name: images.new_zeros(len(images)) for name in numbers},

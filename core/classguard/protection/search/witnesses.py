@@ -23,7 +23,9 @@ class Candidates:
     claimed: Tensor  # whether the search took it for a witness
     failed: Tensor  # whether the search broke down
     steps: Tensor  # gradients spent; 0 until the image has finished
-    verdicts: Tensor  # the logits of the user's own model at the points; NaN where it was not asked
+    exact_logits: (
+        Tensor  # the logits of the user's own model at the points; NaN where it was not asked
+    )
 
     @property
     def complete(self) -> bool:
@@ -63,7 +65,7 @@ def confirm(
 
     A claim that the model does not bear out is a failure of the search, not a lack of witnesses.
     """
-    offered, logits = candidates.offered, candidates.verdicts.clone()
+    offered, logits = candidates.offered, candidates.exact_logits.clone()
     unjudged = offered & logits.isnan().any(1)
     logits[unjudged] = classifier.logits(candidates.points[unjudged])
     found = clearly_inside(logits, targets)
