@@ -32,13 +32,13 @@ def told_and_stored(path, failure):
 
 @pytest.mark.parametrize("failure", [RuntimeError, SystemExit])
 def test_a_block_committed_while_the_model_fails_is_reported(tmp_path, monkeypatch, failure):
-    examine = pipeline.Examiner.examine
+    evaluate = pipeline.BatchEvaluator.evaluate
 
     def failing(self, batches):
-        yield next(block for block in examine(self, batches) if block is not None)
+        yield next(block for block in evaluate(self, batches) if block is not None)
         raise failure
 
-    monkeypatch.setattr(pipeline.Examiner, "examine", failing)
+    monkeypatch.setattr(pipeline.BatchEvaluator, "evaluate", failing)
     monkeypatch.setattr(pipeline, "MOST_PACKING", 0)  # the commit starts before the next step
     told, stored = told_and_stored(tmp_path / "run", failure)
     assert (told, len(stored)) == (stored, 8)

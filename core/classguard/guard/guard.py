@@ -21,7 +21,7 @@ from classguard.guard.file import GuardFile, read_guard
 from classguard.protection.rules import Status
 from classguard.reports.promise import missing_checks
 from classguard.runs.behaviour import probes
-from classguard.runs.examining import Examined, Examiner
+from classguard.runs.evaluation import BatchEvaluator, Evaluated
 from classguard.runs.reopening import set_up_model
 from classguard.runs.settings import implied_trust
 from classguard.settings_file import file_of
@@ -57,7 +57,7 @@ class Guard:
         own = None if module is None else setup.network.body()
         self._recipe = partial(type(self), stored, own, **changes | sources | objects)
         self._rule = self.info.rules[-1]
-        self._examiner: Examiner | None = None
+        self._evaluator: BatchEvaluator | None = None
 
     def __reduce__(self) -> tuple[Callable[[], "Guard"], tuple[()]]:
         """A pickle holds the guard file and any Python model; it loads other models again."""
@@ -108,24 +108,24 @@ class Guard:
     def decide(self, images: ImageSet) -> Generator[tuple[Sequence[Sample], Decisions] | None]:
         """Block by block, with a None after each model step. Any labels are ignored."""
         reader = replace(self._setup.reader, images=images)
-        examiner = self._examiner or self._new_examiner()
-        examiner.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
-        self._examiner = None  # one that is abandoned half-way still holds images
-        size = examiner.block_size
+        evaluator = self._evaluator or self._new_evaluator()
+        evaluator.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
+        self._evaluator = None  # one that is abandoned half-way still holds images
+        size = evaluator.block_size
         blocks = (
             range(start, min(start + size, len(images))) for start in range(0, len(images), size)
         )
-        for block in examiner.examine(reader.batches(blocks)):
+        for block in evaluator.evaluate(reader.batches(blocks)):
             yield None if block is None else (block.samples, self._decisions(block))
-        self._examiner = examiner
+        self._evaluator = evaluator
 
     @torch.inference_mode(False)
-    def _new_examiner(self) -> Examiner:
+    def _new_evaluator(self) -> BatchEvaluator:
         """A witness says nothing of a smoothed classifier, and a threshold needs none."""
         searching = self.calibration.eps is not None and not self.calibration.sigma
-        return Examiner(self._setup, self.info, searching=searching)
+        return BatchEvaluator(self._setup, self.info, searching=searching)
 
-    def _decisions(self, block: Examined) -> Decisions:
+    def _decisions(self, block: Evaluated) -> Decisions:
         records, calibration = block.records, self.calibration
         status = self._rule.decide(records, calibration.eps)[:, 0]
         review = status >= Status.REJECTED

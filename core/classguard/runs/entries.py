@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from classguard.protection.records import NO_CLASS, Records
+from classguard.runs.evaluation import Evaluated
 from classguard.runs.evidence import Row, evidence_rows
-from classguard.runs.examining import Examined
 from classguard.runs.info import RunInfo
 from classguard.runs.pictures import thumbnail
 from classguard.runs.schema import SEARCH
@@ -20,7 +20,7 @@ class Entries:
     tables: dict[str, list[Row]]
 
 
-def entries(info: RunInfo, block: Examined, cutoff: float) -> Entries:
+def entries(info: RunInfo, block: Evaluated, cutoff: float) -> Entries:
     """Pictures of rank `cutoff` or above are left out."""
     images: list[Row] = [
         (each.index, each.path, _class(label), each.group or None, each.checksum, each.problem)
@@ -44,7 +44,7 @@ def entries(info: RunInfo, block: Examined, cutoff: float) -> Entries:
     return Entries(block.records, images, tables)
 
 
-def _inputs(block: Examined) -> Iterator[Row]:
+def _inputs(block: Evaluated) -> Iterator[Row]:
     records = block.records
     for row, attack in np.ndindex(records.prediction.shape):
         at = row, attack
@@ -58,7 +58,7 @@ def _inputs(block: Examined) -> Iterator[Row]:
         )
 
 
-def _pictures(info: RunInfo, block: Examined, cutoff: float) -> Iterator[Row]:
+def _pictures(info: RunInfo, block: Evaluated, cutoff: float) -> Iterator[Row]:
     """The truly protected images rank first, and then the nearest."""
     records, rule = block.records, info.search_rule
     nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.sizes[-1], 1), 1)

@@ -19,8 +19,8 @@ from classguard.protection.search.nearest import SEARCH_VERSION
 from classguard.runs.behaviour import behaviour
 from classguard.runs.checking import Check, check_run
 from classguard.runs.entries import Entries, entries
+from classguard.runs.evaluation import BatchEvaluator
 from classguard.runs.events import Event, Finished, Progress, Recorded, Started
-from classguard.runs.examining import Examiner
 from classguard.runs.info import WARNING, RunInfo
 from classguard.runs.outages import readable_now, stopping_on_outage
 from classguard.runs.planning import image_order
@@ -144,15 +144,15 @@ def _work(
     between starting a commit and reporting it, and a failure waits for that report. So however
     the run ends, the file is as it was reported.
     """
-    examiner = Examiner(setup, info)
-    blocks = _blocks(left[team.share], examiner.block_size)
+    evaluator = BatchEvaluator(setup, info)
+    blocks = _blocks(left[team.share], evaluator.block_size)
     before = done = info.total - len(left)
     began, cutoff, rate = time.perf_counter(), math.inf, None
     packing: deque[Future[Entries]] = deque()
     saving: Future[None] | None = None
     saved: list[Records] = []  # committed, and not yet reported
     with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
-        steps = examiner.examine(stopping_on_outage(setup, batches))
+        steps = evaluator.evaluate(stopping_on_outage(setup, batches))
         while done < info.total:
             until, idle = time.perf_counter() + ROUND * (team.size > 1), True
             try:
@@ -171,7 +171,7 @@ def _work(
             done, cutoff = (
                 team.agree(lambda: (writer.written, writer.cutoff)) if writer else team.hear()
             )
-            if done > earlier and done - before >= examiner.warm_up:
+            if done > earlier and done - before >= evaluator.warm_up:
                 rate = (done - before) / (time.perf_counter() - began)
             yield Progress(done, info.total, rate)
             packed = []

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 
-from classguard.runs.examining import Examiner
+from classguard.runs.evaluation import BatchEvaluator
 from classguard.runs.pictures import Pictures
 from classguard.runs.reopening import check_images
 from classguard.runs.runfile import RunFile
@@ -20,10 +20,10 @@ def recover(
     checksums = file.checksums()
     finish(check_images(setup, {index: checksums[index] for index in indices}))
     info = file.info.model_copy(update={"settings": file.info.settings.but(cost=False)})
-    examiner = Examiner(setup, info, proving=False)
-    size = examiner.block_size
+    evaluator = BatchEvaluator(setup, info, proving=False)
+    size = evaluator.block_size
     blocks = (indices[start : start + size] for start in range(0, len(indices), size))
-    for block in examiner.examine(setup.reader.batches(blocks)):
+    for block in evaluator.evaluate(setup.reader.batches(blocks)):
         yield (
             {
                 (sample.index, attack): block.pictures.get((row, attack), block.pictures[row, 0])

@@ -31,7 +31,7 @@ ATTACK_STREAM, SEARCH_STREAM = 1, 2
 
 
 @dataclass(frozen=True)
-class Examined:
+class Evaluated:
     """A finished block of images."""
 
     samples: Sequence[Sample]
@@ -69,7 +69,7 @@ class _Block:
         return counted and all(each.complete for each in self.candidates)
 
 
-class Examiner:
+class BatchEvaluator:
     """Turns blocks of images into records, in the order given, keeping the search's batch full."""
 
     def __init__(
@@ -101,11 +101,11 @@ class Examiner:
         if self._prover is not None:
             self._prover.seed = seed
 
-    def examine(self, blocks: Iterable[Sequence[Sample]]) -> Generator[Examined | None]:
+    def evaluate(self, blocks: Iterable[Sequence[Sample]]) -> Generator[Evaluated | None]:
         """Yields None after every model step, and each block once all of it is known."""
         waiting: deque[_Block] = deque()
 
-        def step() -> Generator[Examined | None]:
+        def step() -> Generator[Evaluated | None]:
             self._search.step()
             yield None
             yield from self._prover.step() if self._prover else ()
@@ -192,7 +192,7 @@ class Examiner:
             torch.cat([clean.logits, self._classifier.logits(images)]),
         )
 
-    def _conclude(self, block: _Block) -> Steps[Examined]:
+    def _conclude(self, block: _Block) -> Steps[Evaluated]:
         searched, targets = block.searched, self._targets(block.searched.logits)
         records = self._predictions(block)
         at = searched.row, searched.attack
@@ -225,7 +225,7 @@ class Examiner:
         untouched = np.ones(records.prediction.shape, bool)
         untouched[block.inputs.row, block.inputs.attack] = False
         records.repeat_clean(untouched)
-        return Examined(block.samples, records, _pictures(block, nearest))
+        return Evaluated(block.samples, records, _pictures(block, nearest))
 
     def _predictions(self, block: _Block) -> Records:
         inputs = block.inputs.where(_usable(block.inputs.logits))
