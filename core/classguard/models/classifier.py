@@ -17,7 +17,7 @@ from classguard.models.head import Head
 from classguard.models.mixing import has_bfloat16, measure_margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
-from classguard.models.speedup import Rewriter
+from classguard.models.speedup import GraphOptimizer
 
 MOST_CLASSES = 25_000
 BLIND_BATCH = 2**19  # numbers
@@ -98,20 +98,20 @@ class Classifier:
         return other
 
     @cached_property
-    def _rewriter(self) -> Rewriter:
-        return Rewriter(self.model, self._probe)
+    def _optimizer(self) -> GraphOptimizer:
+        return GraphOptimizer(self.model, self._probe)
 
     @property
     def gradient_fault(self) -> str | None:
         """Why the model cannot be differentiated. Its gradients then count as zero."""
-        return self._rewriter.fault
+        return self._optimizer.fault
 
     @cached_property
     def _float32_surrogate(self) -> Callable[[Tensor], Tensor]:
         if self.gradient_fault:
             return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
         with torch.inference_mode(False):
-            return self._rewriter.faster(self.model)
+            return self._optimizer.faster(self.model)
 
     @cached_property
     def _surrogate(self) -> Callable[[Tensor], Tensor]:
@@ -122,7 +122,7 @@ class Classifier:
         if self._precision is None and not (has_bfloat16(self.device) and self._footprint > HEAVY):
             return surrogate
         with torch.inference_mode(False):
-            return self._rewriter.low_precision(surrogate)
+            return self._optimizer.low_precision(surrogate)
 
     @property
     def low_precision(self) -> bool:

@@ -28,7 +28,7 @@ class ChannelsLast(nn.Module):
         return self.module(images.contiguous(memory_format=torch.channels_last))
 
 
-class Rewriter:
+class GraphOptimizer:
     """Rewrites a model with convolutions, for as long as its logits and gradient stay the same."""
 
     def __init__(self, model: Logits, probe: Tensor) -> None:

@@ -10,7 +10,7 @@ from classguard.errors import needing_memory
 from classguard.models.classifier import Classifier
 from classguard.models.devices import seeded
 from classguard.models.gradients import Loss, LossAndGrad, differentiate
-from classguard.models.speedup import ChannelsLast, Rewriter
+from classguard.models.speedup import ChannelsLast, GraphOptimizer
 
 
 class Trainee:
@@ -30,7 +30,9 @@ class Trainee:
         for weight in self.weights:
             weight.requires_grad_()
         self.model = like.model.around(module.to(self.device).eval())
-        self._fast = Rewriter(self.model, probe).if_alike(self.model, ChannelsLast, "channels-last")
+        self._fast = GraphOptimizer(self.model, probe).if_alike(
+            self.model, ChannelsLast, "channels-last"
+        )
         if self._fast is self.model:  # its layers may have refused the new layout
             module.to(memory_format=torch.contiguous_format)
         self._head = like.head
