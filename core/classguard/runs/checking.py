@@ -18,11 +18,11 @@ from classguard.errors import listing, printable
 from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.models.gradients import no_gradients
+from classguard.runs.certification_checks import check_bounds, check_smoothing
 from classguard.runs.findings import Finding, enforce, setup_findings
 from classguard.runs.forecast import Forecast, forecast, measure
 from classguard.runs.info import RunInfo
 from classguard.runs.planning import describe_run, with_smaller_sizes
-from classguard.runs.prospects import bound_prospects, smoothing_prospects
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup import Setup
@@ -83,9 +83,9 @@ def check_run(
 
     def proofs() -> Iterator[Finding]:
         nonlocal expected
-        seconds = yield from smoothing_prospects(setup, classifier, info)
+        seconds = yield from check_smoothing(setup, classifier, info)
         if (bounder := bounder_for(setup, classifier, info)) is not None:
-            seconds += yield from bound_prospects(
+            seconds += yield from check_bounds(
                 bounder, info, images[:count], logits[:count], targets
             )
         total = expected.seconds + seconds * info.total * len(settings.attacks)

@@ -26,7 +26,7 @@ Prospects = Generator[Finding, None, float]
 """Findings, and then the seconds that one image will take."""
 
 
-def smoothing_prospects(setup: Setup, classifier: Classifier, info: RunInfo) -> Prospects:
+def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Prospects:
     images, labels = setup.trial.sample(setup.reader.frame)
     clean = classifier.head(setup.scored.logits).argmax(1)
     truth, seconds = torch.where(labels == UNLABELLED, clean, labels), 0.0
@@ -91,7 +91,7 @@ def _under_noise(
     return torch.tensor(predictions, device=images.device), each
 
 
-def bound_prospects(
+def check_bounds(
     bounder: Bounder, info: RunInfo, images: Tensor, logits: Tensor, targets: Tensor
 ) -> Prospects:
     smallest, name = info.settings.sizes[0], METHOD_NAMES[bounder.method]
