@@ -125,7 +125,7 @@ def time_in_the_model():
         return call
 
     with ExitStack() as patches:
-        for name in ("differentiate", "judge"):
+        for name in ("differentiate", "logits_in_one_batch"):
             patches.enter_context(
                 mock.patch.object(Classifier, name, clocked(getattr(Classifier, name)))
             )

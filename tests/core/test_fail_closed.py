@@ -23,7 +23,7 @@ from classguard import Guard, InputError
 from classguard.protection.familiarity import FEATURES, Familiarity, appearance
 from classguard.protection.goals import Goal, Limits
 from classguard.protection.records import Records
-from classguard.reports.limits import judge
+from classguard.reports.limits import check_limits
 from classguard.runs.calibrating import calibrate
 from classguard.runs.events import Recorded
 from classguard.runs.runfile import RunFile
@@ -325,8 +325,8 @@ def test_inconclusive_images_do_not_help_a_run_to_meet_its_limits():
 
 def test_an_unread_image_with_no_label_may_be_a_protected_one(run):
     records, limits = run.records.take(np.arange(239)), Limits.parse({"min_recall": "100%"})
-    assert judge(run.info, run.records, limits)[0]
-    assert not judge(run.info, Records.join([records, run.info.blank_records(1)]), limits)[0]
+    assert check_limits(run.info, run.records, limits)[0]
+    assert not check_limits(run.info, Records.join([records, run.info.blank_records(1)]), limits)[0]
 
 
 def test_a_source_that_disappears_stops_the_run(tmp_path):

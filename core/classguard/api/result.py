@@ -18,7 +18,7 @@ from classguard.protection.rules import SearchRule
 from classguard.reports.certified import series
 from classguard.reports.evasion import Evasion, evasions
 from classguard.reports.export import Destination, export
-from classguard.reports.limits import judge
+from classguard.reports.limits import check_limits
 from classguard.reports.promise import Advice, advise
 from classguard.reports.table import Row, rows_at, size_meant, table
 from classguard.reports.terminal import rendered
@@ -155,7 +155,7 @@ class Result:
     def meets(self, min_recall: Size | None = None, max_rejection: Size | None = None) -> bool:
         """Whether some listed ε meets both limits."""
         limits = Limits.parse({"min_recall": min_recall, "max_rejection": max_rejection})
-        return judge(self.info, self.records, limits)[0]
+        return check_limits(self.info, self.records, limits)[0]
 
     @cached_property
     def _setup(self) -> Setup:

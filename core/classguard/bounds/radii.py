@@ -54,7 +54,7 @@ class Bounder:
         rest = Enclosure(image, 0, self.norm, self.method)
         with full_precision(image.device):
             finish(rest.cover(self.output))
-        traced, own = rest.ranges[self.output].low, self._plain.judge(image[None])[0]
+        traced, own = rest.ranges[self.output].low, self._plain.logits_in_one_batch(image[None])[0]
         error = traced - own
         return rest if error.max() - error.min() < _allowance(traced) else None
 

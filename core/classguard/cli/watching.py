@@ -12,7 +12,7 @@ from rich import progress
 
 from classguard.cli.printing import errors, output, remark, say
 from classguard.protection.goals import Limits
-from classguard.reports.limits import judge
+from classguard.reports.limits import check_limits
 from classguard.reports.table import contradiction
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
@@ -79,7 +79,7 @@ def stopped(resumable: Path | None) -> click.exceptions.Exit:
 
 def enforce(path: Path, limits: Limits) -> None:
     with RunFile(path) as file:
-        met, verdict = judge(file.info, file.records(), limits)
+        met, verdict = check_limits(file.info, file.records(), limits)
     say(verdict)
     if not met:
         raise click.exceptions.Exit(FAILED)

@@ -186,7 +186,7 @@ class Classifier:
         """What the model is given: always a copy, since it or the denoiser may work in place."""
         return self._front(images.clone())
 
-    def judge(self, images: Tensor) -> Tensor:
+    def logits_in_one_batch(self, images: Tensor) -> Tensor:
         """As `logits`, with no preparation, and in a single batch if that fits."""
         (logits,), _ = in_batches(lambda batch: [self._exact_logits(batch)], len(images), images)
         return logits

@@ -21,10 +21,10 @@ def is_erratic(classifier: Classifier, images: Tensor) -> bool:
     reason to keep looking: a random flip leaves half of all calls alike.
     """
     before = _random_state(classifier.device)
-    alone = classifier.judge(images[:1])[0]
+    alone = classifier.logits_in_one_batch(images[:1])[0]
     draws, began = _random_state(classifier.device) != before, time.perf_counter()
     for call in range(MOST_CALLS if draws else FEW_CALLS):
-        again = classifier.judge(images[: 1 if call else 3])[0]
+        again = classifier.logits_in_one_batch(images[: 1 if call else 3])[0]
         usable = alone.isfinite() & again.isfinite()
         if (alone - again)[usable].norm() > 1e-3 * alone[usable].norm() + 1e-5:
             return True

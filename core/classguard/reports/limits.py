@@ -11,7 +11,7 @@ from classguard.runs.info import RunInfo
 from classguard.sizes import format_share
 
 
-def judge(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
+def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
     """Whether one of the run's `limit_sizes` meets them all, and a sentence that says so."""
     if limits.min_recall is not None and not (info.protected and info.labelled):
         raise InputError("--min-recall needs a protected class and labelled images; drop it.")

@@ -181,7 +181,7 @@ class Ranker:
         given = nn.Sequential(*network.preprocessing()).to(device)(images)
         if choice.source not in self._classifiers:
             self._classifiers[choice.source] = self._trial.wrap(network, network.body(), given[:2])
-        found = self._classifiers[choice.source].judge(given)
+        found = self._classifiers[choice.source].logits_in_one_batch(given)
         logits = found.new_full((len(samples), found.shape[1]), torch.nan)
         logits[[sample.pixels is not None for sample in samples]] = found
         return logits

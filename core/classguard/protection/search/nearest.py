@@ -10,7 +10,7 @@ from torch import Tensor
 from classguard.attacks.norms import Norm
 from classguard.models import devices
 from classguard.models.classifier import Classifier
-from classguard.protection.search.nearest_step import advance, judge
+from classguard.protection.search.nearest_step import advance, verify
 from classguard.protection.search.state import SearchState
 from classguard.protection.search.target_selection import nearest_class
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
@@ -79,14 +79,14 @@ class NearestSearch:
         state[rows] = after.unless(before.resting, before) if self._unwatched > 1 else after
         self._steps += 1
         if self._steps % self._unwatched == 0:
-            self._judge(state)
+            self._verify(state)
             self._hand_over(state)
 
-    def _judge(self, state: SearchState) -> None:
+    def _verify(self, state: SearchState) -> None:
         """Verdicts wait until there are enough of them to be worth a pass."""
         rows = state.asking.nonzero()[:, 0]
         if len(rows) and WAITING * len(rows) >= int((~state.resting).sum()):
-            state[rows] = judge(self._classifier, state[rows], self._norm)
+            state[rows] = verify(self._classifier, state[rows], self._norm)
 
     def _hand_over(self, state: SearchState) -> None:
         found, steps = state.distance.isfinite(), state.steps.long().cpu()

@@ -65,7 +65,7 @@ def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -
     )
 
 
-def judge(model: Classifier, before: SearchState, norm: Norm) -> SearchState:
+def verify(model: Classifier, before: SearchState, norm: Norm) -> SearchState:
     """Ask the user's own model about each point."""
     exact_logits = model.logits(before.point)
     inside = clearly_inside(exact_logits, before.targets, caution=2)
