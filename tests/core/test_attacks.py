@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from functools import partial
 
 import numpy as np
@@ -8,9 +10,11 @@ from hypothesis import strategies as st
 
 import classguard
 import toys
+from classguard.attacks.conditions import CONDITIONS
 from classguard.attacks.margins import any_of, only, soft_margin
 from classguard.attacks.norms import NORMS
 from classguard.attacks.pgd import pgd, random_start
+from classguard.attacks.settings import Attack
 from classguard.models.gradients import differentiate
 from classguard.steps import finish
 
@@ -39,6 +43,35 @@ def test_a_linear_model_is_fooled_exactly_where_the_closed_form_says(norm, attac
     clear = np.abs(distance / eps - 1) > 0.01
     fooled = result.predictions(attack=1) != labels.numpy()
     assert (fooled == (distance < eps))[clear].all()
+
+
+@norms
+@pytest.mark.parametrize("name", [name for name in CONDITIONS if name != "none"])
+def test_every_attack_in_the_table_moves_images_within_its_budget(norm, name):
+    model, eps = toys.linear(2), 0.01
+    options = {"attack_eps": eps, "attack_goal": "hide", "attack_steps": 3, "norm": norm}
+    result = classguard.protect(model, toys.labelled(model), 0, attack=name, **options)
+    assert str(result.info.settings.attacks[-1]).startswith(CONDITIONS[name].title)
+    assert 0 < result.records.moved[:, -1].max() <= eps
+
+
+def test_an_attack_that_is_not_in_the_table_is_refused():
+    with pytest.raises(classguard.InputError, match=r"cannot be 'cw'.*'fgsm', 'pgd'"):
+        classguard.protect(toys.linear(), toys.images(), 0, attack="cw")
+    with pytest.raises(ValueError, match="'fgsm', 'pgd'"):
+        Attack(name="cw")
+
+
+def test_the_table_of_conditions_is_read_without_torch():
+    code = "import sys, classguard.attacks.settings; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("search", ["nearest", "published"])
+def test_a_block_in_which_nothing_needs_a_search_is_recorded(search):
+    model, x = toys.linear(2), toys.images()
+    result = classguard.protect(model, x[model(x).argmax(1) == 0], 0, search=search)
+    assert set(result.distances()) == {0}
 
 
 def test_a_random_target_is_any_class_but_the_label():

@@ -4,6 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QStyle
 
+from classguard.attacks.conditions import CONDITIONS
 from classguard.options import Options, choices, flag
 from classguard.runs.settings import RunSettings
 from classguard.sizes import NORM_SYMBOLS
@@ -13,8 +14,7 @@ from classguard_app.views.text import tip
 FILES = ("weights", "labels", "class_names", "label_map", "denoiser")
 WORDS = {
     **{str(name): symbol for name, symbol in NORM_SYMBOLS.items()},
-    "fgsm": "FGSM",
-    "pgd": "PGD",
+    **{name: condition.title for name, condition in CONDITIONS.items()},
     "random": "Random target",
     "hide": "Hide the protected",
     "dual": "Wong–Kolter dual",

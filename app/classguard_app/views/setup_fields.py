@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from classguard.attacks.conditions import knows_rejector
 from classguard.models.settings import DESCRIPTION
 from classguard.runs.settings import RunSettings, as_text
 from classguard.sizes import DEFAULT_SIZES
@@ -42,7 +43,7 @@ def applies(name: str, texts: Texts) -> bool:
     if name in SMOOTHING:
         return texts["sigma"] is not None
     if name.startswith("attack_"):
-        unused = "attack_goal" if texts["attack"] == "adaptive" else "attack_against"
+        unused = "attack_goal" if knows_rejector(texts["attack"]) else "attack_against"
         return texts["attack"] != "none" and name != unused
     return True
 
@@ -51,7 +52,7 @@ def hints(texts: Texts) -> dict[str, str]:
     """What the blank fields stand for."""
     l2 = texts["norm"] == "l2"
     as_radius = l2 and texts["sigma"] is not None
-    adaptive = texts["attack"] == "adaptive"
+    adaptive = knows_rejector(texts["attack"])
     least, *_, most = (as_text("eps", [size]) for size in DEFAULT_SIZES["l2" if l2 else "linf"])
     return {
         "model": "file, timm:name, hf:name…",

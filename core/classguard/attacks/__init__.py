@@ -1,1 +1,1 @@
-"""The norm balls, the margin loss, and FGSM and PGD."""
+"""The table of conditions, the attacks in it, and their norm balls and margin losses."""

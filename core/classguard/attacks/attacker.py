@@ -1,6 +1,8 @@
-"""Attacking a batch of images toward a goal."""
+"""Applying a condition to a batch of images."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pkgutil import resolve_name
 from typing import Protocol
 
 import numpy as np
@@ -8,10 +10,9 @@ import torch
 from torch import Tensor
 
 from classguard.attacks.margins import any_of, only
-from classguard.attacks.norms import NORMS
-from classguard.attacks.pgd import pgd, random_start
+from classguard.attacks.norms import NORMS, Norm
 from classguard.attacks.settings import Attack
-from classguard.models.gradients import Loss, LossAndGrad
+from classguard.models.gradients import Differentiate, Loss, LossAndGrad
 from classguard.steps import Steps
 
 
@@ -24,6 +25,30 @@ class Attackable(Protocol):
     def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad: ...
 
 
+@dataclass(frozen=True)
+class Rejector:
+    """The defence, which an adaptive attacker knows in full."""
+
+    norm: Norm
+    eps: float
+    distances: Callable[[Tensor], Steps[Tensor]]  # its own search; it holds back those within ε
+
+
+@dataclass(frozen=True)
+class AttackBatch:
+    """The input of a condition's function. The threat model is white-box, within ε in `norm`."""
+
+    differentiate: Differentiate
+    images: Tensor
+    targets: Tensor  # images × classes: the predictions that the attacker wants
+    norm: Norm
+    eps: Tensor  # one per image
+    steps: int
+    randoms: Sequence[np.random.Generator]  # one per image, so that batching changes no draw
+    start: Tensor  # the result of the condition that this one starts from, or else `images`
+    rejector: Rejector | None
+
+
 def attacked(
     classifier: Attackable,
     images: Tensor,
@@ -32,15 +57,17 @@ def attacked(
     attacks: Sequence[Attack],
     randoms: Sequence[np.random.Generator],
     multi_label: bool = False,
+    start: Tensor | None = None,
+    rejector: Rejector | None = None,
 ) -> Steps[Tensor]:
     """Each image after its own attack. The attacks may differ in size only.
 
-    `protected` masks the classes that the goal "hide" leaves. To a `multi_label` model, one
-    protected finding is as right as another.
+    `protected` masks the classes that the goal "hide" moves images out of. For a `multi_label`
+    model, a change from one protected finding to another is not an error.
     """
     attack = attacks[0]
-    norm = NORMS[attack.norm]
-    eps = images.new_tensor([each.eps for each in attacks])
+    if attack.condition.function is None:
+        return images
     wrong = ~only(labels, classifier.classes)
     if multi_label:
         wrong &= ~(protected & protected[labels, None])
@@ -52,8 +79,9 @@ def attacked(
             targets = any_of(classifier.competing & wrong, draws)
         case "hide":
             targets = torch.tile(~protected, (len(images), 1))
-    start = random_start(images, norm, eps, randoms) if attack.name == "pgd" else None
-    result, _ = yield from pgd(
-        classifier.differentiate, images, targets, norm, eps, attack.steps, start
+    threat = NORMS[attack.norm], images.new_tensor([each.eps for each in attacks]), attack.steps
+    start = images if start is None else start
+    batch = AttackBatch(
+        classifier.differentiate, images, targets, *threat, randoms, start, rejector
     )
-    return result
+    return (yield from resolve_name(f"classguard.attacks.{attack.condition.function}")(batch))

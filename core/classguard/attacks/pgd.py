@@ -7,10 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from classguard.attacks.attacker import AttackBatch
 from classguard.attacks.margins import soft_margin
 from classguard.attacks.norms import Norm, just_inside, per_image
 from classguard.models.gradients import Differentiate
 from classguard.steps import Steps
+
+
+def fgsm_attack(batch: AttackBatch) -> Steps[Tensor]:
+    """One step of ε from the image (Goodfellow et al. 2015, arXiv:1412.6572)."""
+    return _ascend(batch, None)
+
+
+def pgd_attack(batch: AttackBatch) -> Steps[Tensor]:
+    return _ascend(batch, random_start(batch.images, batch.norm, batch.eps, batch.randoms))
+
+
+def _ascend(batch: AttackBatch, start: Tensor | None) -> Steps[Tensor]:
+    adversarial, _ = yield from pgd(
+        batch.differentiate, batch.images, batch.targets, batch.norm, batch.eps, batch.steps, start
+    )
+    return adversarial
 
 
 def pgd(
@@ -24,9 +41,8 @@ def pgd(
 ) -> Steps[tuple[Tensor, Tensor]]:
     """Push each image toward its target classes, in `steps` steps of ε/√steps.
 
-    One step from no `start` is FGSM (Goodfellow et al. 2015, arXiv:1412.6572). Returns the last
-    iterate, which lies in [0, 1] and within ε, and for each image whether it was steered: every
-    gradient was finite, and at least one was not zero.
+    Returns the last iterate, which lies in [0, 1] and within ε, and for each image whether its
+    gradients were usable: all were finite, and at least one was not zero.
     """
     radius = just_inside(eps)
     step_size = per_image(radius / math.sqrt(steps), images)

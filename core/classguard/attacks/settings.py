@@ -4,15 +4,15 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from classguard.attacks.conditions import CONDITIONS, Condition, ConditionName
 from classguard.options import AnyCase, Numbers, Options, Size
 from classguard.sizes import NORM_SYMBOLS, NormName, format_distance
 
-AttackName = Literal["none", "fgsm", "pgd", "adaptive"]
 Goal = Literal["untargeted", "random", "hide"]
 
 
 class AttackSettings(Options):
-    attack: Annotated[AttackName | None, AnyCase] = Field(
+    attack: Annotated[ConditionName | None, AnyCase] = Field(
         None, description="Add attacked rows beside the clean one. [default: pgd with --attack-eps]"
     )
     attack_norm: Annotated[NormName | None, AnyCase] = Field(
@@ -37,9 +37,9 @@ class AttackSettings(Options):
 
 
 class Attack(BaseModel, frozen=True):
-    """One row of the table. The clean row is the attack "none", of size 0."""
+    """One row of the results: a condition with its threat model. The clean row is "none"."""
 
-    name: AttackName = "none"
+    name: ConditionName = "none"
     norm: NormName = "linf"
     eps: float = 0.0
     goal: Goal = "untargeted"
@@ -47,10 +47,11 @@ class Attack(BaseModel, frozen=True):
     listed: tuple[float, ...] = Field(default=(), repr=False)  # sizes that its name tells apart
 
     def __str__(self) -> str:
-        if self.name == "none":
-            return "clean"
-        name = self.name.capitalize() if self.name == "adaptive" else self.name.upper()
-        return f"{name} {self.budget}"
+        return f"{self.condition.title} {self.budget}" if self.condition.function else "clean"
+
+    @property
+    def condition(self) -> Condition:
+        return CONDITIONS[self.name]
 
     @property
     def budget(self) -> str:

@@ -86,7 +86,7 @@ def _several(entries: Sequence[Entry]) -> bool:
 
 def _attack_order(entry: Entry) -> tuple[float, bool, str]:
     attack = entry.row.attack
-    return attack.eps, attack.name == "adaptive", str(attack)
+    return attack.eps, bool(attack.condition.starts_from), str(attack)
 
 
 def _figure(entry: Entry, column: Column) -> Spot:

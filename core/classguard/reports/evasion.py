@@ -45,7 +45,7 @@ def evasions(info: RunInfo, records: Records, rule: SearchRule) -> list[Evasion]
             *(past_the_guard(records, rule, eps, at) for at in (place - 1, place)),
         )
         for place, attack in enumerate(info.settings.attacks)
-        if attack.name == "adaptive"
+        if attack.condition.knows_rejector
     ]
 
 

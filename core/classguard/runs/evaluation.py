@@ -3,17 +3,17 @@
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from classguard.attacks.attacker import attacked
+from classguard.attacks.attacker import Rejector, attacked
 from classguard.attacks.margins import target_classes, target_probability
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
-from classguard.protection.adaptive import Rejector, adaptive_attack
 from classguard.protection.cost import worst_probabilities
 from classguard.protection.familiarity import appearance
 from classguard.protection.records import NO_CLASS, Records, group_key
@@ -137,22 +137,23 @@ class BatchEvaluator:
         inputs = yield from self._with_attacks(samples, clean.where(_usable(clean.logits)))
         outside = _usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)]
         searched = inputs.where(outside & self._searching)  # the unsearched stay inconclusive
-        # From here on there is no label and no clean image, so the check of the search is fair.
-        images, targets = searched.images, self._targets(searched.logits)
-        found = []
-        for eps in self._info.search_sizes:
-            if eps and len(images):
-                randoms = self._randoms(samples, searched.row, searched.attack, SEARCH_STREAM)
-                search = published_search(
-                    self._classifier, images, targets, self._norm, eps, randoms
-                )
-            else:
-                search = self._search.submit(images, searched.logits, targets)
-            found.append((yield from search))
+        found = yield from self._submit(samples, searched)
         polled = inputs.where(_usable(inputs.logits))
         keys = [samples[row].index for row in polled.row], polled.attack.tolist()
         polls = self._prover.submit(polled.images, *keys) if self._prover else []
         return _Block(samples, inputs, searched, found, polled, polls)
+
+    def _submit(self, samples: Sequence[Sample], searched: _Inputs) -> Steps[list[Candidates]]:
+        """The search is given no label and no clean image, so the check of the search is fair."""
+        images, targets = searched.images, self._targets(searched.logits)
+        if self._settings.search == "nearest":
+            return [(yield from self._search.submit(images, searched.logits, targets))]
+        found = []
+        for eps in self._settings.sizes:
+            randoms = self._randoms(samples, searched.row, searched.attack, SEARCH_STREAM)
+            search = published_search(self._classifier, images, targets, self._norm, eps, randoms)
+            found.append((yield from search))
+        return found
 
     def _with_attacks(self, samples: Sequence[Sample], clean: _Inputs) -> Steps[_Inputs]:
         attacks = self._settings.attacks
@@ -163,27 +164,19 @@ class BatchEvaluator:
         place, attack = (axis.ravel() for axis in grid)
         if not len(place):
             return clean
-        images = clean.images[place]
-        adaptive = np.array([attacks[each].name == "adaptive" for each in attack])
-        images[~adaptive] = yield from attacked(
-            self._classifier,
-            images[~adaptive],
-            labels[place[~adaptive]],
-            self._protected,
-            [attacks[each] for each in attack[~adaptive]],
-            self._randoms(samples, clean.row[place[~adaptive]], attack[~adaptive], ATTACK_STREAM),
-            self._classifier.model.multi_label,
-        )
-        if against := self._settings.against:
-            images[adaptive] = yield from adaptive_attack(
-                Rejector(
-                    self._classifier, self._protected, self._norm, self._settings.sizes, against
-                ),
-                images[adaptive],
-                images[~adaptive],
-                NORMS[attacks[-1].norm],
-                images.new_tensor([attacks[each].eps for each in attack[adaptive]]),
-                attacks[-1].steps,
+        images, names = clean.images[place], np.array([attacks[each].name for each in attack])
+        for name, condition in {each.name: each.condition for each in attacks[1:]}.items():
+            own = names == name
+            images[own] = yield from attacked(
+                self._classifier,
+                images[own],
+                labels[place[own]],
+                self._protected,
+                [attacks[each] for each in attack[own]],
+                self._randoms(samples, clean.row[place[own]], attack[own], ATTACK_STREAM),
+                self._classifier.model.multi_label,
+                images[names == condition.starts_from] if condition.starts_from else None,
+                self._rejector(),
             )
         return _Inputs(
             np.concatenate([clean.row, clean.row[place]]),
@@ -191,6 +184,12 @@ class BatchEvaluator:
             torch.cat([clean.images, images]),
             torch.cat([clean.logits, self._classifier.logits(images)]),
         )
+
+    def _rejector(self) -> Rejector | None:
+        if (eps := self._settings.against) is None:
+            return None
+        search = NearestSearch(self._classifier, self._norm, self._settings.sizes)
+        return Rejector(self._norm, eps, partial(search.distances, self._protected))
 
     def _conclude(self, block: _Block) -> Steps[Evaluated]:
         searched, targets = block.searched, self._targets(block.searched.logits)

@@ -34,8 +34,13 @@ def method_rows(info: RunInfo) -> Iterator[Row]:
             yield SMOOTHING + 2 * place + 1, "smoothing", "smoothed", "l2", targets, parameters
 
 
+def _stored_eps(info: RunInfo) -> tuple[float, ...]:
+    """The `eps` column of each search. The file format has 0 for one that serves every ε."""
+    return info.settings.sizes if info.settings.search == "published" else (0.0,)
+
+
 def evidence_rows(info: RunInfo, records: Records) -> Iterator[Row]:
-    index, searches, sizes = records.index.tolist(), info.search_sizes, info.settings.sizes
+    index, searches, sizes = records.index.tolist(), _stored_eps(info), info.settings.sizes
     for row, attack, search in np.ndindex(records.distance.shape):
         at = row, attack, search
         size = records.distance[at] if math.isfinite(records.distance[at]) else None
@@ -64,7 +69,7 @@ def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
         return fetch(f"evidence WHERE method = {method}", *columns)
 
     at, (eps, size, failed, steps) = of(SEARCH, "eps", "size", "outcome = 'inconclusive'", "effort")
-    at = *at, np.searchsorted(info.search_sizes, eps)
+    at = *at, np.searchsorted(_stored_eps(info), eps)
     records.distance[at] = np.where(np.isnan(size), np.inf, size)
     records.failed[at], records.steps[at] = failed, steps
     at, (eps, worst) = of(WORST_POINT, "eps", "probability")

@@ -19,7 +19,6 @@ from classguard.sizes import NormName
 
 GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks
 COST_GRADIENTS = 15
-ADAPTIVE_EFFORT = 3  # times PGD's, over both kinds of row
 ROW_BYTES = 80
 
 
@@ -59,19 +58,17 @@ def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Ten
 
 def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: float) -> Forecast:
     settings = info.settings
-    attacked = (len(settings.attacks) - 1) * (
-        protected_share if settings.attack_goal == "hide" else 1
-    )
-    search = GRADIENTS[settings.search] * len(info.search_sizes) + COST_GRADIENTS * settings.costed
-    gradients = (1 + attacked) * search + attacked * settings.attacks[-1].steps * (
-        ADAPTIVE_EFFORT if settings.against else 1
-    )
+    touched = protected_share if settings.attack_goal == "hide" else 1
+    attacked = touched * (len(settings.attacks) - 1)
+    attacking = touched * sum(each.steps * each.condition.gradients for each in settings.attacks)
+    search = GRADIENTS[settings.search] * info.searches + COST_GRADIENTS * settings.costed
+    gradients = (1 + attacked) * search + attacking
 
     logits = np.zeros(measured.classes, np.float32)
     clean = len(encode_view(View(image, logits)) or b"")
     changed = 0.7 * image.nbytes + logits.nbytes
     pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
-    rows = ROW_BYTES * len(settings.attacks) * len(info.search_sizes)
+    rows = ROW_BYTES * len(settings.attacks) * info.searches
     return Forecast(
         seconds=info.total * gradients * measured.seconds,
         size=int(

@@ -145,14 +145,13 @@ class RunInfo(BaseModel, frozen=True):
         return diameter("l2", math.prod(self.shape)) if self.settings.norm == "linf" else 1.0
 
     @property
-    def search_sizes(self) -> tuple[float, ...]:
-        """The ε of each search made per image. 0 stands for one that serves every ε."""
-        return self.settings.sizes if self.search_rule.snaps else (0.0,)
+    def searches(self) -> int:
+        """Per image: one nearest-witness search serves every ε, and the published one a single."""
+        return len(self.settings.sizes) if self.settings.search == "published" else 1
 
     def class_name(self, output: int) -> str:
         return "–" if output == NO_CLASS else self.class_names[output]
 
     def blank_records(self, images: int) -> Records:
-        attacks, sizes = self.settings.attacks, self.settings.sizes
-        counts = map(len, (attacks, self.search_sizes, sizes, self.settings.sigmas))
-        return Records.blank(images, *counts)
+        attacks, sizes, sigmas = self.settings.attacks, self.settings.sizes, self.settings.sigmas
+        return Records.blank(images, len(attacks), self.searches, len(sizes), len(sigmas))

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from classguard.attacks.settings import Attack, AttackName, AttackSettings
+from classguard.attacks.conditions import CONDITIONS, knows_rejector
+from classguard.attacks.settings import Attack, AttackSettings
 from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
 from classguard.errors import InputError, suggestion
@@ -90,7 +91,7 @@ class RunSettings(
     @model_validator(mode="before")
     @classmethod
     def _adapt_to_hide(cls, values: dict[str, Any]) -> dict[str, Any]:
-        adaptive = str(values.get("attack")).strip().lower() == "adaptive"
+        adaptive = knows_rejector(str(values.get("attack")).strip().lower())
         return {**values, "attack_goal": "hide"} if adaptive else values
 
     @model_validator(mode="after")
@@ -120,9 +121,9 @@ class RunSettings(
             raise InputError("A list of ε is empty; give at least one size, such as 8/255.")
         if self.attack == "none" and self.attack_eps:
             raise InputError("--attack none takes no --attack-eps; drop one of the two.")
-        if self.attack == "adaptive" and self.protect is None:
+        if knows_rejector(self.attack) and self.protect is None:
             raise InputError("The adaptive attack hides a protected class; choose one.")
-        if self.attack_against and self.attack != "adaptive":
+        if self.attack_against and not knows_rejector(self.attack):
             raise InputError("--attack-against is for the adaptive attack; add --attack adaptive.")
         if self.attack_goal == "hide" and self.protect is None:
             raise InputError("The goal 'hide' needs a protected class; choose another goal.")
@@ -161,7 +162,7 @@ class RunSettings(
     @property
     def against(self) -> float | None:
         """The protection ε that the adaptive attack knows."""
-        if self.attack != "adaptive":
+        if not knows_rejector(self.attack):
             return None
         return self.attack_against or self.sizes[len(self.sizes) // 2]
 
@@ -192,14 +193,13 @@ class RunSettings(
         norm = self.attack_norm or self.norm
         usual = [times * self.against for times in (0.5, 1, 2)] if self.against else self.sizes
         sizes = self.attack_eps or (usual if norm == self.norm else DEFAULT_SIZES[norm])
-        steps = 1 if name == "fgsm" else self.attack_steps
-        # Each adaptive row follows the PGD row that it starts from, and is compared with.
-        names: tuple[AttackName, ...] = ("pgd", name) if name == "adaptive" else (name,)
+        names = [*filter(None, [CONDITIONS[name].starts_from]), name]
+        steps = {each: CONDITIONS[each].steps or self.attack_steps for each in names}
         listed = checked_sizes([size for size in sizes if size], norm)
         return Attack(), *(
-            Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=steps, listed=listed)
+            Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=count, listed=listed)
             for eps in listed
-            for each in names
+            for each, count in steps.items()
         )
 
     @property

@@ -38,9 +38,7 @@ class NearestSearch:
         """Queue images that are predicted outside their targets. `step` fills the result in."""
         aim = yield from nearest_class(self._classifier, images, logits, targets, self._norm)
         new = SearchState.start(images, logits, targets, aim)
-        offered, failed = torch.zeros(2, len(images), dtype=torch.bool, device=images.device)
-        unjudged, steps = torch.full_like(logits, torch.nan), new.steps.long().cpu()
-        result = Candidates(images.clone(), offered, offered, failed, steps, unjudged)
+        result = Candidates.pending(images, targets)
         if self._state is not None and self._owners:
             new = self._state[torch.tensor(list(self._owners), device=images.device)] + new
         owners = [*self._owners.values(), *((result, row) for row in range(len(images)))]
@@ -67,6 +65,16 @@ class NearestSearch:
             self.step()
             yield
         return (yield from self.confirm(images, logits, targets, candidates))
+
+    def distances(self, protected: Tensor, images: Tensor) -> Steps[Tensor]:
+        """Each image's distance to the `protected` mask; 0 if it is inside, or inconclusive."""
+        logits = self._classifier.logits(images)
+        outside = logits.amax(1).isfinite() & ~protected[logits.argmax(1)]
+        targets = protected.expand_as(logits)[outside]
+        found = yield from self.alone(images[outside], logits[outside], targets)
+        distances = torch.zeros(len(images), dtype=torch.float64)
+        distances[outside.cpu()] = torch.tensor(np.where(found.failed, 0, found.distance))
+        return distances
 
     def step(self) -> None:
         """Take one gradient for a batch of the longest-waiting images, and any verdicts due."""

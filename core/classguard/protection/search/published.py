@@ -24,6 +24,8 @@ def published_search(
     randoms: Sequence[np.random.Generator],
 ) -> Steps[Candidates]:
     """PGD toward the target set at one ε. Only its last step is judged."""
+    if not len(images):
+        return Candidates.pending(images, targets)
     sizes = images.new_full((len(images),), eps)
     start = random_start(images, norm, sizes, randoms)
     points, steered = yield from pgd(

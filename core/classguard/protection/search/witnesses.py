@@ -27,6 +27,14 @@ class Candidates:
         Tensor  # the logits of the user's own model at the points; NaN where it was not asked
     )
 
+    @classmethod
+    def pending(cls, images: Tensor, targets: Tensor) -> Self:
+        """Blank, for a search that claims every point that it offers."""
+        offered, failed = torch.zeros(2, len(images), dtype=torch.bool, device=images.device)
+        steps = torch.zeros(len(images), dtype=torch.long)
+        unknown = images.new_full(targets.shape, torch.nan)
+        return cls(images.clone(), offered, offered, failed, steps, unknown)
+
     @property
     def complete(self) -> bool:
         return bool(self.steps.all())
