@@ -1,6 +1,6 @@
 """The search and the attacks beside their peers, on the same model, images and machine.
 
-classguard's time is the whole call: set-up, check, search, float32 verdicts and the run file. It is
+classguard's time is the whole call: set-up, check, search, verification and the run file. It is
 taken before and after each part of the peer's work, so that a drift in the machine's speed evens
 out. Needs CLASSGUARD_REFERENCE_DATA, what peers.py names, and for resnet18 the model hub.
 """

@@ -10,6 +10,19 @@ from classguard.protection.rules import Status
 
 SIZES = {"linf": [0.002, 0.01, 0.1], "l2": [0.02, 0.1, 1.0]}
 ORDERS = {"linf": np.inf, "l2": 2}
+REACHED = [  # by version 1 of the search: witnesses within each ε, mean distance, mean gradients
+    (
+        "standard",
+        "linf",
+        [4 / 255, 8 / 255, 16 / 255, 32 / 255],
+        [38, 101, 245, 272],
+        0.04100,
+        8.19,
+    ),
+    ("standard", "l2", [0.25, 0.5, 1, 2], [34, 81, 229, 272], 0.7278, 6.16),
+    ("robust", "linf", [8 / 255, 16 / 255, 32 / 255, 64 / 255], [10, 25, 70, 272], 0.1622, 7.24),
+    ("robust", "l2", [0.5, 1, 2, 4], [17, 41, 92, 218], 2.685, 12.21),
+]
 norms = pytest.mark.parametrize("norm", ["linf", "l2"])
 
 
@@ -23,6 +36,21 @@ def test_on_a_linear_model_distances_are_within_2_percent_of_the_closed_form(nor
     assert 50 < outside.sum() < 150
     assert 1 <= ratio.min() <= ratio.max() <= 1.02
     assert (result.distances()[~outside] == 0).all()
+
+
+@pytest.mark.parametrize(("model", "norm", "sizes", "witnesses", "mean", "gradients"), REACHED)
+def test_on_a_network_the_search_is_no_weaker_and_no_dearer_than_recorded(
+    model, norm, sizes, witnesses, mean, gradients
+):
+    """Rounding differs between CPUs, which may move one image across each ε."""
+    options = {"norm": norm, "eps": sizes, "limit": 300, "precision": "float32"}
+    result = classguard.protect(f"demo:{model}", "demo:fashion-mnist", "coat", **options)
+    searched = result.distances() > 0
+    distances = result.distances()[searched]
+    found = (distances[:, None] <= np.array(sizes)).sum(0)
+    assert (found >= np.array(witnesses) - 1).all()
+    assert np.minimum(distances, sizes[-1]).mean() <= 1.005 * mean
+    assert result.records.steps[searched].mean() <= 1.05 * gradients
 
 
 @norms

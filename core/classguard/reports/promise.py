@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
-from classguard.protection.search.nearest import SEARCH_VERSION
+from classguard.protection.search.config import SEARCH_VERSION
 from classguard.reports.table import DASH, size_meant, size_text
 from classguard.runs.calibrating import Calibration, Estimate, calibrate
 from classguard.runs.info import WARNING, RunInfo

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from torch import nn
 
 from classguard.protection.records import Records
-from classguard.protection.search.nearest import SEARCH_VERSION
+from classguard.protection.search.config import SEARCH_VERSION
 from classguard.runs.behaviour import behaviour
 from classguard.runs.checking import Check, check_run
 from classguard.runs.entries import Entries, entries

@@ -10,13 +10,14 @@ from classguard.attacks.margins import only
 from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import random_start
 from classguard.models.classifier import Classifier
-from classguard.protection.search.nearest_step import MOST_STEPS, advance
+from classguard.protection.search.config import CONFIG
+from classguard.protection.search.nearest_step import advance
 from classguard.protection.search.state import SearchState
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
 STARTS = 8
-SHARING = MOST_STEPS // 2  # steps
+SHARING = CONFIG.max_steps // 2  # steps between two exchanges of the best witness
 
 
 def search_harder(
@@ -41,11 +42,11 @@ def search_harder(
     aim = only(ranked[torch.arange(starts) % rivals], classifier.classes)
     sizes = image.new_tensor([reach])
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
-    unjudged = torch.full_like(logits, torch.nan)
+    unknown = torch.full_like(logits, torch.nan)
     state = replace(
-        SearchState.start(images, logits, masks, aim), point=start, exact_logits=unjudged
+        SearchState.start(images, logits, masks, aim), point=start, exact_logits=unknown
     )
-    for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
+    for step in range(CONFIG.max_steps * (2 if starts == STARTS else 1)):
         state = advance(exact, state, norm, sizes)
         best = state.distance.argmin().expand(starts)
         shared = {"distance": state.distance[best], "witness": state.witness[best]}
@@ -60,6 +61,6 @@ def search_harder(
         found,
         torch.zeros_like(found),
         state.steps[:1],
-        unjudged[:1],
+        unknown[:1],
     )
     return confirm(classifier, image, targets, norm, offer)

@@ -10,14 +10,12 @@ from torch import Tensor
 from classguard.attacks.norms import Norm
 from classguard.models import devices
 from classguard.models.classifier import Classifier
+from classguard.protection.search.config import CONFIG
 from classguard.protection.search.nearest_step import advance, verify
 from classguard.protection.search.state import SearchState
 from classguard.protection.search.target_selection import nearest_class
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
-
-SEARCH_VERSION = 1  # raise it with any change that moves distances, which guards are calibrated on
-WAITING = 3  # images that climb, for each that waits for a verdict
 
 
 class NearestSearch:
@@ -26,12 +24,12 @@ class NearestSearch:
         self._sizes = torch.tensor(sizes, dtype=torch.float32, device=classifier.device)
         self._state: SearchState | None = None
         self._owners: dict[int, tuple[Candidates, int]] = {}  # by row, where its result goes
-        self._active = 0  # how many wanted a gradient when they were last looked at
+        self._active = 0  # images that needed a gradient when the state was last read
         self._steps, self._unwatched = 0, devices.steps_unwatched(classifier.device)
 
     @property
     def full(self) -> bool:
-        """A GPU needs images in reserve, for those that finish while nobody looks."""
+        """A GPU needs a second batch, to replace the images that finish between two reads."""
         return self._active >= self._classifier.batch_size * min(2, self._unwatched)
 
     def submit(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Candidates]:
@@ -49,7 +47,7 @@ class NearestSearch:
     def confirm(
         self, images: Tensor, logits: Tensor, targets: Tensor, candidates: Candidates
     ) -> Steps[Witnesses]:
-        """An image on which a rough twin has failed is searched again in float32."""
+        """An image on which a low-precision surrogate has failed is searched again in float32."""
         found = confirm(self._classifier, images, targets, self._norm, candidates)
         if self._classifier.low_precision and len(rows := np.flatnonzero(found.failed)):
             exact = NearestSearch(self._classifier.exact(), self._norm, self._sizes.tolist())
@@ -77,7 +75,7 @@ class NearestSearch:
         return distances
 
     def step(self) -> None:
-        """Take one gradient for a batch of the longest-waiting images, and any verdicts due."""
+        """Take one gradient for a batch of the longest-waiting images, and verify points if due."""
         if (state := self._state) is None or not self._owners:
             return
         count = min(self._active, self._classifier.batch_size)
@@ -91,9 +89,9 @@ class NearestSearch:
             self._hand_over(state)
 
     def _verify(self, state: SearchState) -> None:
-        """Verdicts wait until there are enough of them to be worth a pass."""
-        rows = state.asking.nonzero()[:, 0]
-        if len(rows) and WAITING * len(rows) >= int((~state.resting).sum()):
+        """Points wait until there are enough of them to be worth a forward pass."""
+        rows = state.waiting.nonzero()[:, 0]
+        if len(rows) and CONFIG.active_per_waiting * len(rows) >= int((~state.resting).sum()):
             state[rows] = verify(self._classifier, state[rows], self._norm)
 
     def _hand_over(self, state: SearchState) -> None:
@@ -101,6 +99,6 @@ class NearestSearch:
         for place in self._owners.keys() & state.done.nonzero()[:, 0].tolist():
             result, row = self._owners.pop(place)
             result.points[row], result.offered[row] = state.witness[place], found[place]
-            result.failed[row], result.steps[row] = state.broken[place], steps[place]
+            result.failed[row], result.steps[row] = state.failed[place], steps[place]
             result.exact_logits[row] = state.witness_logits[place]
         self._active = int((~state.resting).sum())

@@ -1,7 +1,8 @@
-"""The two moves of the nearest-witness search: a gradient and a verdict. See docs/methods.md.
+"""One step of the nearest-witness search, a targeted minimum-norm attack. See docs/methods.md.
 
-Each image climbs its margin inside a ball of its own, whose radius follows the estimate of its
-distance. Nothing here is random, and no image's path depends on another's.
+Each image ascends its margin in a ball of its own, whose radius adapts apart from the direction, as
+in DDN (Rony et al. 2019, arXiv:1811.09600) and FMN (Pintor et al. 2021, arXiv:2102.12827). Nothing
+here is random, and no image's path depends on another's.
 """
 
 from dataclasses import replace
@@ -11,71 +12,70 @@ from torch import Tensor
 
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.models.classifier import Classifier
-from classguard.protection.search.linearization import OPENING, Linearization, linearize
+from classguard.protection.search.config import CONFIG
+from classguard.protection.search.linearization import Linearization, linearize
 from classguard.protection.search.state import SearchState
 from classguard.protection.search.witnesses import clearly_inside
 
-CYCLE = 10  # steps after which the stride is long again, to leave a poor local peak
-MOST_STEPS = 4 * CYCLE
-MOMENTUM = 0.35
-TOLERANCE = 0.11  # how far a distance may exceed its estimate
-LINEAR_TOLERANCE = 0.015  # and its lower bound, on a linear model
-MOST_BLUR = 0.04  # of the radius, beyond which a twin cannot place the boundary without verdicts
-HOPE = 0.17  # the share of the slack that one more step can be counted on to save
+MIN_RADIUS = 1e-6
+ROUNDING = 5e-6  # a distance this near to a listed ε, relatively, may be recorded above it
 
 
 def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -> SearchState:
-    """Take one gradient. It reads no result, so a GPU need not wait."""
+    """Take one gradient step. No result is read on the host, so a GPU need not synchronise."""
     local, steps = linearize(model, before, norm), before.steps
-    lost = ((local.turning / local.size.clamp_min(TINY) - 0.7) / 0.25).clamp(0, 1)
-    gradient_noise = torch.maximum(0.95 * before.gradient_noise, lost * (steps > 0))
-    state = replace(
-        _keep_nearer(before, local.inside & local.sure, local.size),
-        momentum=per_image(MOMENTUM * (1 + gradient_noise), local.uphill) * before.momentum
-        + local.uphill,
-        misses=torch.where(local.inside, 0, before.misses + (steps > OPENING)),
-        offset=local.offset,
-        gradient_noise=gradient_noise,
-        nonlinearity=torch.maximum(before.nonlinearity, local.nonlinearity),
-    )
+    state, opened = _record(before, local), steps > CONFIG.opening_steps
     found = state.distance.isfinite()
-    below, contested = _contest(state, local, state.distance, sizes)
-    refined = found & _refined(state, local, state.distance)
-    beyond = ~found & (steps > OPENING)
-    done = local.broken | (steps + 1 >= MOST_STEPS) | ((refined | beyond) & ~contested)
+    below, reachable = _next_listed(state, local, state.distance, sizes)
+    converged = found & _converged(state, local, state.distance)
+    finished = (converged | (~found & opened)) & ~reachable
+    done = local.failed | (steps + 1 >= CONFIG.max_steps) | finished
 
-    radius = _next_radius(state, local).clamp_min(1e-6).minimum(sizes[-1])
-    close = refined | ((radius - below).abs() < 0.18 * below)
-    decisive = found & contested & close & ((radius > below) | (state.misses > 0))
-    radius = just_inside(torch.where(decisive, below, radius))
+    radius = _next_radius(state, local).clamp_min(MIN_RADIUS).minimum(sizes[-1])
+    close = converged | ((radius - below).abs() < CONFIG.snap * below)
+    snapped = found & reachable & close & ((radius > below) | (state.misses > 0))
+    radius = just_inside(torch.where(snapped, below, radius))
 
-    # A witness needs a verdict anyway, so a point that should be the last gets no gradient.
-    closing = _refined(state, local, radius) & ~_contest(state, local, radius, sizes)[1]
-    closing &= (steps > 0) & (local.boundary - HOPE * local.slack <= radius)
-    blurred = (local.inside & ~local.sure) | (local.blur > MOST_BLUR * radius)
+    # A witness must be verified anyway, so a point that should be the last gets no gradient.
+    final = _converged(state, local, radius) & ~_next_listed(state, local, radius, sizes)[1]
+    final &= (steps > 0) & (local.boundary - CONFIG.step_gain * local.gap <= radius)
+    imprecise = local.boundary_error > CONFIG.max_boundary_error * radius
     return replace(
         state,
         point=_next_point(state, local, norm, radius),
         exact_logits=torch.full_like(before.exact_logits, torch.nan),
         steps=steps + 1,
-        asking=(closing | blurred) & ~done,
-        closing=closing,
+        waiting=(final | (local.inside & ~local.sure) | imprecise) & ~done,
+        final=final,
         done=done,
-        broken=local.broken,
+        failed=local.failed,
     )
 
 
 def verify(model: Classifier, before: SearchState, norm: Norm) -> SearchState:
-    """Ask the user's own model about each point."""
-    exact_logits = model.logits(before.point)
-    inside = clearly_inside(exact_logits, before.targets, caution=2)
-    judged = replace(
-        before,
-        exact_logits=exact_logits,
-        asking=torch.zeros_like(inside),
-        done=inside & before.closing,
+    """Evaluate each point on the user's own model, rather than on the surrogate."""
+    logits = model.logits(before.point)
+    inside = clearly_inside(logits, before.targets, CONFIG.caution)
+    verified = replace(
+        before, exact_logits=logits, waiting=torch.zeros_like(inside), done=inside & before.final
     )
-    return _keep_nearer(judged, inside, norm.measure(before.point - before.images))
+    return _keep_nearer(verified, inside, norm.measure(before.point - before.images))
+
+
+def _record(before: SearchState, local: Linearization) -> SearchState:
+    """Update the best witness and the running statistics from the current point."""
+    share = local.misalignment / local.size.clamp_min(TINY)
+    noise = ((share - CONFIG.noise_onset) / CONFIG.noise_width).clamp(0, 1) * (before.steps > 0)
+    noise = torch.maximum(CONFIG.noise_decay * before.gradient_noise, noise)
+    retained = per_image(CONFIG.momentum * (1 + noise), local.direction)
+    return replace(
+        _keep_nearer(before, local.inside & local.sure, local.size),
+        momentum=retained * before.momentum + local.direction,
+        misses=torch.where(local.inside, 0, before.misses + (before.steps > CONFIG.opening_steps)),
+        offset=local.offset,
+        gradient_noise=noise,
+        nonlinearity=torch.maximum(before.nonlinearity, local.nonlinearity),
+    )
 
 
 def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchState:
@@ -88,48 +88,51 @@ def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchStat
     )
 
 
-def _contest(
+def _next_listed(
     state: SearchState, local: Linearization, distance: Tensor, sizes: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """The next listed ε below `distance`, and whether it is within reach.
+    """The largest listed ε below `distance`, and whether a witness within it is still plausible.
 
-    It decides a cell of the table, so it is fought for. Early gradients understate the reach, and
-    get more benefit of the doubt.
+    Early gradients understate what is reachable, so the allowance starts large and shrinks.
     """
-    below = torch.where(sizes < (distance * (1 + 5e-6))[:, None], sizes, 0).amax(1)
-    reach = local.boundary - (0.6 + 3.5 / (state.steps + 1)) * local.slack
+    below = torch.where(sizes < (distance * (1 + ROUNDING))[:, None], sizes, 0).amax(1)
+    reach = local.boundary - (CONFIG.reach + CONFIG.early_reach / (state.steps + 1)) * local.gap
     return below, (below > 0) & (reach <= below)
 
 
-def _refined(state: SearchState, local: Linearization, distance: Tensor) -> Tensor:
-    """On a network about half of the slack is there to be had, and on a linear model all of it."""
-    estimate, bound = local.boundary - local.slack / 2, local.boundary - local.slack
-    near_bound = 1 - bound / distance <= LINEAR_TOLERANCE + 6 * state.nonlinearity
-    return near_bound & (1 - estimate / distance <= TOLERANCE)
+def _converged(state: SearchState, local: Linearization, distance: Tensor) -> Tensor:
+    """On a network about half of the gap can be gained, and on a linear model all of it."""
+    estimate = local.boundary - CONFIG.attainable_gain * local.gap
+    allowed = CONFIG.linear_tolerance + CONFIG.nonlinear_tolerance * state.nonlinearity
+    near_bound = 1 - (local.boundary - local.gap) / distance <= allowed
+    return near_bound & (1 - estimate / distance <= CONFIG.tolerance)
 
 
 def _next_radius(state: SearchState, local: Linearization) -> Tensor:
-    """At first the estimate itself, where gradients are most telling; then just past the
-    boundary, and further past it with each miss. On rugged ground a miss is the direction's fault,
-    and a larger ball would only be more rugged."""
-    steps, misses, gradient_noise = state.steps, state.misses, state.gradient_noise
-    allowance = torch.where(steps < OPENING, -0.5, (0.2 * misses - HOPE) * (1 - gradient_noise))
-    radius = local.boundary * (1.005 + 0.005 * misses) + allowance * local.slack
-    radius = radius + (local.blur / 2).minimum(0.02 * local.boundary)
-    radius = radius.lerp(radius.minimum(1.2 * local.size), gradient_noise)
-    radius = torch.where(steps == 0, 0.97 * radius, radius.clamp(local.size / 2, local.size * 2))
-    return torch.minimum(radius, 0.998 * state.distance)
+    """At first the estimated final distance, where gradients are most informative; then just past
+    the decision boundary, and further past it with each miss. When gradients are noisy, a miss
+    means a poor direction rather than too small a radius, so the radius grows slowly."""
+    steps, misses, noise = state.steps, state.misses, state.gradient_noise
+    later = (CONFIG.gap_per_miss * misses - CONFIG.step_gain) * (1 - noise)
+    gaps = torch.where(steps < CONFIG.opening_steps, -CONFIG.opening_gain, later)
+    overshoot = CONFIG.overshoot + CONFIG.overshoot_per_miss * misses
+    error = CONFIG.error_overshoot * local.boundary_error
+    radius = local.boundary * overshoot + gaps * local.gap
+    radius = radius + error.minimum(CONFIG.max_error_overshoot * local.boundary)
+    radius = radius.lerp(radius.minimum(CONFIG.noisy_max_growth * local.size), noise)
+    limited = radius.clamp(local.size / CONFIG.max_change, local.size * CONFIG.max_change)
+    radius = torch.where(steps == 0, CONFIG.first_radius * radius, limited)
+    return torch.minimum(radius, CONFIG.min_progress * state.distance)
 
 
 def _next_point(state: SearchState, local: Linearization, norm: Norm, radius: Tensor) -> Tensor:
-    steps = state.steps
-    age = torch.where(
-        state.nonlinearity < 1e-3, steps, steps % CYCLE
-    )  # a linear model has one peak
-    step_size = radius * (0.1 + 2.2 / (1 + age / 2) ** 1.35)
-    step_size = step_size.lerp(step_size.minimum(0.6 * radius), state.gradient_noise)
-    # The last two cycles settle on the ridge between rival classes.
-    step_size = step_size * 0.3 ** (steps % MOST_STEPS // CYCLE - 1).clamp_min(0)
+    """Rescale the perturbation to `radius`, take a step, and project to the ball and to [0, 1]."""
+    age = state.steps.where(state.nonlinearity < CONFIG.linear_below, state.steps % CONFIG.cycle)
+    decay = (1 + age / CONFIG.step_timescale) ** CONFIG.step_decay
+    step_size = radius * (CONFIG.min_step + CONFIG.extra_step / decay)
+    cautious = step_size.minimum(CONFIG.noisy_max_step * radius)
+    late_cycles = (state.steps % CONFIG.max_steps // CONFIG.cycle - 1).clamp_min(0)
+    step_size = step_size.lerp(cautious, state.gradient_noise) * CONFIG.cycle_decay**late_cycles
     change = state.point - state.images
     change.mul_(per_image(radius / local.size.clamp_min(TINY), change))
     change.addcmul_(per_image(step_size, change), norm.ascent(state.momentum))

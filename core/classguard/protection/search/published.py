@@ -1,4 +1,4 @@
-"""The paper's search (Algorithm 1), with the sign of its equation (3) mended."""
+"""The paper's search (Algorithm 1), with the sign of its equation (3) corrected."""
 
 from collections.abc import Sequence
 
@@ -23,14 +23,14 @@ def published_search(
     eps: float,
     randoms: Sequence[np.random.Generator],
 ) -> Steps[Candidates]:
-    """PGD toward the target set at one ε. Only its last step is judged."""
+    """PGD toward the target set at one ε. Only its last iterate is a candidate."""
     if not len(images):
         return Candidates.pending(images, targets)
     sizes = images.new_full((len(images),), eps)
     start = random_start(images, norm, sizes, randoms)
-    points, steered = yield from pgd(
+    points, usable = yield from pgd(
         classifier.differentiate, images, targets, norm, sizes, STEPS, start
     )
-    every = torch.ones_like(steered)
-    unjudged = images.new_full(targets.shape, torch.nan)
-    return Candidates(points, every, ~every, ~steered, every * STEPS, unjudged)
+    every = torch.ones_like(usable)
+    unknown = images.new_full(targets.shape, torch.nan)
+    return Candidates(points, every, ~every, ~usable, every * STEPS, unknown)

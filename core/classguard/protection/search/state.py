@@ -11,33 +11,33 @@ from classguard.attacks.norms import per_image
 
 @dataclass(frozen=True)
 class SearchState:
-    """One image a row. A verdict is the logits of the user's model, or NaN until it is asked."""
+    """One image per row. Exact logits are those of the user's model, or NaN until verified."""
 
     images: Tensor
     logits: Tensor  # of the images
     targets: Tensor
-    aim: Tensor  # the target class to head for during the opening
+    aim: Tensor  # the target class of the opening steps
     point: Tensor
-    exact_logits: Tensor  # on the point
+    exact_logits: Tensor  # of the point
     momentum: Tensor
     witness: Tensor
     witness_logits: Tensor
     distance: Tensor  # of the witness; infinite until there is one
     steps: Tensor
-    misses: Tensor  # steps in a row that fell short of the boundary
-    offset: Tensor  # the model's logits less its twin's, where they were last compared
+    misses: Tensor  # steps in a row that fell short of the decision boundary
+    offset: Tensor  # the model's logits less its surrogate's, where they were last compared
     gradient_noise: Tensor  # from 0 to 1: how little recent gradients agree with the perturbation
-    nonlinearity: Tensor  # the largest relative error seen in the linear picture of the model
-    asking: Tensor  # waiting for the verdict on the point
-    closing: Tensor  # done, should that verdict make the point a witness
+    nonlinearity: Tensor  # the largest relative error of a linearization so far
+    waiting: Tensor  # for the point to be verified
+    final: Tensor  # the search ends if the point is verified as a witness
     done: Tensor
-    broken: Tensor  # done for want of a usable gradient
+    failed: Tensor  # ended without a usable gradient
 
     @classmethod
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         """No two fields share memory, so that rows can be assigned."""
         numbers = ("steps", "misses", "gradient_noise", "nonlinearity")
-        flags = ("asking", "closing", "done", "broken")
+        flags = ("waiting", "final", "done", "failed")
         return cls(
             images=images.clone(),
             logits=logits.clone(),
@@ -56,7 +56,7 @@ class SearchState:
 
     @property
     def resting(self) -> Tensor:
-        return self.done | self.asking
+        return self.done | self.waiting
 
     def __len__(self) -> int:
         return len(self.images)

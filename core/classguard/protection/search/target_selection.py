@@ -1,4 +1,4 @@
-"""Which of several target classes to head for."""
+"""Choosing the target class with which a search opens."""
 
 import torch
 from torch import Tensor
@@ -6,29 +6,27 @@ from torch import Tensor
 from classguard.attacks.margins import only, tempered_margin
 from classguard.attacks.norms import Norm
 from classguard.models.classifier import Classifier
+from classguard.protection.search.config import CONFIG
 from classguard.steps import Steps
-
-CONTENDERS = 4
-WITHIN = 1.6  # a class is worth a look if it trails by at most this many times the least
 
 
 def nearest_class(
     classifier: Classifier, images: Tensor, logits: Tensor, targets: Tensor, norm: Norm
 ) -> Steps[Tensor]:
-    """The mask of the target class whose boundary is nearest by linear estimate.
+    """The mask of the target class whose decision boundary is nearest by DeepFool's estimate.
 
-    That need not be the likeliest one, whose logit may be slow to move. Where there is a choice,
-    each contender costs one gradient.
+    That need not be the likeliest one, whose logit may have a small gradient. Where there is a
+    choice, each contender costs one gradient.
     """
     trailing = (logits.amax(1, keepdim=True) - logits).masked_fill(~targets, torch.inf)
-    deficits, classes = trailing.topk(min(CONTENDERS, classifier.classes), largest=False)
-    contends = deficits <= WITHIN * deficits[:, :1]
+    deficits, classes = trailing.topk(min(CONFIG.contenders, classifier.classes), largest=False)
+    contends = deficits <= CONFIG.contender_deficit * deficits[:, :1]
     contends[:, 0] = contends[:, 1]
     estimates = torch.full_like(deficits, torch.inf)
     for rank, rows in enumerate(contends.T):
         if rows.any():
             aim = only(classes[rows, rank], classifier.classes)
-            cold = torch.full_like(deficits[rows, 0], 1e-3)
+            cold = torch.full_like(deficits[rows, 0], CONFIG.contender_temperature)
             loss_and_grad = classifier.differentiate(
                 images[rows], tempered_margin, aim, targets[rows], cold
             )

@@ -19,13 +19,11 @@ class Candidates:
     """What a search offers for a batch. It fills these in as its images finish."""
 
     points: Tensor
-    offered: Tensor  # whether the point is worth judging
+    offered: Tensor  # whether the point is to be verified
     claimed: Tensor  # whether the search took it for a witness
-    failed: Tensor  # whether the search broke down
+    failed: Tensor  # whether the search failed
     steps: Tensor  # gradients spent; 0 until the image has finished
-    exact_logits: (
-        Tensor  # the logits of the user's own model at the points; NaN where it was not asked
-    )
+    exact_logits: Tensor  # the logits of the user's own model at the points; NaN if unverified
 
     @classmethod
     def pending(cls, images: Tensor, targets: Tensor) -> Self:
@@ -62,20 +60,20 @@ class Witnesses:
 
 
 def clearly_inside(logits: Tensor, targets: Tensor, caution: float = 1.0) -> Tensor:
-    """Predicted in the target set by more than rounding, which varies with the batch, can undo."""
+    """Past the decision boundary by more than the rounding error, which varies with the batch."""
     return hard_margin(logits, targets) > caution * 1e-5 * logits.amax(1).abs().clamp_min(0.1)
 
 
 def confirm(
     classifier: Classifier, images: Tensor, targets: Tensor, norm: Norm, candidates: Candidates
 ) -> Witnesses:
-    """Judge the candidates on the user's own model, in float32.
+    """Verify the candidates on the user's own model, in float32.
 
-    A claim that the model does not bear out is a failure of the search, not a lack of witnesses.
+    A claimed witness that is not adversarial there is a failed search, not a lack of witnesses.
     """
     offered, logits = candidates.offered, candidates.exact_logits.clone()
-    unjudged = offered & logits.isnan().any(1)
-    logits[unjudged] = classifier.logits(candidates.points[unjudged])
+    unverified = offered & logits.isnan().any(1)
+    logits[unverified] = classifier.logits(candidates.points[unverified])
     found = clearly_inside(logits, targets)
     failed = candidates.failed | (candidates.claimed & ~found) | (offered & logits.isnan().any(1))
     distance = np.where(found.cpu().numpy(), norm.distance(images, candidates.points), np.inf)
