@@ -1,4 +1,4 @@
-"""How far logits lean toward a set of target classes: the loss of every attack and search.
+"""Margins between a set of target classes and the rest: the loss of every attack and search.
 
 `targets` is a boolean mask, images × classes. Margins are taken on logits, so their gradients do
 not vanish on confident images as those of probabilities do.
@@ -14,7 +14,7 @@ def _sides(logits: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def soft_margin(logits: Tensor, targets: Tensor) -> Tensor:
-    """The log-odds of the target set. Its gradient points the way of the cross-entropy's."""
+    """The log-odds of the target set. Its gradient is parallel to the cross-entropy's."""
     inside, outside = _sides(logits, targets)
     return inside.logsumexp(1) - outside.logsumexp(1)
 
@@ -22,8 +22,8 @@ def soft_margin(logits: Tensor, targets: Tensor) -> Tensor:
 def tempered_margin(logits: Tensor, aim: Tensor, targets: Tensor, temperature: Tensor) -> Tensor:
     """The lead of the `aim` classes over all that are not targets: hard as the temperature falls.
 
-    Classes within about one temperature of the leader share the gradient, so a step that beats
-    one rival does not hand the lead to the next.
+    Classes within about one temperature of the top logit share the gradient, so the search does
+    not oscillate between the decision boundaries of two rivals.
     """
     cooled = logits / temperature[:, None]
     return temperature * (
@@ -32,7 +32,7 @@ def tempered_margin(logits: Tensor, aim: Tensor, targets: Tensor, temperature: T
 
 
 def hard_margin(logits: Tensor, targets: Tensor) -> Tensor:
-    """Positive exactly when the prediction is in the target set."""
+    """Positive exactly when the prediction is in the target set; 0 on the decision boundary."""
     inside, outside = _sides(logits, targets)
     return inside.amax(1) - outside.amax(1)
 

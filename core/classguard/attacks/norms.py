@@ -1,4 +1,4 @@
-"""The ℓ∞ and ℓ2 balls. Tensors hold one image per row, and radii one number per image."""
+"""The ℓ∞ and ℓ2 threat models. Tensors hold one image per row, and radii one number per image."""
 
 from abc import ABC, abstractmethod
 
@@ -38,7 +38,7 @@ class Norm(ABC):
 
     @abstractmethod
     def ascent(self, gradient: Tensor) -> Tensor:
-        """The step of size 1 that gains most."""
+        """The direction of steepest ascent, of norm 1."""
 
     @abstractmethod
     def project(self, perturbation: Tensor, radius: Tensor) -> Tensor:

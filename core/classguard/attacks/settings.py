@@ -1,4 +1,4 @@
-"""Which attacks to put in front of the protection."""
+"""The attacks to evaluate the protection under, and their threat model."""
 
 from typing import Annotated, Literal
 

@@ -1,4 +1,4 @@
-"""A classifier on its device: images in [0, 1] go in, and logits or gradients come out."""
+"""A classifier on its device: exact logits from the model, and gradients from a surrogate."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -20,8 +20,8 @@ from classguard.models.settings import Precision
 from classguard.models.speedup import GraphOptimizer
 
 MOST_CLASSES = 25_000
-BLIND_BATCH = 2**19  # numbers
-HEAVY = 300_000  # bytes of activations an image
+BLIND_BATCH = 2**19  # pixel values in a batch, for a model without gradients
+HEAVY = 300_000  # bytes of activations per image, from which bfloat16 is faster
 
 
 class Classifier:
@@ -85,7 +85,7 @@ class Classifier:
 
     @torch.inference_mode(False)
     def behind(self, denoiser: nn.Module) -> Self:
-        """A classifier whose verdicts are on what `denoiser` makes of each image."""
+        """A classifier that passes each image through `denoiser` before the model."""
         other = self.with_head(self.head)
         other._front = front = _frozen(denoiser, self.device)
         with blaming("The denoiser fails on these images", "check their size and channels"):
@@ -126,21 +126,19 @@ class Classifier:
 
     @property
     def low_precision(self) -> bool:
-        """Whether the logits of `differentiate` may be off."""
+        """Whether the logits of `differentiate` come from a bfloat16 surrogate."""
         return self._surrogate is not self._float32_surrogate
 
     @cached_property
     def margin_error(self) -> float:
-        """The margin within which the twin's verdict may not be the model's own."""
+        """The margin within which the surrogate's prediction may differ from the model's."""
+        if not self.low_precision:
+            return 0
         with full_precision(self.device):
-            return (
-                measure_margin_error(self._float32_surrogate, self._surrogate, self._probe)
-                if self.low_precision
-                else 0
-            )
+            return measure_margin_error(self._float32_surrogate, self._surrogate, self._probe)
 
     def exact(self) -> Self:
-        """The same, steered in float32."""
+        """A copy whose surrogate is in float32."""
         other = self.with_head(self.head)
         other._surrogate, other.margin_error = self._float32_surrogate, 0
         return other
@@ -150,7 +148,7 @@ class Classifier:
         def gradient(images: Tensor) -> LossAndGrad:
             return differentiate(self._float32_surrogate, images, lambda logits: logits[:, 0])
 
-        _ = self._float32_surrogate  # its own trials must not be counted
+        _ = self._float32_surrogate  # built first, so that its trial passes are not counted
         return bytes_per_image(gradient, self._probe)
 
     @cached_property
@@ -165,13 +163,13 @@ class Classifier:
         _ = self.batch_size, self.margin_error
 
     def logits(self, images: Tensor) -> Tensor:
-        """The verdict of the user's own model, in float32."""
+        """The exact logits: those of the user's own model, in float32."""
         if not len(images):
             return images.new_empty(0, self.classes)
         return self._in_batches(lambda batch: [self._exact_logits(batch)], images)[0]
 
     def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
-        """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
+        """A loss and its gradient on the surrogate, whose logits must never decide a result."""
 
         def forward(images: Tensor) -> Tensor:
             return self.head(self._surrogate(images))

@@ -1,4 +1,4 @@
-"""A model's twin in bfloat16. Like the faster twin, it steers and never judges."""
+"""A model's low-precision surrogate, in bfloat16. It gives gradients, and never a prediction."""
 
 import copy
 from contextlib import ExitStack
@@ -15,16 +15,16 @@ PAIRS, DEVIATIONS = 4, 3
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+    """Whether the device has it in hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def measure_margin_error(exact: Forward, low_precision: Forward, like: Tensor) -> float:
-    """How far the twin's error in a margin may change between two nearby images.
+    """How far the surrogate's error in a margin may change between two nearby images.
 
-    It is measured on fixed, smooth patterns, so that a guard finds what its run found.
+    It is measured on fixed, smooth patterns, so that a guard gets the same value as its run.
     """
     random, (channels, *size) = torch.Generator().manual_seed(0), like.shape[1:]
     coarse = torch.rand(PAIRS, channels, 6, 6, generator=random)
@@ -42,7 +42,7 @@ def measure_margin_error(exact: Forward, low_precision: Forward, like: Tensor) -
 class Mixed(nn.Module):
     """bfloat16 has 8 bits, so it would round a small perturbation away, and logits to a tenth.
 
-    So the first layer takes 16 bits of each pixel, and the last stays in float32.
+    The first layer therefore takes 16 bits of each pixel, and the last stays in float32.
     """
 
     def __init__(self, module: nn.Module, probe: Tensor) -> None:

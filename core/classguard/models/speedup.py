@@ -1,4 +1,4 @@
-"""A faster twin of a model, to steer searches and attacks. It never judges an image."""
+"""A faster surrogate of a model, which gives the gradients of searches and attacks."""
 
 import copy
 import logging
@@ -29,7 +29,7 @@ class ChannelsLast(nn.Module):
 
 
 class GraphOptimizer:
-    """Rewrites a model with convolutions, for as long as its logits and gradient stay the same."""
+    """Optimizes a convolutional model, keeping each change that preserves logits and gradient."""
 
     def __init__(self, model: Logits, probe: Tensor) -> None:
         self._probe = probe

@@ -28,7 +28,7 @@ def worst_probabilities(
 ) -> Steps[NDArray[np.float64]]:
     """The highest η found in each ball that holds the witness, images × sizes; NaN in the others.
 
-    A ball contains the smaller ones, so each climb goes on from the last. It ends once η has
+    A ball contains the smaller ones, so each ascent goes on from the last. It ends once η has
     risen by ½, where the cost is 0 whatever lies beyond.
     """
     enough = target_probability(logits, targets) + 0.5

@@ -47,7 +47,7 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
     )
     precision: Annotated[Precision | None, AnyCase] = Field(
         None,
-        description="The arithmetic of gradients. Verdicts are always in float32. "
+        description="The arithmetic of gradients. Predictions are always in float32. "
         "[default: bfloat16 where it pays]",
     )
 
