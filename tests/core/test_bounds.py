@@ -3,6 +3,7 @@
 import csv
 import re
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,6 +24,7 @@ from classguard.models.cifar_resnet import Block, CifarResNet
 from classguard.models.classifier import Classifier
 from classguard.protection.curves import slider_sizes, states
 from classguard.protection.rules import Status
+from classguard.runs import checking
 from classguard.steps import finish
 from loaded import needs_torchscript
 
@@ -280,6 +282,20 @@ def test_a_network_that_is_too_deep_is_said_to_be_so_before_the_run():
     assert "too deep" not in repr(
         classguard.check(toys.convolutional(), toys.images(8), method="crown")
     )
+
+
+@pytest.mark.parametrize(("seconds", "level"), [(1e-6, "warning"), (0.01, "stop")])
+def test_hopeless_bounds_stop_a_run_only_if_they_are_also_slow(seconds, level, monkeypatch):
+    """This ResNet-20 has some 9,000 ReLU neurons."""
+    measure = checking.measure
+    monkeypatch.setattr(checking, "measure", lambda *a: replace(measure(*a), seconds=seconds))
+    torch.manual_seed(0)
+    deep = CifarResNet(20)
+    for _ in range(20):
+        deep(toys.images(50))
+    check = classguard.check(deep.eval(), toys.images(8), method="crown")
+    assert [each.level for each in check.findings if "too deep" in str(each)] == [level]
+    assert str(check.forecast).endswith("plus the time for certificates")
 
 
 def test_the_three_states_and_the_strict_rule_follow_from_the_bracket(tmp_path):

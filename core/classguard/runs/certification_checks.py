@@ -1,40 +1,37 @@
-"""What the check before a run says about its proofs, and how long they will take."""
+"""What the check before a run says about its certificates."""
 
 import math
 import time
-from collections.abc import Generator
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
-from classguard.bounds.outlook import outlook
+from classguard.attacks.margins import hard_margin
+from classguard.bounds.feasibility import can_prove
 from classguard.bounds.radii import Bounder
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.data.labels import UNLABELLED
 from classguard.models.classifier import Classifier
 from classguard.runs.findings import Finding
 from classguard.runs.info import RunInfo
-from classguard.runs.proving import expected_samples
 from classguard.runs.setup import Setup
 from classguard.sizes import format_distance, format_radius, format_size
 from classguard.smoothing.certificates import Procedure
 
 PATIENCE = 2.0  # seconds that the trial under noise may take, past its first batch
 SLOW = 20.0  # seconds per image
-
-Prospects = Generator[Finding, None, float]
-"""Findings, and then the seconds that one image will take."""
+TRIED = 8  # images on which bounds are tried
 
 
-def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Prospects:
+def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iterator[Finding]:
     images, labels = setup.trial.sample(setup.reader.frame)
     clean = classifier.head(setup.scored.logits).argmax(1)
-    truth, seconds = torch.where(labels == UNLABELLED, clean, labels), 0.0
+    truth = torch.where(labels == UNLABELLED, clean, labels)
     for procedure in info.procedures:
         yield from _cap(procedure, info)
         voter = setup.under_noise(classifier, procedure.sigma)
-        noisy, each = _under_noise(voter, images, procedure.sigma, PATIENCE / len(info.procedures))
-        seconds += each * expected_samples(info)
+        noisy = _under_noise(voter, images, procedure.sigma, PATIENCE / len(info.procedures))
         count = len(noisy)
         before, after = (float((p[:count] == truth[:count]).float().mean()) for p in (clean, noisy))
         what = "right" if info.labelled else "as without it"
@@ -49,10 +46,9 @@ def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Pros
                 "model trained with Gaussian noise, or a smaller σ"
             )
         yield Finding("warning" if after < 0.6 * before else "note", f"{text}.")
-    return seconds
 
 
-def _cap(procedure: Procedure, info: RunInfo) -> Generator[Finding]:
+def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
     budget = f"{procedure.samples:,} samples at α = {procedure.alpha:g}"
     if math.isnan(cap := procedure.cap):
         yield Finding(
@@ -75,40 +71,36 @@ def _cap(procedure: Procedure, info: RunInfo) -> Generator[Finding]:
             yield Finding("note", f"{text}.")
 
 
-def _under_noise(
-    voter: Classifier, images: Tensor, sigma: float, patience: float
-) -> tuple[Tensor, float]:
-    """Predictions on one noisy copy of as many images as time allows, and the seconds for each."""
+def _under_noise(voter: Classifier, images: Tensor, sigma: float, patience: float) -> Tensor:
+    """Predictions on one noisy copy of as many images as time allows."""
     generator = torch.Generator(images.device).manual_seed(0)
     noisy = images + torch.empty_like(images).normal_(0, sigma, generator=generator)
-    began, predictions, each = time.perf_counter(), [], math.inf
+    began, predictions = time.perf_counter(), []
     for batch in noisy.split(min(voter.batch_size, 64)):
-        started = time.perf_counter()
         predictions += voter.logits(batch).argmax(1).tolist()
-        each = min(each, (time.perf_counter() - started) / len(batch))
         if time.perf_counter() - began > patience:
             break
-    return torch.tensor(predictions, device=images.device), each
+    return torch.tensor(predictions, device=images.device)
 
 
 def check_bounds(
-    bounder: Bounder, info: RunInfo, images: Tensor, logits: Tensor, targets: Tensor
-) -> Prospects:
+    bounder: Bounder, info: RunInfo, images: Tensor, logits: Tensor, targets: Tensor, seconds: float
+) -> Iterator[Finding]:
+    """`seconds` is the time of one gradient, about what a linear bound on one neuron costs."""
     smallest, name = info.settings.sizes[0], METHOD_NAMES[bounder.method]
-    outside = ~targets.gather(1, logits.argmax(1, keepdim=True))[:, 0]
-    if not outside.any():
-        return 0.0
-    found = outlook(bounder, images[outside], logits[outside], targets[outside], smallest)
-    if not found.promising:
-        slow = found.seconds > SLOW
-        size = format_distance(smallest, info.settings.norm, info.settings.sizes)
-        remedies = ["smoothing ('classguard certify')", "a smaller --eps"]
-        remedies += ["--method crown"] if bounder.method != "crown" and found.depth < 8 else []
-        yield Finding(
-            "stop" if slow else "warning",
-            f"With {found.depth} ReLU layer(s), this network is too deep or too steep for {name} "
-            f"to prove anything at ε = {size}, going by a sample"
-            f"{', and each image would take minutes' if slow else ''}; try {' or '.join(remedies)}"
-            f"{', or add --force' if slow else ''}.",
-        )
-    return found.seconds
+    margins, order = hard_margin(logits, targets).sort()
+    rows = order[margins < 0][:TRIED]  # the farthest from their targets stand the best chance
+    if not len(rows) or can_prove(bounder, images[rows], logits[rows], targets[rows], smallest):
+        return
+    relus = [node.size for node in bounder.output.lineage if node.rectifies is not None]
+    slow = bounder.method != "interval" and sum(relus) * seconds > SLOW
+    size = format_distance(smallest, info.settings.norm, info.settings.sizes)
+    remedies = ["smoothing ('classguard certify')", "a smaller --eps"]
+    remedies += ["--method crown"] if bounder.method != "crown" and len(relus) < 8 else []
+    yield Finding(
+        "stop" if slow else "warning",
+        f"With {len(relus)} ReLU layer(s), this network is too deep or too steep for {name} "
+        f"to prove anything at ε = {size}, going by a sample"
+        f"{', and each image would take minutes' if slow else ''}; try {' or '.join(remedies)}"
+        f"{', or add --force' if slow else ''}.",
+    )

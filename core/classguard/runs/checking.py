@@ -3,7 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -80,23 +80,14 @@ def check_run(
     if not (settings.eps or settings.sigma):
         info = with_smaller_sizes(info, measured.sizes)
     expected = forecast(measured, info, images[0].cpu().numpy(), share)
-
-    def proofs() -> Iterator[Finding]:
-        nonlocal expected
-        seconds = yield from check_smoothing(setup, classifier, info)
-        if (bounder := bounder_for(setup, classifier, info)) is not None:
-            seconds += yield from check_bounds(
-                bounder, info, images[:count], logits[:count], targets
-            )
-        total = expected.seconds + seconds * info.total * len(settings.attacks)
-        expected = replace(expected, seconds=total)
-
+    bounder, tried = bounder_for(setup, classifier, info), (images[:count], logits[:count], targets)
     findings = (
         *(setup_findings(setup) if known is None else known),
         *_protected(info, rows, predictions.tolist(), samples),
         *filter(None, [select_images(settings, setup).finding]),
-        *proofs(),
-        *_gradients(info, classifier, expected),
+        *check_smoothing(setup, classifier, info),
+        *(check_bounds(bounder, info, *tried, measured.seconds) if bounder else ()),
+        *_gradients(info, classifier, measured.without_gradient),
         *_outlook(info, expected, folder),
     )
     return Check(
@@ -182,7 +173,7 @@ def _protected(
         yield Finding("note", f"On {names}, it finds {sum(found)} of {len(found)} sampled{whole}.")
 
 
-def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Iterator[Finding]:
+def _gradients(info: RunInfo, classifier: Classifier, without_gradient: float) -> Iterator[Finding]:
     attacked = len(info.settings.attacks) > 1
     if info.rule.name == "strict" and not attacked:  # none of its rows rests on a gradient
         if info.misleading:
@@ -203,10 +194,10 @@ def _gradients(info: RunInfo, classifier: Classifier, expected: Forecast) -> Ite
             f"{MISLEADING}, so an image with no witness is inconclusive{rows}; {REMEDY}, or use "
             "smoothing.",
         )
-    if expected.without_gradient:
+    if without_gradient:
         yield Finding(
             "warning",
-            f"The gradient is zero or not a number on {expected.without_gradient:.0%} of a sample; "
+            f"The gradient is zero or not a number on {without_gradient:.0%} of a sample; "
             "such images will be inconclusive, and held back.",
         )
 

@@ -24,13 +24,14 @@ ROW_BYTES = 80
 
 @dataclass(frozen=True)
 class Forecast:
-    seconds: float
+    seconds: float  # the gradients of the attacks and searches, times the time of one
     size: int  # of the run file, in bytes
     sizes: tuple[float, ...]  # a range of ε over which the rejections go from few to most
-    without_gradient: float  # the share of the images
+    proves: bool  # the run also makes certificates, whose time is not estimated
 
     def __str__(self) -> str:
-        return f"about {rough_time(self.seconds)} and {decimal(self.size)}"
+        proofs = ", plus the time for certificates" if self.proves else ""
+        return f"about {rough_time(self.seconds)} and {decimal(self.size)}{proofs}"
 
 
 def rough_time(seconds: float) -> timedelta:
@@ -42,7 +43,7 @@ class Measured:
     seconds: float  # that one image's gradient takes
     classes: int
     sizes: tuple[float, ...]
-    without_gradient: float
+    without_gradient: float  # the share of the images
 
 
 def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Tensor) -> Measured:
@@ -75,7 +76,7 @@ def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: f
             min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
         ),
         sizes=measured.sizes,
-        without_gradient=measured.without_gradient,
+        proves=bool(settings.sigma or settings.method),
     )
 
 

@@ -34,15 +34,6 @@ def bounder_for(setup: Setup, classifier: Classifier, info: RunInfo) -> Bounder 
     return Bounder(classifier, images, info.settings.norm, method) if method else None
 
 
-def expected_samples(info: RunInfo) -> float:
-    """Per image and σ. The sequential figure is a fit to published CIFAR-10 and ImageNet votes."""
-    settings = info.settings
-    usual = 7 * settings.samples**0.5 * (1 + len(settings.sizes)) / 2
-    return settings.selection + (
-        settings.samples if settings.fixed else min(settings.samples, usual)
-    )
-
-
 class Prover:
     def __init__(self, setup: Setup, classifier: Classifier, info: RunInfo) -> None:
         self._info, self._bounder = info, bounder_for(setup, classifier, info)
@@ -54,7 +45,10 @@ class Prover:
     @property
     def block_size(self) -> int:
         settings = self._info.settings
-        each = expected_samples(self._info) * len(settings.sigmas) * len(settings.attacks)
+        # What sequential sampling draws, fitted to published CIFAR-10 and ImageNet votes.
+        usual = 7 * settings.samples**0.5 * (1 + len(settings.sizes)) / 2
+        draws = settings.samples if settings.fixed else min(settings.samples, usual)
+        each = (settings.selection + draws) * len(settings.sigmas) * len(settings.attacks)
         return int(np.clip(BLOCK_SAMPLES // max(each, 1), 1, BLOCK))
 
     @property
