@@ -21,7 +21,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def measure_margin_error(exact: Forward, low_precision: Forward, like: Tensor) -> float:
+def measure_margin_error(exact: Forward, mixed: Forward, like: Tensor) -> float:
     """How far the surrogate's error in a margin may change between two nearby images.
 
     It is measured on fixed, smooth patterns, so that a guard gets the same value as its run.
@@ -32,9 +32,7 @@ def measure_margin_error(exact: Forward, low_precision: Forward, like: Tensor) -
     nearby = images + 0.04 * (torch.rand(images.shape, generator=random) - 0.5)
     both = torch.cat([images, nearby]).to(like.device)
     with torch.no_grad():
-        (errors,), _ = in_batches(
-            lambda x: [exact(x.clone()) - low_precision(x.clone())], len(both), both
-        )
+        (errors,), _ = in_batches(lambda x: [exact(x.clone()) - mixed(x.clone())], len(both), both)
     here, there = errors.chunk(2)
     return DEVIATIONS * float((2 * (here - there).var(1).mean()).sqrt())
 

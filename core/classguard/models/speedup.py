@@ -69,7 +69,5 @@ class GraphOptimizer:
 
     def _behaviour(self, model: Logits) -> list[Tensor]:
         with full_precision(self._probe.device):
-            loss_and_grad = differentiate(
-                model, self._probe, lambda logits: logits[:, 0] - logits[:, 1]
-            )
-        return [loss_and_grad.logits, loss_and_grad.gradient]
+            found = differentiate(model, self._probe, lambda logits: logits[:, 0] - logits[:, 1])
+        return [found.logits, found.gradient]

@@ -40,18 +40,12 @@ def worst_probabilities(
             (rows,) = torch.where(torch.tensor(within, device=images.device) & (highest < enough))
             if not len(rows):
                 break
-            radius = images.new_full(rows.shape, eps)
-            climbed, _ = yield from pgd(
-                classifier.differentiate,
-                images[rows],
-                targets[rows],
-                norm,
-                radius,
-                steps,
-                points[rows],
+            radius, masks = images.new_full(rows.shape, eps), targets[rows]
+            ascended, _ = yield from pgd(
+                classifier.differentiate, images[rows], masks, norm, radius, steps, points[rows]
             )
-            reached = target_probability(classifier.logits(climbed), targets[rows])
+            reached = target_probability(classifier.logits(ascended), masks)
             better = reached > highest[rows]
-            points[rows[better]], highest[rows[better]] = climbed[better], reached[better]
+            points[rows[better]], highest[rows[better]] = ascended[better], reached[better]
         worst[within, column] = highest.cpu().numpy()[within]
     return worst

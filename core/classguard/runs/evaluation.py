@@ -192,13 +192,13 @@ class BatchEvaluator:
         return Rejector(self._norm, eps, partial(search.distances, self._protected))
 
     def _conclude(self, block: _Block) -> Steps[Evaluated]:
-        searched, targets = block.searched, self._targets(block.searched.logits)
-        records = self._predictions(block)
+        searched, records = block.searched, self._predictions(block)
+        targets = self._targets(searched.logits)
+        shown = searched.images, searched.logits, targets
         at = searched.row, searched.attack
         searches = []
         for search, candidates in enumerate(block.candidates):
             if self._settings.search == "nearest":
-                shown = searched.images, searched.logits, targets
                 found = yield from self._search.confirm(*shown, candidates)
             else:
                 found = confirm(self._classifier, searched.images, targets, self._norm, candidates)
@@ -210,17 +210,11 @@ class BatchEvaluator:
         nearest = Witnesses.nearest(searches)
         if self._settings.costed:
             records.worst[at] = yield from worst_probabilities(
-                self._classifier,
-                searched.images,
-                searched.logits,
-                targets,
-                self._norm,
-                self._settings.sizes,
-                nearest,
+                self._classifier, *shown, self._norm, self._settings.sizes, nearest
             )
         if self._prover is not None:
             record_polls(records, (block.polled.row, block.polled.attack), block.polls)
-            yield from self._prover.bound(records, at, searched.images, searched.logits, targets)
+            yield from self._prover.bound(records, at, *shown)
         untouched = np.ones(records.prediction.shape, bool)
         untouched[block.inputs.row, block.inputs.attack] = False
         records.repeat_clean(untouched)

@@ -70,14 +70,9 @@ def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: f
     changed = 0.7 * image.nbytes + logits.nbytes
     pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
     rows = ROW_BYTES * len(settings.attacks) * info.searches
-    return Forecast(
-        seconds=info.total * gradients * measured.seconds,
-        size=int(
-            min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
-        ),
-        sizes=measured.sizes,
-        proves=bool(settings.sigma or settings.method),
-    )
+    size = min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
+    seconds, proves = info.total * gradients * measured.seconds, settings.sigma or settings.method
+    return Forecast(seconds, int(size), measured.sizes, bool(proves))
 
 
 def _doubling_up_to(distances: NDArray[np.float32], under_one: bool) -> tuple[float, ...]:

@@ -30,9 +30,8 @@ class Trainee:
         for weight in self.weights:
             weight.requires_grad_()
         self.model = like.model.around(module.to(self.device).eval())
-        self._fast = GraphOptimizer(self.model, probe).if_alike(
-            self.model, ChannelsLast, "channels-last"
-        )
+        optimizer = GraphOptimizer(self.model, probe)
+        self._fast = optimizer.if_alike(self.model, ChannelsLast, "channels-last")
         if self._fast is self.model:  # its layers may have refused the new layout
             module.to(memory_format=torch.contiguous_format)
         self._head = like.head

@@ -42,10 +42,8 @@ def search_harder(
     aim = only(ranked[torch.arange(starts) % rivals], classifier.classes)
     sizes = image.new_tensor([reach])
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
-    unknown = torch.full_like(logits, torch.nan)
-    state = replace(
-        SearchState.start(images, logits, masks, aim), point=start, exact_logits=unknown
-    )
+    state = replace(SearchState.start(images, logits, masks, aim), point=start)
+    state.exact_logits.fill_(torch.nan)
     for step in range(CONFIG.max_steps * (2 if starts == STARTS else 1)):
         state = advance(exact, state, norm, sizes)
         best = state.distance.argmin().expand(starts)
@@ -55,12 +53,5 @@ def search_harder(
         state = replace(state, point=torch.where(state.point.isfinite(), state.point, start))
         yield
     found = state.distance[:1].isfinite()
-    offer = Candidates(
-        state.witness[:1],
-        found,
-        found,
-        torch.zeros_like(found),
-        state.steps[:1],
-        unknown[:1],
-    )
-    return confirm(classifier, image, targets, norm, offer)
+    offer = replace(Candidates.pending(state.witness[:1], targets), offered=found, claimed=found)
+    return confirm(classifier, image, targets, norm, replace(offer, steps=state.steps[:1]))

@@ -58,9 +58,6 @@ class SearchState:
     def resting(self) -> Tensor:
         return self.done | self.waiting
 
-    def __len__(self) -> int:
-        return len(self.images)
-
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(*(each.index_select(0, rows) for each in self._tensors()))
 

@@ -27,10 +27,10 @@ def nearest_class(
         if rows.any():
             aim = only(classes[rows, rank], classifier.classes)
             cold = torch.full_like(deficits[rows, 0], CONFIG.contender_temperature)
-            loss_and_grad = classifier.differentiate(
+            *_, gradient = classifier.differentiate(
                 images[rows], tempered_margin, aim, targets[rows], cold
             )
-            estimates[rows, rank] = deficits[rows, rank] / norm.dual(loss_and_grad.gradient)
+            estimates[rows, rank] = deficits[rows, rank] / norm.dual(gradient)
             yield
     chosen = classes.gather(1, estimates.nan_to_num(torch.inf).argmin(1, keepdim=True))
     return only(chosen[:, 0], classifier.classes)

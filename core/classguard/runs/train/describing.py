@@ -68,10 +68,9 @@ def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     images = setup.trial.sample(setup.reader.frame)[0][:2]
     with suppress(Exception):  # it has no name, or was built with options of its own
         rebuilt = described("", setup.network.body().state_dict(), card, _no_base)
-        ours = setup.trial.classifier(
-            replace(rebuilt, frame=setup.network.frame)
-        ).logits_in_one_batch(images)
-        return torch.allclose(ours, setup.classifier.logits_in_one_batch(images), atol=1e-3)
+        both = setup.trial.classifier(replace(rebuilt, frame=setup.network.frame)), setup.classifier
+        ours, theirs = (each.logits_in_one_batch(images) for each in both)
+        return torch.allclose(ours, theirs, atol=1e-3)
     return False
 
 
