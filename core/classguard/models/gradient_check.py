@@ -11,7 +11,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from classguard.models.gradients import Differentiate
+from classguard.models.gradients import Differentiate, dot
 
 MISLEADING = "The model's gradients do not match its real changes"
 REMEDY = "remove any rounding, sign, randomness, detach() or no_grad() from it"
@@ -53,7 +53,7 @@ def gradient_error(
         score = _Score(model, differentiate, _contrast(after - before))
         ends = _steepest(score, first, second, score.of(before), score.of(after))
         start, end = (score.at(*each) for each in ends)
-        explained = _dot(start.gradient, end.images - start.images).abs()
+        explained = dot(start.gradient, end.images - start.images).abs()
         allowed = explained + 4 * start.typical.maximum(end.typical)
         jump = _share(_unexplained(start, end), allowed)
         places = start, score.at(first, score.of(before))
@@ -138,13 +138,9 @@ def _slope_error(score: _Score, start: _Point, random: torch.Generator) -> float
 
 def _unexplained(start: _Point, end: _Point) -> Tensor:
     """How far the real change lies outside those that the gradients at the two ends predict."""
-    one, other = (_dot(each.gradient, end.images - start.images) for each in (start, end))
+    one, other = (dot(each.gradient, end.images - start.images) for each in (start, end))
     change = end.score - start.score
     return change - change.clamp(one.minimum(other), one.maximum(other))
-
-
-def _dot(gradient: Tensor, step: Tensor) -> Tensor:
-    return (gradient * step).flatten(1).sum(1)
 
 
 def _share(missed: Tensor, allowed: Tensor) -> float:

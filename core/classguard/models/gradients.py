@@ -32,6 +32,10 @@ def differentiate(
     return LossAndGrad(logits.detach(), value.detach(), gradient.contiguous())
 
 
+def dot(first: Tensor, second: Tensor) -> Tensor:
+    return (first * second).flatten(1).sum(1)
+
+
 def no_gradients(fault: str) -> str:
     """A sentence without its full stop."""
     quantized = "int8" in fault

@@ -9,7 +9,7 @@ from torch import Tensor
 from classguard.attacks.margins import hard_margin, tempered_margin
 from classguard.attacks.norms import TINY, Norm, per_image
 from classguard.models.classifier import Classifier
-from classguard.models.gradients import differentiate
+from classguard.models.gradients import differentiate, dot
 from classguard.protection.search.config import CONFIG
 from classguard.protection.search.state import SearchState
 from classguard.protection.search.witnesses import clearly_inside
@@ -58,8 +58,8 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
     # On a linear model, the gradient accounts for all that the logits have gained since x.
     change = point - state.images
     *_, weights = differentiate(torch.clone, logits, tempered_margin, aim, targets, temperature)
-    gained = _dot(weights, (logits - state.logits).nan_to_num(0))
-    nonlinearity = (_dot(gradient, change) / gained - 1).abs().nan_to_num(0) * (steps > 0)
+    gained = dot(weights, (logits - state.logits).nan_to_num(0))
+    nonlinearity = (dot(gradient, change) / gained - 1).abs().nan_to_num(0) * (steps > 0)
 
     free = (point - 0.5).mul_(gradient.sign()).lt_(0.5)  # 0 where the gradient leads out of [0, 1]
     gradient = gradient * free
@@ -68,8 +68,8 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
     grad_norm = grad_norm.clamp_min(TINY)
     direction, size = gradient / per_image(grad_norm, gradient), norm.measure(change)
     margin = hard_margin(logits.masked_fill(targets & ~aim, -torch.inf), targets)
-    misalignment = norm.measure(change * free) - _dot(direction, change)
-    rivalry = (_dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / grad_norm
+    misalignment = norm.measure(change * free) - dot(direction, change)
+    rivalry = (dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / grad_norm
     return Linearization(
         inside=inside,
         sure=sure,
@@ -83,7 +83,3 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
         nonlinearity=nonlinearity,
         failed=failed | far_off,
     )
-
-
-def _dot(first: Tensor, second: Tensor) -> Tensor:
-    return (first * second).flatten(1).sum(1)
