@@ -1,6 +1,6 @@
 """The search and the attacks beside their peers, on the same model, images and machine.
 
-classguard's time is the whole call: set-up, check, search, float32 verdicts and the run file. It is
+classguard's time is the whole call: set-up, check, search, verification and the run file. It is
 taken before and after each part of the peer's work, so that a drift in the machine's speed evens
 out. Needs CLASSGUARD_REFERENCE_DATA, what peers.py names, and for resnet18 the model hub.
 """
@@ -92,16 +92,16 @@ def restarts(case):
 
 @main.command()
 @click.option("--eps", default="2/255,4/255,8/255,16/255,32/255")
-@click.option("--stride", default=10.0, help="FMN's first step; a standard model wants less.")
+@click.option("--step-size", default=10.0, help="FMN's first step; a standard model wants less.")
 @click.pass_obj
-def distances(case, eps, stride):
+def distances(case, eps, step_size):
     """Against adversarial-library's FMN at 100 steps."""
     model, images, labels, target = case
     outside = (predictions(model, images) != target).numpy()
 
     def peer(some):
         goals = torch.full([len(some)], target)
-        points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=stride).detach()
+        points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=step_size).detach()
         sizes = (points - some).abs().amax((1, 2, 3))
         return torch.where(predictions(model, points) == target, sizes, math.nan).numpy()
 
@@ -124,7 +124,7 @@ def distances(case, eps, stride):
 @click.option("--steps", default=50)
 @click.pass_obj
 def attack(case, eps, steps):
-    """Untargeted PGD alone, with the making of its twin, against the fastest peer's."""
+    """Untargeted PGD alone, with the making of its surrogate, against the fastest peer's."""
     model, images, labels, _ = case
     name, batch, _ = fastest_pgd(model, images, "linf")
 

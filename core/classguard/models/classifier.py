@@ -1,4 +1,4 @@
-"""A classifier on its device: images in [0, 1] go in, and logits or gradients come out."""
+"""A classifier on its device: exact logits from the model, and gradients from a surrogate."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -12,16 +12,16 @@ from classguard.errors import InputError, blaming, needing_memory
 from classguard.frames import describe_size
 from classguard.models.devices import bytes_per_image, fitting_batch, full_precision, in_batches
 from classguard.models.exported import Exported
-from classguard.models.gradients import Loss, Slope, differentiate
+from classguard.models.gradients import Loss, LossAndGrad, differentiate
 from classguard.models.head import Head
-from classguard.models.mixing import has_bfloat16, margin_error
+from classguard.models.mixing import has_bfloat16, measure_margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
-from classguard.models.speedup import Rewriter
+from classguard.models.speedup import GraphOptimizer
 
 MOST_CLASSES = 25_000
-BLIND_BATCH = 2**19  # numbers
-HEAVY = 300_000  # bytes of activations an image
+BLIND_BATCH = 2**19  # pixel values in a batch, for a model without gradients
+HEAVY = 300_000  # bytes of activations per image, from which bfloat16 is faster
 
 
 class Classifier:
@@ -85,7 +85,7 @@ class Classifier:
 
     @torch.inference_mode(False)
     def behind(self, denoiser: nn.Module) -> Self:
-        """A classifier whose verdicts are on what `denoiser` makes of each image."""
+        """A classifier that passes each image through `denoiser` before the model."""
         other = self.with_head(self.head)
         other._front = front = _frozen(denoiser, self.device)
         with blaming("The denoiser fails on these images", "check their size and channels"):
@@ -98,55 +98,57 @@ class Classifier:
         return other
 
     @cached_property
-    def _rewriter(self) -> Rewriter:
-        return Rewriter(self.model, self._probe)
+    def _optimizer(self) -> GraphOptimizer:
+        return GraphOptimizer(self.model, self._probe)
 
     @property
     def gradient_fault(self) -> str | None:
         """Why the model cannot be differentiated. Its gradients then count as zero."""
-        return self._rewriter.fault
+        return self._optimizer.fault
 
     @cached_property
-    def _twin(self) -> Callable[[Tensor], Tensor]:
+    def _float32_surrogate(self) -> Callable[[Tensor], Tensor]:
         if self.gradient_fault:
             return lambda images: self.model(images.detach()).detach() + 0 * images.sum()
         with torch.inference_mode(False):
-            return self._rewriter.faster(self.model)
+            return self._optimizer.faster(self.model)
 
     @cached_property
-    def _steering(self) -> Callable[[Tensor], Tensor]:
+    def _surrogate(self) -> Callable[[Tensor], Tensor]:
         """In bfloat16 where the device has it and the model is large enough to gain by it."""
-        twin = self._twin
-        if not isinstance(twin, Logits) or self._precision == "float32":
-            return twin
+        surrogate = self._float32_surrogate
+        if not isinstance(surrogate, Logits) or self._precision == "float32":
+            return surrogate
         if self._precision is None and not (has_bfloat16(self.device) and self._footprint > HEAVY):
-            return twin
+            return surrogate
         with torch.inference_mode(False):
-            return self._rewriter.rough(twin)
+            return self._optimizer.low_precision(surrogate)
 
     @property
-    def rough(self) -> bool:
-        """Whether the logits of `differentiate` may be off."""
-        return self._steering is not self._twin
+    def low_precision(self) -> bool:
+        """Whether the logits of `differentiate` come from a bfloat16 surrogate."""
+        return self._surrogate is not self._float32_surrogate
 
     @cached_property
-    def doubt(self) -> float:
-        """The margin within which the twin's verdict may not be the model's own."""
+    def margin_error(self) -> float:
+        """The margin within which the surrogate's prediction may differ from the model's."""
+        if not self.low_precision:
+            return 0
         with full_precision(self.device):
-            return margin_error(self._twin, self._steering, self._probe) if self.rough else 0
+            return measure_margin_error(self._float32_surrogate, self._surrogate, self._probe)
 
     def exact(self) -> Self:
-        """The same, steered in float32."""
+        """A copy whose surrogate is in float32."""
         other = self.with_head(self.head)
-        other._steering, other.doubt = self._twin, 0
+        other._surrogate, other.margin_error = self._float32_surrogate, 0
         return other
 
     @cached_property
     def _footprint(self) -> int:
-        def gradient(images: Tensor) -> Slope:
-            return differentiate(self._twin, images, lambda logits: logits[:, 0])
+        def gradient(images: Tensor) -> LossAndGrad:
+            return differentiate(self._float32_surrogate, images, lambda logits: logits[:, 0])
 
-        _ = self._twin  # its own trials must not be counted
+        _ = self._float32_surrogate  # built first, so that its trial passes are not counted
         return bytes_per_image(gradient, self._probe)
 
     @cached_property
@@ -158,36 +160,36 @@ class Classifier:
 
     def prepare(self) -> None:
         """Do the one-off work now, so that copies share it."""
-        _ = self.batch_size, self.doubt
+        _ = self.batch_size, self.margin_error
 
     def logits(self, images: Tensor) -> Tensor:
-        """The verdict of the user's own model, in float32."""
+        """The exact logits: those of the user's own model, in float32."""
         if not len(images):
             return images.new_empty(0, self.classes)
-        return self._in_batches(lambda batch: [self._verdict(batch)], images)[0]
+        return self._in_batches(lambda batch: [self._exact_logits(batch)], images)[0]
 
-    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
-        """A loss and its gradient on the faster twin: good for steering, not for verdicts."""
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
+        """A loss and its gradient on the surrogate, whose logits must never decide a result."""
 
         def forward(images: Tensor) -> Tensor:
-            return self.head(self._steering(images))
+            return self.head(self._surrogate(images))
 
-        def slope(images: Tensor, *arguments: Tensor) -> Slope:
+        def loss_and_grad(images: Tensor, *arguments: Tensor) -> LossAndGrad:
             with full_precision(self.device):
                 return differentiate(forward, images, loss, *arguments)
 
-        return Slope(*self._in_batches(slope, images, *arguments))
+        return LossAndGrad(*self._in_batches(loss_and_grad, images, *arguments))
 
     def denoised(self, images: Tensor) -> Tensor:
         """What the model is given: always a copy, since it or the denoiser may work in place."""
         return self._front(images.clone())
 
-    def judge(self, images: Tensor) -> Tensor:
+    def logits_in_one_batch(self, images: Tensor) -> Tensor:
         """As `logits`, with no preparation, and in a single batch if that fits."""
-        (logits,), _ = in_batches(lambda batch: [self._verdict(batch)], len(images), images)
+        (logits,), _ = in_batches(lambda batch: [self._exact_logits(batch)], len(images), images)
         return logits
 
-    def _verdict(self, images: Tensor) -> Tensor:
+    def _exact_logits(self, images: Tensor) -> Tensor:
         with torch.no_grad(), full_precision(self.device):
             logits: Tensor = self.model(self.denoised(images).contiguous())
         return self.head(logits)

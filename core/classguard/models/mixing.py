@@ -1,4 +1,4 @@
-"""A model's twin in bfloat16. Like the faster twin, it steers and never judges."""
+"""A model's low-precision surrogate, in bfloat16. It gives gradients, and never a prediction."""
 
 import copy
 from contextlib import ExitStack
@@ -15,16 +15,16 @@ PAIRS, DEVIATIONS = 4, 3
 
 
 def has_bfloat16(device: torch.device) -> bool:
-    """In hardware. Emulated, it is slower than float32."""
+    """Whether the device has it in hardware. Emulated, it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def margin_error(exact: Forward, rough: Forward, like: Tensor) -> float:
-    """How far the twin's error in a margin may change between two nearby images.
+def measure_margin_error(exact: Forward, mixed: Forward, like: Tensor) -> float:
+    """How far the surrogate's error in a margin may change between two nearby images.
 
-    It is measured on fixed, smooth patterns, so that a guard finds what its run found.
+    It is measured on fixed, smooth patterns, so that a guard gets the same value as its run.
     """
     random, (channels, *size) = torch.Generator().manual_seed(0), like.shape[1:]
     coarse = torch.rand(PAIRS, channels, 6, 6, generator=random)
@@ -32,7 +32,7 @@ def margin_error(exact: Forward, rough: Forward, like: Tensor) -> float:
     nearby = images + 0.04 * (torch.rand(images.shape, generator=random) - 0.5)
     both = torch.cat([images, nearby]).to(like.device)
     with torch.no_grad():
-        (errors,), _ = in_batches(lambda x: [exact(x.clone()) - rough(x.clone())], len(both), both)
+        (errors,), _ = in_batches(lambda x: [exact(x.clone()) - mixed(x.clone())], len(both), both)
     here, there = errors.chunk(2)
     return DEVIATIONS * float((2 * (here - there).var(1).mean()).sqrt())
 
@@ -40,7 +40,7 @@ def margin_error(exact: Forward, rough: Forward, like: Tensor) -> float:
 class Mixed(nn.Module):
     """bfloat16 has 8 bits, so it would round a small perturbation away, and logits to a tenth.
 
-    So the first layer takes 16 bits of each pixel, and the last stays in float32.
+    The first layer therefore takes 16 bits of each pixel, and the last stays in float32.
     """
 
     def __init__(self, module: nn.Module, probe: Tensor) -> None:

@@ -1,4 +1,4 @@
-"""A faster twin of a model, to steer searches and attacks. It never judges an image."""
+"""A faster surrogate of a model, which gives the gradients of searches and attacks."""
 
 import copy
 import logging
@@ -28,8 +28,8 @@ class ChannelsLast(nn.Module):
         return self.module(images.contiguous(memory_format=torch.channels_last))
 
 
-class Rewriter:
-    """Rewrites a model with convolutions, for as long as its logits and gradient stay the same."""
+class GraphOptimizer:
+    """Optimizes a convolutional model, keeping each change that preserves logits and gradient."""
 
     def __init__(self, model: Logits, probe: Tensor) -> None:
         self._probe = probe
@@ -44,7 +44,7 @@ class Rewriter:
         folded = self.if_alike(model, fuse, "folding batch norm")
         return self.if_alike(folded, lambda own: ChannelsLast(copy.deepcopy(own)), "channels-last")
 
-    def rough(self, model: Logits) -> Logits:
+    def low_precision(self, model: Logits) -> Logits:
         return self.if_alike(model, lambda own: Mixed(own, self._probe), "bfloat16", (0.1, 0.7))
 
     def if_alike(
@@ -69,5 +69,5 @@ class Rewriter:
 
     def _behaviour(self, model: Logits) -> list[Tensor]:
         with full_precision(self._probe.device):
-            slope = differentiate(model, self._probe, lambda logits: logits[:, 0] - logits[:, 1])
-        return [slope.logits, slope.gradient]
+            found = differentiate(model, self._probe, lambda logits: logits[:, 0] - logits[:, 1])
+        return [found.logits, found.gradient]

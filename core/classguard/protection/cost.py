@@ -11,7 +11,7 @@ from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import pgd
 from classguard.models.classifier import Classifier
 from classguard.models.margins import target_probability
-from classguard.protection.witnesses import Witnesses
+from classguard.protection.search.witnesses import Witnesses
 from classguard.steps import Steps
 
 ROUNDS = (3, 15)  # PGD steps; the short round already takes most costs to 0
@@ -28,7 +28,7 @@ def worst_probabilities(
 ) -> Steps[NDArray[np.float64]]:
     """The highest η found in each ball that holds the witness, images × sizes; NaN in the others.
 
-    A ball contains the smaller ones, so each climb goes on from the last. It ends once η has
+    A ball contains the smaller ones, so each ascent goes on from the last. It ends once η has
     risen by ½, where the cost is 0 whatever lies beyond.
     """
     enough = target_probability(logits, targets) + 0.5
@@ -40,18 +40,12 @@ def worst_probabilities(
             (rows,) = torch.where(torch.tensor(within, device=images.device) & (highest < enough))
             if not len(rows):
                 break
-            radius = images.new_full(rows.shape, eps)
-            climbed, _ = yield from pgd(
-                classifier.differentiate,
-                images[rows],
-                targets[rows],
-                norm,
-                radius,
-                steps,
-                points[rows],
+            radius, masks = images.new_full(rows.shape, eps), targets[rows]
+            ascended, _ = yield from pgd(
+                classifier.differentiate, images[rows], masks, norm, radius, steps, points[rows]
             )
-            reached = target_probability(classifier.logits(climbed), targets[rows])
+            reached = target_probability(classifier.logits(ascended), masks)
             better = reached > highest[rows]
-            points[rows[better]], highest[rows[better]] = climbed[better], reached[better]
+            points[rows[better]], highest[rows[better]] = ascended[better], reached[better]
         worst[within, column] = highest.cpu().numpy()[within]
     return worst

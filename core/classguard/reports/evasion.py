@@ -44,7 +44,7 @@ def evasions(info: RunInfo, records: Records, rule: Rule) -> list[Evasion]:
     return [
         Evasion(attack, relation(attack), past(place - 1), past(place))
         for place, attack in enumerate(info.settings.attacks)
-        if attack.name == "adaptive"
+        if attack.condition.knows_rejector
     ]
 
 

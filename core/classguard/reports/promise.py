@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
-from classguard.protection.nearest import SEARCH_VERSION
 from classguard.protection.records import Records
 from classguard.protection.rules import rule_class
+from classguard.protection.search.config import SEARCH_VERSION
 from classguard.reports.table import DASH
 from classguard.runs.calibrating import Calibration, Estimate, calibrate
 from classguard.runs.info import WARNING, RunInfo

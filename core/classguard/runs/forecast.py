@@ -19,19 +19,19 @@ from classguard.sizes import NormName
 
 GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks
 COST_GRADIENTS = 15
-ADAPTIVE_EFFORT = 3  # times PGD's, over both kinds of row
 ROW_BYTES = 80
 
 
 @dataclass(frozen=True)
 class Forecast:
-    seconds: float
+    seconds: float  # the gradients of the attacks and searches, times the time of one
     size: int  # of the run file, in bytes
     sizes: tuple[float, ...]  # a range of ε over which the rejections go from few to most
-    without_gradient: float  # the share of the images
+    proves: bool  # the run also makes certificates, whose time is not estimated
 
     def __str__(self) -> str:
-        return f"about {rough_time(self.seconds)} and {decimal(self.size)}"
+        proofs = ", plus the time for certificates" if self.proves else ""
+        return f"about {rough_time(self.seconds)} and {decimal(self.size)}{proofs}"
 
 
 def rough_time(seconds: float) -> timedelta:
@@ -43,43 +43,36 @@ class Measured:
     seconds: float  # that one image's gradient takes
     classes: int
     sizes: tuple[float, ...]
-    without_gradient: float
+    without_gradient: float  # the share of the images
 
 
 def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Tensor) -> Measured:
     began = time.perf_counter()
     _, margin, gradient = classifier.differentiate(images, hard_margin, targets)
-    steepness = NORMS[norm].dual(gradient).cpu().numpy()
+    grad_norm = NORMS[norm].dual(gradient).cpu().numpy()
     seconds = (time.perf_counter() - began) / len(images)
-    usable = np.isfinite(steepness) & (steepness > 0)
-    distances = -margin.cpu().numpy()[usable] / steepness[usable]
+    usable = np.isfinite(grad_norm) & (grad_norm > 0)
+    distances = -margin.cpu().numpy()[usable] / grad_norm[usable]
     sizes = _doubling_up_to(distances[distances > 0], norm == "linf")
     return Measured(seconds, classifier.classes, sizes, 1 - float(usable.mean()))
 
 
 def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: float) -> Forecast:
     settings = info.settings
-    attacked = (len(settings.attacks) - 1) * (
-        protected_share if settings.attack_goal == "hide" else 1
-    )
-    search = GRADIENTS[settings.search] * len(info.search_sizes) + COST_GRADIENTS * settings.costed
-    gradients = (1 + attacked) * search + attacked * settings.attacks[-1].steps * (
-        ADAPTIVE_EFFORT if settings.against else 1
-    )
+    touched = protected_share if settings.attack_goal == "hide" else 1
+    attacked = touched * (len(settings.attacks) - 1)
+    attacking = touched * sum(each.steps * each.condition.gradients for each in settings.attacks)
+    search = GRADIENTS[settings.search] * info.searches + COST_GRADIENTS * settings.costed
+    gradients = (1 + attacked) * search + attacking
 
     logits = np.zeros(measured.classes, np.float32)
     clean = len(encode_view(View(image, logits)) or b"")
     changed = 0.7 * image.nbytes + logits.nbytes
     pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
-    rows = ROW_BYTES * len(settings.attacks) * len(info.search_sizes)
-    return Forecast(
-        seconds=info.total * gradients * measured.seconds,
-        size=int(
-            min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
-        ),
-        sizes=measured.sizes,
-        without_gradient=measured.without_gradient,
-    )
+    rows = ROW_BYTES * len(settings.attacks) * info.searches
+    size = min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
+    seconds, proves = info.total * gradients * measured.seconds, settings.sigma or settings.method
+    return Forecast(seconds, int(size), measured.sizes, bool(proves))
 
 
 def _doubling_up_to(distances: NDArray[np.float32], under_one: bool) -> tuple[float, ...]:

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from classguard.errors import needing_memory
 from classguard.models.classifier import Classifier
 from classguard.models.devices import seeded
-from classguard.models.gradients import Loss, Slope, differentiate
-from classguard.models.speedup import ChannelsLast, Rewriter
+from classguard.models.gradients import Loss, LossAndGrad, differentiate
+from classguard.models.speedup import ChannelsLast, GraphOptimizer
 
 
 class Trainee:
-    """Takes over `module`, from images in [0, 1]. `like` is its frozen twin.
+    """Takes over `module`, from images in [0, 1]. `like` is its frozen copy.
 
     `learner` is the part that is trained and saved: the module's body, or else a denoiser.
     Outside `learning`, everything is in eval mode, so that no attack moves batch norm's statistics.
@@ -30,7 +30,8 @@ class Trainee:
         for weight in self.weights:
             weight.requires_grad_()
         self.model = like.model.around(module.to(self.device).eval())
-        self._fast = Rewriter(self.model, probe).if_alike(self.model, ChannelsLast, "channels-last")
+        optimizer = GraphOptimizer(self.model, probe)
+        self._fast = optimizer.if_alike(self.model, ChannelsLast, "channels-last")
         if self._fast is self.model:  # its layers may have refused the new layout
             module.to(memory_format=torch.contiguous_format)
         self._head = like.head
@@ -44,7 +45,7 @@ class Trainee:
         with self._arithmetic():
             return self.learner(images).float()
 
-    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> Slope:
+    def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
         return differentiate(self, images, loss, *arguments)
 
     @contextmanager

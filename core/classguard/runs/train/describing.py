@@ -67,9 +67,10 @@ def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     """Whether the architecture's name alone brings the same model back."""
     images = setup.trial.sample(setup.reader.frame)[0][:2]
     with suppress(Exception):  # it has no name, or was built with options of its own
-        twin = described("", setup.network.body().state_dict(), card, _no_base)
-        ours = setup.trial.classifier(replace(twin, frame=setup.network.frame)).judge(images)
-        return torch.allclose(ours, setup.classifier.judge(images), atol=1e-3)
+        rebuilt = described("", setup.network.body().state_dict(), card, _no_base)
+        both = setup.trial.classifier(replace(rebuilt, frame=setup.network.frame)), setup.classifier
+        ours, theirs = (each.logits_in_one_batch(images) for each in both)
+        return torch.allclose(ours, theirs, atol=1e-3)
     return False
 
 

@@ -10,13 +10,14 @@ from classguard.attacks.norms import Norm
 from classguard.attacks.pgd import random_start
 from classguard.models.classifier import Classifier
 from classguard.models.margins import only
-from classguard.protection.climbers import Climbers
-from classguard.protection.nearest_step import MOST_STEPS, advance
-from classguard.protection.witnesses import Candidates, Witnesses, confirm
+from classguard.protection.search.config import CONFIG
+from classguard.protection.search.nearest_step import advance
+from classguard.protection.search.state import SearchState
+from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.steps import Steps
 
 STARTS = 8
-SHARING = MOST_STEPS // 2  # steps
+SHARING = CONFIG.max_steps // 2  # steps between two exchanges of the best witness
 
 
 def search_harder(
@@ -41,25 +42,16 @@ def search_harder(
     aim = only(ranked[torch.arange(starts) % rivals], classifier.classes)
     sizes = image.new_tensor([reach])
     start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
-    unjudged = torch.full_like(logits, torch.nan)
-    climbers = replace(Climbers.start(images, logits, masks, aim), point=start, verdict=unjudged)
-    for step in range(MOST_STEPS * (2 if starts == STARTS else 1)):
-        climbers = advance(exact, climbers, norm, sizes)
-        best = climbers.distance.argmin().expand(starts)
-        shared = {"distance": climbers.distance[best], "witness": climbers.witness[best]}
+    state = replace(SearchState.start(images, logits, masks, aim), point=start)
+    state.exact_logits.fill_(torch.nan)
+    for step in range(CONFIG.max_steps * (2 if starts == STARTS else 1)):
+        state = advance(exact, state, norm, sizes)
+        best = state.distance.argmin().expand(starts)
+        shared = {"distance": state.distance[best], "witness": state.witness[best]}
         # Sharing too early would pull every start into the first basin that one of them finds.
-        climbers = replace(climbers, **shared) if (step + 1) % SHARING == 0 else climbers
-        climbers = replace(
-            climbers, point=torch.where(climbers.point.isfinite(), climbers.point, start)
-        )
+        state = replace(state, **shared) if (step + 1) % SHARING == 0 else state
+        state = replace(state, point=torch.where(state.point.isfinite(), state.point, start))
         yield
-    found = climbers.distance[:1].isfinite()
-    offer = Candidates(
-        climbers.witness[:1],
-        found,
-        found,
-        torch.zeros_like(found),
-        climbers.steps[:1],
-        unjudged[:1],
-    )
-    return confirm(classifier, image, targets, norm, offer)
+    found = state.distance[:1].isfinite()
+    offer = replace(Candidates.pending(state.witness[:1], targets), offered=found, claimed=found)
+    return confirm(classifier, image, targets, norm, replace(offer, steps=state.steps[:1]))

@@ -10,44 +10,44 @@ from classguard.attacks.norms import per_image
 
 
 @dataclass(frozen=True)
-class Climbers:
-    """One image a row. A verdict is the logits of the user's model, or NaN until it is asked."""
+class SearchState:
+    """One image per row. Exact logits are those of the user's model, or NaN until verified."""
 
     images: Tensor
     logits: Tensor  # of the images
     targets: Tensor
-    aim: Tensor  # the target class to head for during the opening
+    aim: Tensor  # the target class of the opening steps
     point: Tensor
-    verdict: Tensor  # on the point
+    exact_logits: Tensor  # of the point
     momentum: Tensor
     witness: Tensor
-    witness_verdict: Tensor
+    witness_logits: Tensor
     distance: Tensor  # of the witness; infinite until there is one
     steps: Tensor
-    misses: Tensor  # steps in a row that fell short of the boundary
-    offset: Tensor  # the model's logits less its twin's, where they were last compared
-    rugged: Tensor  # from 0 to 1: how little its recent gradients had to do with its perturbation
-    bend: Tensor  # the largest relative error seen in the linear picture of the model
-    asking: Tensor  # waiting for the verdict on the point
-    closing: Tensor  # done, should that verdict make the point a witness
+    misses: Tensor  # steps in a row that fell short of the decision boundary
+    offset: Tensor  # the model's logits less its surrogate's, where they were last compared
+    gradient_noise: Tensor  # from 0 to 1: how little recent gradients agree with the perturbation
+    nonlinearity: Tensor  # the largest relative error of a linearization so far
+    waiting: Tensor  # for the point to be verified
+    final: Tensor  # the search ends if the point is verified as a witness
     done: Tensor
-    broken: Tensor  # done for want of a usable gradient
+    failed: Tensor  # ended without a usable gradient
 
     @classmethod
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         """No two fields share memory, so that rows can be assigned."""
-        numbers = ("steps", "misses", "rugged", "bend")
-        flags = ("asking", "closing", "done", "broken")
+        numbers = ("steps", "misses", "gradient_noise", "nonlinearity")
+        flags = ("waiting", "final", "done", "failed")
         return cls(
             images=images.clone(),
             logits=logits.clone(),
             targets=targets.clone(),
             aim=aim.clone(),
             point=images.clone(),
-            verdict=logits.clone(),
+            exact_logits=logits.clone(),
             momentum=torch.zeros_like(images),
             witness=images.clone(),
-            witness_verdict=torch.full_like(logits, torch.nan),
+            witness_logits=torch.full_like(logits, torch.nan),
             distance=images.new_full([len(images)], torch.inf),
             offset=torch.zeros_like(logits),
             **{name: images.new_zeros(len(images)) for name in numbers},
@@ -56,10 +56,7 @@ class Climbers:
 
     @property
     def resting(self) -> Tensor:
-        return self.done | self.asking
-
-    def __len__(self) -> int:
-        return len(self.images)
+        return self.done | self.waiting
 
     def __getitem__(self, rows: Tensor) -> Self:
         return type(self)(*(each.index_select(0, rows) for each in self._tensors()))
