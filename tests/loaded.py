@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 
 RAW = {"mean": 0, "std": 1}
 

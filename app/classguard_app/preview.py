@@ -10,10 +10,10 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.files import user_folder
 from classguard.reports.setup_report import Overview, overview
-from classguard.runs.findings import Finding, setup_findings
-from classguard.runs.previews import Examples
+from classguard.runs.preflight.findings import Finding, setup_findings
+from classguard.runs.preflight.previews import Examples
 from classguard.runs.settings import RunSettings, SetupSettings
-from classguard.runs.setup import Setup, open_alone, set_up
+from classguard.runs.setup.assembly import Setup, open_alone, set_up
 from classguard_app import dialogs
 from classguard_app.runner import Runner
 from classguard_app.session import Session

@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject, Signal
 
 from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.protection.rules.base import Rule
-from classguard.runs.runfile import Mark, RunFile
+from classguard.runs.store.runfile import Mark, RunFile
 from classguard_app import dialogs
 from classguard_app.shown import Shown
 from classguard_app.turns import Turns

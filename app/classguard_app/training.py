@@ -13,9 +13,9 @@ from classguard.files import user_folder
 from classguard.runs.events import Progress
 from classguard.runs.train.checkpoints import SUFFIX, Files, Measurement
 from classguard.runs.train.comparing import comparison
-from classguard.runs.train.course import Plan, prepare
 from classguard.runs.train.pipeline import Began, Stepped, Trained, resume_training, train
 from classguard.runs.train.settings import TrainSettings
+from classguard.runs.train.setup import Plan, prepare
 from classguard_app.memory import Memory
 from classguard_app.runner import Runner, Waiting
 from classguard_app.session import Session

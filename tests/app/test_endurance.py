@@ -11,7 +11,7 @@ import psutil
 import torch
 
 import toys
-from classguard.runs.runfile import RunFile
+from classguard.runs.store.runfile import RunFile
 from classguard_app.session import MOST_OPEN
 from classguard_app.shown import Shown
 

@@ -24,7 +24,7 @@ from PySide6.QtWidgets import (
 
 import classguard
 import toys
-from classguard.runs.runfile import Mark, RunFile
+from classguard.runs.store.runfile import Mark, RunFile
 from driver import FACTORY, LEFT, User
 
 Key = Qt.Key

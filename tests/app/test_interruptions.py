@@ -8,7 +8,7 @@ import torch
 
 import classguard
 from classguard.runs.events import Started
-from classguard.runs.runfile import Mark, RunFile
+from classguard.runs.store.runfile import Mark, RunFile
 from classguard_app.downloads import relay_progress
 
 

@@ -12,7 +12,7 @@ from classguard.models.loading import load_networks
 from classguard.models.readings import USUAL_NORMALISATIONS
 from classguard.models.settings import ModelSettings
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 
 ROOT = Path(os.environ["CLASSGUARD_REFERENCE_DATA"])
 MODELS = {

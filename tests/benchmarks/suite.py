@@ -22,7 +22,7 @@ from reference import ROOT, timed
 
 from classguard.imagenet import preset_classes
 from classguard.runs.settings import SetupSettings, as_text
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 from classguard.sizes import DEFAULT_SIZES
 
 CIFAR, PHOTOS = {"data": ROOT / "cifar10/test.npz"}, {"data": ROOT / "imagenet"}

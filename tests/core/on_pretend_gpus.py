@@ -18,8 +18,8 @@ import classguard
 import toys
 from classguard.models.batching import fastest_batching, vectorised
 from classguard.models.classifier import Classifier
-from classguard.runs import probing
 from classguard.runs.events import Started
+from classguard.runs.inspection import single_image
 from classguard.runs.settings import RunSettings
 from classguard.runs.train import pipeline
 from classguard.runs.train.settings import TrainSettings
@@ -176,7 +176,9 @@ def guard(folder, device):
 def inspect(folder, device):
     result = classguard.reject(LINEAR, X[:1], eps=0.1, device=device)
     pictures = result.pictures(0)
-    path = probing.path_probabilities(result.info, pictures.clean, pictures.witness, result._setup)
+    path = single_image.path_probabilities(
+        result.info, pictures.clean, pictures.witness, result._setup
+    )
     return {"path": finish(path)}
 
 

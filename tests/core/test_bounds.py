@@ -24,7 +24,7 @@ from classguard.models.cifar_resnet import Block, CifarResNet
 from classguard.models.classifier import Classifier
 from classguard.protection.curves import states
 from classguard.protection.rules.base import Status
-from classguard.runs import checking
+from classguard.runs.preflight import checking
 from classguard.steps import finish
 from loaded import needs_torchscript
 

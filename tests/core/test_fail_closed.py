@@ -26,7 +26,7 @@ from classguard.protection.records import Records
 from classguard.reports.limits import check_limits
 from classguard.runs.calibrating import calibrate
 from classguard.runs.events import Recorded
-from classguard.runs.runfile import RunFile
+from classguard.runs.store.runfile import RunFile
 from classguard_resources import DEMO
 
 STORED = Path(__file__).parents[1] / "stored"

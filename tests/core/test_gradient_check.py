@@ -17,7 +17,7 @@ from classguard.models.gradient_check import gradient_error
 from classguard.models.gradients import differentiate
 from classguard.reports.training import outcome
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 from classguard.runs.train.checkpoints import Measurement, Standing
 
 QUICK = {"epochs": 1, "batch_size": 16, "precision": "float32", "holdout": 8}

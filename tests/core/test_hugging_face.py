@@ -15,7 +15,7 @@ from classguard import InputError
 from classguard.data.fitting import fitted
 from classguard.models.loading import load_networks
 from classguard.models.settings import ModelSettings
-from classguard.runs.processor_check import check_processor
+from classguard.runs.setup.processor_check import check_processor
 from loaded import noise
 
 

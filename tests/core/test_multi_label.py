@@ -11,9 +11,9 @@ from torch.utils.data import TensorDataset
 import classguard
 import toys
 from classguard import InputError
-from classguard.runs.previews import Examples
+from classguard.runs.preflight.previews import Examples
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 
 LINEAR, X = toys.linear(), toys.images(80)
 Z, WEIGHT = LINEAR(X).detach().numpy(), LINEAR[1].weight.detach().numpy()

@@ -19,7 +19,7 @@ from classguard import InputError
 from classguard.models.classifier import Classifier
 from classguard.models.randomness import is_erratic
 from classguard.models.small_cnn import small_cnn
-from classguard.runs.scoring import surely_better
+from classguard.runs.setup.scoring import surely_better
 from loaded import RAW, load
 
 CAFFE_MEANS = torch.tensor([103.939, 116.779, 123.68]).view(3, 1, 1)

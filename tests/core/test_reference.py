@@ -10,7 +10,7 @@ from classguard.data.decoding import decode
 from classguard.data.fitting import fitted
 from classguard.frames import Frame
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 
 STANDARD, ROBUST = "resnet56-4bfd9763.th", "resnet20_pgd.safetensors"
 

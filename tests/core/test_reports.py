@@ -16,7 +16,7 @@ import classguard
 import toys
 from classguard import InputError
 from classguard.reports.documents.privacy import without_folders
-from classguard.runs.runfile import Mark, RunFile
+from classguard.runs.store.runfile import Mark, RunFile
 
 NAMES = ["<b>x", "50%_a&b", "=1+1", "歩行者"]
 NOTE = "#panic() $x$ \\input{a} <script>"

@@ -13,9 +13,9 @@ import toys
 from classguard import InputError, RunSettings
 from classguard.runs import pipeline
 from classguard.runs.events import Recorded
-from classguard.runs.runfile import Mark, RunFile
-from classguard.runs.schema import connect, database_uri, is_run_file
-from classguard.runs.writer import RunWriter
+from classguard.runs.store.runfile import Mark, RunFile
+from classguard.runs.store.schema import connect, database_uri, is_run_file
+from classguard.runs.store.writer import RunWriter
 
 MODEL = toys.linear()
 SETTINGS = RunSettings.parse({"model": "python:", "data": "python:", "protect": 0, "batch_size": 8})

@@ -16,9 +16,9 @@ from classguard import InputError, RunSettings
 from classguard.models.readings import Readings
 from classguard.protection.records import Records
 from classguard.runs.events import Finished, Progress, Recorded, Started
-from classguard.runs.pictures import View, decode_view, encode_view
-from classguard.runs.runfile import RunFile
-from classguard.runs.schema import connect
+from classguard.runs.store.pictures import View, decode_view, encode_view
+from classguard.runs.store.runfile import RunFile
+from classguard.runs.store.schema import connect
 
 MODEL = toys.linear()
 DATA = toys.labelled(MODEL, 60)
@@ -203,7 +203,7 @@ def test_a_full_disk_stops_the_run_cleanly_and_it_resumes(tmp_path, monkeypatch)
 
     model, images, path = toys.linear(), toys.images(400), tmp_path / "run.cgrun"
     with monkeypatch.context() as patch:
-        patch.setattr("classguard.runs.writer.connect", cramped)
+        patch.setattr("classguard.runs.store.writer.connect", cramped)
         with pytest.raises(classguard.InputError, match=r"disk is full.*then resume"):
             classguard.protect(model, images, 0, batch_size=16, out=path)
     assert 0 < len(classguard.open_run(path).index) < 400

@@ -14,7 +14,7 @@ from torch import nn
 import classguard
 import toys
 from classguard.runs.events import Recorded
-from classguard.runs.glimpses import glimpses
+from classguard.runs.inspection.noisy_samples import glimpses
 from classguard.smoothing.diffusion import OneShot
 from classguard.smoothing.dncnn import dncnn_from
 

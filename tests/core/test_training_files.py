@@ -17,8 +17,8 @@ import toys
 from classguard import InputError
 from classguard.errors import ConsentError
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import set_up
-from classguard.runs.train import keeper, pipeline
+from classguard.runs.setup.assembly import set_up
+from classguard.runs.train import checkpointer, pipeline
 from classguard.runs.train.settings import TrainSettings
 
 QUICK = {"epochs": 1, "batch_size": 16, "precision": "float32"}
@@ -117,7 +117,7 @@ def test_weights_given_to_code_still_keep_a_run_to_their_held_out_images(data, t
 
 @pytest.mark.parametrize("recipe", ["pgd", "gaussian", "bounds", "stability"])
 def test_a_stopped_training_resumes_to_the_very_same_weights(recipe, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "COPYING_SHARE", np.inf)
+    monkeypatch.setattr(checkpointer, "COPYING_SHARE", np.inf)
     model = nn.Sequential(nn.Dropout(0.1), toys.convolutional())
     settings = QUICK | {"recipe": recipe, "epochs": 3, "augment": "shift-flip", "force": True}
     whole = classguard.train(model, data, **settings)
@@ -161,7 +161,7 @@ def test_resuming_on_other_images_is_refused_and_the_checkpoint_is_untouched(dat
 
 @pytest.mark.parametrize("rate", [300, 1e30])
 def test_a_diverged_loss_stops_and_leaves_weights_from_before(rate, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "COPYING_SHARE", np.inf)
+    monkeypatch.setattr(checkpointer, "COPYING_SHARE", np.inf)
     settings = QUICK | {"arch": "small-cnn", "schedule": "cifar10", "rate": rate, "epochs": 9}
     with pytest.raises(InputError, match=r"diverged.*lower --rate"):
         classguard.train(None, data, "standard", out := tmp_path / "m.safetensors", **settings)

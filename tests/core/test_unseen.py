@@ -15,12 +15,12 @@ from safetensors.torch import load_file, save_file
 import classguard
 from classguard.data import fingerprints
 from classguard.data.fingerprints import among, fingerprint, packed, unpacked
-from classguard.runs import unseen
-from classguard.runs.checking import check_run
 from classguard.runs.info import RunInfo
-from classguard.runs.planning import image_order
+from classguard.runs.preflight import unseen
+from classguard.runs.preflight.checking import check_run
+from classguard.runs.preflight.planning import image_order
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
 from classguard.runs.train import pipeline
 from classguard.runs.train.settings import TrainSettings
 

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QLineEdit, QListView, QSizePolicy, QWidget
 from classguard.data.classes import Classes
 from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
-from classguard.runs.previews import Examples
+from classguard.runs.preflight.previews import Examples
 from classguard_app.views.layouts import column
 from classguard_app.views.picture_cache import PictureCache
 from classguard_app.views.text import label, named

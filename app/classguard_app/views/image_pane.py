@@ -6,7 +6,7 @@ from PySide6.QtGui import QAction, QGuiApplication, QImage, QResizeEvent
 from PySide6.QtWidgets import QLayout, QWidget
 
 from classguard.files import writing
-from classguard.runs.pictures import Array, to_levels, to_pillow
+from classguard.runs.store.pictures import Array, to_levels, to_pillow
 from classguard_app import dialogs
 from classguard_app.views.layouts import column
 from classguard_app.views.text import label, named

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from PySide6.QtWidgets import QToolButton, QWidget
 
 from classguard.reports.captions import bracket_text, mistake_text, verdict_text
-from classguard.runs.pictures import Array, Pictures, from_thumbnail
-from classguard.runs.probing import path_ends
+from classguard.runs.inspection.single_image import path_ends
+from classguard.runs.store.pictures import Array, Pictures, from_thumbnail
 from classguard_app.commands import Commands
 from classguard_app.errands import search_again, search_harder, trace_path
 from classguard_app.session import Session

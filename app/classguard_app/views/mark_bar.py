@@ -3,7 +3,7 @@
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QLineEdit, QWidget
 
-from classguard.runs.runfile import Mark
+from classguard.runs.store.runfile import Mark
 from classguard_app.session import Session
 from classguard_app.shown import Shown
 from classguard_app.views.layouts import row

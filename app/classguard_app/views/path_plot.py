@@ -6,7 +6,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QWidget
 
 from classguard.colours import VERMILION
-from classguard.runs.pictures import Array
+from classguard.runs.store.pictures import Array
 from classguard_app.views.text import named
 
 Align = Qt.AlignmentFlag

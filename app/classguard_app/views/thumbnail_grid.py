@@ -24,7 +24,7 @@ from PySide6.QtWidgets import (
 
 from classguard.colours import ORANGE
 from classguard.reports.captions import bracket_text, mistake_text, tile_text
-from classguard.runs.runfile import Mark
+from classguard.runs.store.runfile import Mark
 from classguard_app.session import Session
 from classguard_app.views.picture_cache import PictureCache
 from classguard_app.views.text import tip

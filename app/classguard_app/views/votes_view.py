@@ -5,8 +5,8 @@ from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QProgressBar, QVBoxLayou
 from classguard.errors import summary
 from classguard.protection.records import TOP_VOTES
 from classguard.reports.captions import smoothing_text, vote_shares
-from classguard.runs.glimpses import COPIES, Glimpse, glimpses
-from classguard.runs.pictures import Array
+from classguard.runs.inspection.noisy_samples import COPIES, Glimpse, glimpses
+from classguard.runs.store.pictures import Array
 from classguard_app.session import Session
 from classguard_app.views.image_pane import ImagePane
 from classguard_app.views.text import label, named

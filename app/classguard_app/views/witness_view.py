@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QWidget
 
 from classguard.reports.captions import likely_classes, pixel_text
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Array, Pictures, View, heat, magnified
+from classguard.runs.store.pictures import Array, Pictures, View, heat, magnified
 from classguard_app.views.image_pane import ImagePane
 from classguard_app.views.layouts import row
 from classguard_app.views.path_plot import PathPlot

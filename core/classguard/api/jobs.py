@@ -20,12 +20,12 @@ from classguard.reports.documents.model import Report
 from classguard.reports.documents.options import Contents
 from classguard.reports.export import Destination
 from classguard.reports.table import contradiction
-from classguard.runs.checking import Check, check_run
 from classguard.runs.events import Started
 from classguard.runs.pipeline import resume_run, run
-from classguard.runs.runfile import RunFile
+from classguard.runs.preflight.checking import Check, check_run
 from classguard.runs.settings import Job, RunSettings
-from classguard.runs.setup import set_up
+from classguard.runs.setup.assembly import set_up
+from classguard.runs.store.runfile import RunFile
 from classguard.steps import finish
 
 Protected = int | str | Iterable[int | str] | None

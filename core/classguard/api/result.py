@@ -22,11 +22,11 @@ from classguard.reports.limits import check_limits
 from classguard.reports.promise import Advice, advise
 from classguard.reports.table import Row, rows_at, table
 from classguard.reports.terminal import rendered
-from classguard.runs.pictures import Pictures
-from classguard.runs.recovery import recover
-from classguard.runs.reopening import set_up_again
-from classguard.runs.runfile import RunFile
-from classguard.runs.setup import Setup
+from classguard.runs.inspection.recovery import recover
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.reopening import set_up_again
+from classguard.runs.store.pictures import Pictures
+from classguard.runs.store.runfile import RunFile
 from classguard.sizes import parse_size
 
 Size = float | str

@@ -81,8 +81,8 @@ _add_job(
 def check(settings: Path | None, save: bool, **values: Any) -> None:
     """Check a set-up, as each run does first, and show what was found."""
     from classguard.reports.setup_report import rendered_check
-    from classguard.runs.checking import check_run
-    from classguard.runs.setup import set_up
+    from classguard.runs.preflight.checking import check_run
+    from classguard.runs.setup.assembly import set_up
 
     parsed = RunSettings.gather(values, settings, None)
     setup = set_up(parsed)

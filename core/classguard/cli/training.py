@@ -28,7 +28,7 @@ def train(
     if out is None and not estimate:
         raise click.UsageError("--out is missing; name the model to write, as in m.safetensors.")
     from classguard.cli.watching_training import watch_training
-    from classguard.runs.train import course, pipeline
+    from classguard.runs.train import pipeline, setup
     from classguard.steps import finish
     from classguard.team import joined
 
@@ -36,6 +36,6 @@ def train(
         if out is not None and not estimate:
             watch_training(pipeline.train(parsed, out, overwrite, team=team), out, team)
             return
-        plan = finish(course.prepare(parsed, team=team)).plan
+        plan = finish(setup.prepare(parsed, team=team)).plan
         if team.leads:
             say("\n".join([*plan.notes, str(plan)]))

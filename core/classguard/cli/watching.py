@@ -16,7 +16,7 @@ from classguard.reports.limits import check_limits
 from classguard.reports.table import contradiction
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
-from classguard.runs.runfile import RunFile
+from classguard.runs.store.runfile import RunFile
 from classguard.team import ALONE, Team
 
 FAILED, INTERRUPTED = 1, 130

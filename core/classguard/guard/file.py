@@ -12,8 +12,8 @@ from classguard.frames import INTERPOLATIONS
 from classguard.models.settings import ModelSettings
 from classguard.runs.calibrating import Calibration
 from classguard.runs.info import RunInfo
-from classguard.runs.schema import is_run_file
 from classguard.runs.settings import RunSettings
+from classguard.runs.store.schema import is_run_file
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
 GUARD_FORMAT = 2

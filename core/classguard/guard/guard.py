@@ -20,10 +20,10 @@ from classguard.errors import InputError
 from classguard.guard.file import GuardFile, read_guard
 from classguard.protection.rules.base import Status
 from classguard.reports.promise import missing_checks
-from classguard.runs.behaviour import probes
 from classguard.runs.evaluation import BatchEvaluator, Evaluated
-from classguard.runs.reopening import set_up_model
 from classguard.runs.settings import implied_trust
+from classguard.runs.setup.behaviour import probes
+from classguard.runs.setup.reopening import set_up_model
 from classguard.settings_file import file_of
 
 SOURCES = "model", "weights", "denoiser"

@@ -11,7 +11,7 @@ from classguard.protection.groups import Group
 from classguard.protection.rules.scale import Scale
 from classguard.reports.figures import AttackFigures
 from classguard.runs.info import RunInfo
-from classguard.runs.runfile import Mark
+from classguard.runs.store.runfile import Mark
 
 
 class Order(Enum):

@@ -10,7 +10,7 @@ from classguard.bounds.settings import METHOD_NAMES
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule, Status
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Array
+from classguard.runs.store.pictures import Array
 from classguard.sizes import format_distance, format_radius, format_size
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from classguard.errors import InputError
 from classguard.files import reading
 from classguard.runs.info import RunInfo
-from classguard.runs.schema import is_run_file
+from classguard.runs.store.schema import is_run_file
 from classguard.settings_file import PATHS, file_of
 
 Recogniser = Callable[[Path], bool]

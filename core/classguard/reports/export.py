@@ -15,8 +15,8 @@ from classguard.reports.spreadsheets import (
 )
 from classguard.reports.table import contradiction
 from classguard.reports.witnesses import WitnessExport, check_empty, holds_witnesses
-from classguard.runs.runfile import RunFile
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.store.runfile import RunFile
 
 Destination = str | Path | None
 

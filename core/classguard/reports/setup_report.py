@@ -15,12 +15,12 @@ from classguard.data.labels import UNLABELLED
 from classguard.frames import Frame, Size
 from classguard.models.readings import describe
 from classguard.reports.table import DASH
-from classguard.runs.checking import Check, check_run
-from classguard.runs.findings import Finding
-from classguard.runs.pictures import Array
-from classguard.runs.scoring import Scored
+from classguard.runs.preflight.checking import Check, check_run
+from classguard.runs.preflight.findings import Finding
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.scoring import Scored
+from classguard.runs.store.pictures import Array
 
 READING_HEADINGS = ("The model read as", "Sample right")
 LABEL_HEADINGS = ("Label", "Model's class", "Images", "Sample right")

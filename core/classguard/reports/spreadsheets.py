@@ -17,7 +17,7 @@ from classguard.reports.certified import at_the_cap
 from classguard.reports.destinations import Recogniser, holding
 from classguard.reports.table import Row, table
 from classguard.runs.info import RunInfo
-from classguard.runs.runfile import Mark, RunFile
+from classguard.runs.store.runfile import Mark, RunFile
 
 METRICS = (
     *("tp", "fp", "fn", "tn", "true_rejections", "false_rejections"),

@@ -15,7 +15,7 @@ from classguard.reports import certified, evasion
 from classguard.reports.promise import Advice
 from classguard.reports.table import cautions, columns, contradiction, heading, table
 from classguard.runs.info import RunInfo
-from classguard.runs.runfile import RunFile
+from classguard.runs.store.runfile import RunFile
 
 
 def rendered(file: RunFile, rule: str | None = None) -> Group:

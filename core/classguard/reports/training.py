@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.models.gradient_check import MISLEADING, REMEDY
-from classguard.runs.forecast import rough_time
+from classguard.runs.preflight.forecast import rough_time
 from classguard.runs.train.checkpoints import Measurement
-from classguard.runs.train.course import Plan
 from classguard.runs.train.pipeline import Trained
+from classguard.runs.train.setup import Plan
 
 Values = NDArray[np.float64]
 

@@ -15,10 +15,10 @@ from classguard.errors import InputError
 from classguard.files import writing
 from classguard.protection.records import Records
 from classguard.reports.spreadsheets import spreadsheet
-from classguard.runs.pictures import Array, Pictures, magnified, to_levels, to_pillow
-from classguard.runs.recovery import recover
-from classguard.runs.runfile import RunFile
-from classguard.runs.setup import Setup
+from classguard.runs.inspection.recovery import recover
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.store.pictures import Array, Pictures, magnified, to_levels, to_pillow
+from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
 ARRAYS = {"index", "attack", "attack_eps", "distance", "input", "witness"}

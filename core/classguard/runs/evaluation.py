@@ -21,9 +21,9 @@ from classguard.protection.search.nearest import NearestSearch
 from classguard.protection.search.published import published_search
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Array, Pictures, View
 from classguard.runs.proving import Prover, record_polls
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.store.pictures import Array, Pictures, View
 from classguard.smoothing.sampling import Poll
 from classguard.steps import Steps
 

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from classguard.protection.records import Records
 from classguard.runs.info import RunInfo
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
 
 
 @dataclass(frozen=True)

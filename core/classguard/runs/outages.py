@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from classguard.data.batches import Reader, Sample
 from classguard.errors import InputError
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
 from classguard.steps import Steps
 
 BATCH = 64  # images

@@ -16,20 +16,20 @@ from torch import nn
 
 from classguard.protection.records import Records
 from classguard.protection.search.config import SEARCH_VERSION
-from classguard.runs.behaviour import behaviour
-from classguard.runs.checking import Check, check_run
-from classguard.runs.entries import Entries, entries
 from classguard.runs.evaluation import BatchEvaluator
 from classguard.runs.events import Event, Finished, Progress, Recorded, Started
 from classguard.runs.info import WARNING, RunInfo
 from classguard.runs.outages import readable_now, stopping_on_outage
-from classguard.runs.planning import image_order
-from classguard.runs.reopening import check_images, set_up_again
-from classguard.runs.runfile import RunFile
-from classguard.runs.safekeeping import check_destination, sole_writer
+from classguard.runs.preflight.checking import Check, check_run
+from classguard.runs.preflight.planning import image_order
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup, set_up
-from classguard.runs.writer import RunWriter, create
+from classguard.runs.setup.assembly import Setup, set_up
+from classguard.runs.setup.behaviour import behaviour
+from classguard.runs.setup.reopening import check_images, set_up_again
+from classguard.runs.store.entries import Entries, entries
+from classguard.runs.store.runfile import RunFile
+from classguard.runs.store.safekeeping import check_destination, sole_writer
+from classguard.runs.store.writer import RunWriter, create
 from classguard.steps import pausing_with
 from classguard.team import ALONE, Team
 

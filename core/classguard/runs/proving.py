@@ -10,7 +10,7 @@ from classguard.bounds.radii import Bounder
 from classguard.models.classifier import Classifier
 from classguard.protection.records import NO_CLASS, TOP_VOTES, Records
 from classguard.runs.info import RunInfo
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
 from classguard.smoothing.sampling import Poll, Sampler
 from classguard.steps import Steps
 

@@ -19,7 +19,7 @@ from classguard.reports.documents.standpoint import Run, seen_at
 from classguard.reports.promise import Advice
 from classguard.reports.spreadsheets import metric_rows
 from classguard.reports.table import cautions, columns, estimates, subject, table, trade_off
-from classguard.runs.runfile import RunFile
+from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
 INTRODUCTION = (

@@ -14,8 +14,8 @@ from classguard.reports.captions import likely_classes, mistake_text, verdict_te
 from classguard.reports.documents.model import Case, Picture
 from classguard.reports.documents.options import Contents
 from classguard.reports.documents.privacy import file_name, without_folders
-from classguard.runs.pictures import Array, from_thumbnail, magnified, to_pillow
-from classguard.runs.runfile import Mark, RunFile
+from classguard.runs.store.pictures import Array, from_thumbnail, magnified, to_pillow
+from classguard.runs.store.runfile import Mark, RunFile
 
 SIDE = 224  # pixels; a smaller image is enlarged, and a larger one reduced
 SHOWN = Group.MISSED, Group.CAUGHT, Group.NEEDLESS, Group.HELD

@@ -11,7 +11,7 @@ from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.promise import Advice, advise
 from classguard.reports.table import Row, rows_at
 from classguard.runs.info import RunInfo
-from classguard.runs.runfile import RunFile
+from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
 

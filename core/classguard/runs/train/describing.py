@@ -9,9 +9,9 @@ import torch
 from classguard.data.fingerprints import packed, unpacked
 from classguard.models.card import DENOISER, ModelCard
 from classguard.models.checkpoints import described
-from classguard.runs.setup import Setup
+from classguard.runs.preflight.unseen import Indices
+from classguard.runs.setup.assembly import Setup
 from classguard.runs.train.settings import TrainSettings
-from classguard.runs.unseen import Indices
 from classguard.training.settings import RecipeSettings, ScheduleSettings
 
 MOST_LEARNT = 10**7  # fingerprints; safetensors refuses a header of over 100 MB

@@ -17,11 +17,11 @@ from classguard.models.classifier import MOST_CLASSES
 from classguard.models.gradients import no_gradients
 from classguard.models.loading import copied
 from classguard.models.network import Network
-from classguard.runs.first_pass import readable_sample
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup import Setup, bring_together, named_classes, set_up
+from classguard.runs.setup.assembly import Setup, bring_together, named_classes, set_up
+from classguard.runs.setup.first_pass import readable_sample
+from classguard.runs.setup.probe_set import SMALL_IMAGE
 from classguard.runs.train.settings import TrainSettings
-from classguard.runs.trial import SMALL_IMAGE
 from classguard.smoothing.dncnn import DnCNN, new_dncnn
 from classguard.training.trainee import Trainee
 

@@ -14,12 +14,12 @@ from classguard.errors import InputError
 from classguard.files import writing
 from classguard.models.card import save_with_card
 from classguard.runs.events import Progress
-from classguard.runs.reopening import changes_within
-from classguard.runs.safekeeping import leader_writing
+from classguard.runs.setup.reopening import changes_within
+from classguard.runs.store.safekeeping import leader_writing
+from classguard.runs.train.checkpointer import Keeper
 from classguard.runs.train.checkpoints import Checkpoint, Files, Measurement
-from classguard.runs.train.course import Course, Plan, prepare
-from classguard.runs.train.keeper import Keeper
 from classguard.runs.train.settings import MOVABLE, TrainSettings
+from classguard.runs.train.setup import Course, Plan, prepare
 from classguard.steps import pausing_with
 from classguard.team import ALONE, Team
 from classguard.training.loop import Trainer

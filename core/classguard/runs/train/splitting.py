@@ -9,9 +9,9 @@ from classguard.data.fingerprints import among
 from classguard.data.holdout import held_out
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
-from classguard.runs.setup import Setup
+from classguard.runs.preflight.unseen import CHUNK, Indices
+from classguard.runs.setup.assembly import Setup
 from classguard.runs.train.settings import TrainSettings
-from classguard.runs.unseen import CHUNK, Indices
 from classguard.steps import Steps
 
 MOST_HELD_OUT = 5000

@@ -9,9 +9,9 @@ from classguard.models.margins import target_classes, target_probability
 from classguard.protection.records import Records
 from classguard.protection.search.harder import search_harder
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Array, Pictures, View
-from classguard.runs.runfile import RunFile
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.store.pictures import Array, Pictures, View
+from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
 PATH_POINTS = 25

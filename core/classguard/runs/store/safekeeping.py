@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from classguard.errors import InputError, blaming, summary
 from classguard.files import writing
-from classguard.runs.schema import is_run_file
+from classguard.runs.store.schema import is_run_file
 from classguard.team import Team
 
 

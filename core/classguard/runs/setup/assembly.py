@@ -29,12 +29,12 @@ from classguard.models.remembered import recalled, remember
 from classguard.models.returned import SeveralOutputsError
 from classguard.models.weights import weights_digest
 from classguard.protection.settings import Threshold
-from classguard.runs.first_pass import Probe, first_pass, has_two_classes, with_each_output
-from classguard.runs.processor_check import check_processor
-from classguard.runs.ranking import Ranker
-from classguard.runs.scoring import Scored
 from classguard.runs.settings import SetupSettings
-from classguard.runs.trial import Trial
+from classguard.runs.setup.first_pass import Probe, first_pass, has_two_classes, with_each_output
+from classguard.runs.setup.probe_set import Trial
+from classguard.runs.setup.processor_check import check_processor
+from classguard.runs.setup.ranking import Ranker
+from classguard.runs.setup.scoring import Scored
 from classguard.smoothing.denoisers import Denoiser, load_denoiser
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Generator, Sequence
 
 from classguard.runs.evaluation import BatchEvaluator
-from classguard.runs.pictures import Pictures
-from classguard.runs.reopening import check_images
-from classguard.runs.runfile import RunFile
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.reopening import check_images
+from classguard.runs.store.pictures import Pictures
+from classguard.runs.store.runfile import RunFile
 from classguard.steps import finish
 
 

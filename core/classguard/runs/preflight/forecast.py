@@ -14,7 +14,7 @@ from classguard.attacks.norms import NORMS
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Array, View, encode_view, thumbnail
+from classguard.runs.store.pictures import Array, View, encode_view, thumbnail
 from classguard.sizes import NormName
 
 GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks

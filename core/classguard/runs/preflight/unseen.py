@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from classguard.data.batches import Reader
 from classguard.data.fingerprints import among
 from classguard.data.holdout import held_out
-from classguard.runs.findings import Finding
+from classguard.runs.preflight.findings import Finding
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
 
 CHUNK = 64
 SAMPLE_IMAGES, SAMPLE_NUMBERS = 1024, 2**27  # data is new if so much of it holds no training image

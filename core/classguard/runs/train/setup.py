@@ -14,10 +14,10 @@ from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
 from classguard.frames import describe_size
 from classguard.models.gradient_check import MISLEADING, REMEDY
-from classguard.runs.findings import Finding, enforce, setup_findings
-from classguard.runs.forecast import rough_time
-from classguard.runs.reopening import as_stored
-from classguard.runs.setup import Setup
+from classguard.runs.preflight.findings import Finding, enforce, setup_findings
+from classguard.runs.preflight.forecast import rough_time
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.reopening import as_stored
 from classguard.runs.train.checkpoints import Checkpoint, Standing
 from classguard.runs.train.describing import card_for
 from classguard.runs.train.origins import start

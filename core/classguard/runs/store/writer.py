@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import cast
 
-from classguard.runs.entries import Entries
-from classguard.runs.evidence import Row, method_rows
 from classguard.runs.info import RunInfo
-from classguard.runs.safekeeping import replacing_run, saving
-from classguard.runs.schema import SCHEMA, connect
+from classguard.runs.store.entries import Entries
+from classguard.runs.store.evidence import Row, method_rows
+from classguard.runs.store.safekeeping import replacing_run, saving
+from classguard.runs.store.schema import SCHEMA, connect
 
 PICTURE_BYTES = 4  # the column
 

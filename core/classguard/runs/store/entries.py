@@ -7,10 +7,10 @@ import numpy as np
 
 from classguard.protection.records import NO_CLASS, Records
 from classguard.runs.evaluation import Evaluated
-from classguard.runs.evidence import Row, evidence_rows
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import thumbnail
-from classguard.runs.schema import SEARCH
+from classguard.runs.store.evidence import Row, evidence_rows
+from classguard.runs.store.pictures import thumbnail
+from classguard.runs.store.schema import SEARCH
 
 
 @dataclass(frozen=True)

@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from classguard.errors import blaming
 from classguard.files import existing
 from classguard.protection.records import NO_CLASS, Records, group_key
-from classguard.runs.evidence import Fetch, read_by_hand, read_evidence
 from classguard.runs.info import RunInfo
-from classguard.runs.packing import pack, unpack
-from classguard.runs.pictures import Pictures, decode_view
-from classguard.runs.safekeeping import check_destination, replacing_run, saving, sole_writer
-from classguard.runs.schema import HARDER, SEARCH, connect
+from classguard.runs.store.evidence import Fetch, read_by_hand, read_evidence
+from classguard.runs.store.packing import pack, unpack
+from classguard.runs.store.pictures import Pictures, decode_view
+from classguard.runs.store.safekeeping import check_destination, replacing_run, saving, sole_writer
+from classguard.runs.store.schema import HARDER, SEARCH, connect
 
 CHUNK = 2048  # rows
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
 from classguard.runs.info import RunInfo
-from classguard.runs.schema import BOUND, HARDER, SEARCH, SMOOTHING, WORST_POINT
+from classguard.runs.store.schema import BOUND, HARDER, SEARCH, SMOOTHING, WORST_POINT
 
 Row = Sequence[object]
 Fetch = Callable[..., tuple[Any, NDArray[np.float64]]]

@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 
 from classguard.attacks.norms import NORMS
-from classguard.runs.pictures import Array, thumbnail
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.store.pictures import Array, thumbnail
 from classguard.sizes import NormName
 
 

@@ -11,10 +11,10 @@ from classguard.data.image_lists import LIST_SUFFIXES, NO_LABELS
 from classguard.data.mapping import LabelMap
 from classguard.errors import InputError, listing
 from classguard.options import flag
-from classguard.runs.behaviour import check_behaviour
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import CHANGEABLE, SetupSettings, implied_trust
-from classguard.runs.setup import Setup, set_up
+from classguard.runs.setup.assembly import Setup, set_up
+from classguard.runs.setup.behaviour import check_behaviour
 from classguard.steps import Steps
 
 Stored = TypeVar("Stored", bound=SetupSettings)

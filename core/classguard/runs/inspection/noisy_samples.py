@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 
 from classguard.runs.info import RunInfo
-from classguard.runs.pictures import Array
 from classguard.runs.proving import noise_seed
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.store.pictures import Array
 from classguard.smoothing.sampling import Noise
 
 COPIES = 3

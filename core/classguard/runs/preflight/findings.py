@@ -16,10 +16,10 @@ from classguard.frames import describe_size
 from classguard.models.conformance import mismatch
 from classguard.models.readings import describe
 from classguard.options import flag
-from classguard.runs.ranking import CLOSE, ENOUGH
-from classguard.runs.scoring import surely_better
 from classguard.runs.settings import as_text
-from classguard.runs.setup import Setup
+from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.ranking import CLOSE, ENOUGH
+from classguard.runs.setup.scoring import surely_better
 
 FAR_BETTER = 0.1  # in accuracy
 CONVERSION_IMAGES = 4

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from classguard.data.batches import Reader
 from classguard.errors import InputError, listing
 from classguard.runs.info import RunInfo
+from classguard.runs.preflight.unseen import candidates, select_images
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup
-from classguard.runs.unseen import candidates, select_images
+from classguard.runs.setup.assembly import Setup
 from classguard.sizes import diameter, refuse_beyond
 
 

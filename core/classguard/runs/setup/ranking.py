@@ -17,10 +17,10 @@ from classguard.models.classifier import Classifier
 from classguard.models.network import Network
 from classguard.models.readings import Choice, Options, Readings
 from classguard.options import flag
-from classguard.runs.first_pass import SEARCHED
-from classguard.runs.scoring import Scored
 from classguard.runs.settings import as_text
-from classguard.runs.trial import Trial
+from classguard.runs.setup.first_pass import SEARCHED
+from classguard.runs.setup.probe_set import Trial
+from classguard.runs.setup.scoring import Scored
 
 FIRST_ROUND, LAST_ROUND = 8, 256  # images
 ENOUGH = 32  # images, from which on two readings can be said to fit alike

@@ -18,15 +18,15 @@ from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.models.gradients import no_gradients
 from classguard.models.margins import target_classes
-from classguard.runs.certification_checks import check_bounds, check_smoothing
-from classguard.runs.findings import Finding, enforce, setup_findings
-from classguard.runs.forecast import Forecast, forecast, measure
 from classguard.runs.info import RunInfo
-from classguard.runs.planning import describe_run, with_smaller_sizes
+from classguard.runs.preflight.certification_checks import check_bounds, check_smoothing
+from classguard.runs.preflight.findings import Finding, enforce, setup_findings
+from classguard.runs.preflight.forecast import Forecast, forecast, measure
+from classguard.runs.preflight.planning import describe_run, with_smaller_sizes
+from classguard.runs.preflight.unseen import select_images
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup import Setup
-from classguard.runs.unseen import select_images
+from classguard.runs.setup.assembly import Setup
 from classguard.sizes import format_distance
 
 

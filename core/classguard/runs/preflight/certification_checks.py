@@ -13,9 +13,9 @@ from classguard.bounds.settings import METHOD_NAMES
 from classguard.data.labels import UNLABELLED
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
-from classguard.runs.findings import Finding
 from classguard.runs.info import RunInfo
-from classguard.runs.setup import Setup
+from classguard.runs.preflight.findings import Finding
+from classguard.runs.setup.assembly import Setup
 from classguard.sizes import format_distance, format_radius, format_size
 from classguard.smoothing.certificates import Procedure
 

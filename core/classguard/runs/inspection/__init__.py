@@ -1,0 +1,1 @@
+"""Further work on a few images of a stored run."""

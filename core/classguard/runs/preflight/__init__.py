@@ -1,0 +1,1 @@
+"""The check before a run, and the plan that it makes."""
