@@ -5,8 +5,8 @@ import csv
 import timm
 from torchvision import models
 
-from classguard.models.architectures import RESNET_DEPTHS, skeleton
-from classguard.models.fingerprints import Fingerprint, fingerprint
+from classguard.models.checkpoints.architectures import RESNET_DEPTHS, skeleton
+from classguard.models.checkpoints.fingerprints import Fingerprint, fingerprint
 from classguard.models.zoos import TORCHVISION_OPTIONS, blueprint
 from classguard_resources import ARCHITECTURES
 

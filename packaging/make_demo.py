@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 import classguard
-from classguard.data.official import official_files
+from classguard.data.sources.official import official_files
 from classguard_resources import DEMO
 
 CLASSES = (

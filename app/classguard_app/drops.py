@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from classguard.data.decoding import SUFFIXES
+from classguard.data.formats.decoding import SUFFIXES
 from classguard.runs.store.schema import is_run_file
 
 DATA = (".npz", ".npy", ".parquet", ".csv", ".tsv", ".tar.gz", "-ubyte", "-ubyte.gz")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Generator
 from pathlib import Path
 
+from classguard.epsilons import format_distance
 from classguard.reports.export import export
 from classguard.runs.inspection.recovery import recover
 from classguard.runs.inspection.single_image import path_probabilities, search_again_harder
 from classguard.runs.store.pictures import Array, Pictures, View
-from classguard.sizes import format_distance
 from classguard_app.session import Session
 from classguard_app.shown import Shown
 from classguard_app.worker import Ended, Job

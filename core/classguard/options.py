@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
+from classguard.epsilons import parse_numbers, parse_share, parse_size
 from classguard.errors import InputError, suggestion
-from classguard.sizes import parse_numbers, parse_share, parse_size
 
 
 def _word(typed: object) -> object:

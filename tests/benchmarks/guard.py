@@ -13,9 +13,9 @@ import torch
 from reference import MODELS, cifar10, load, timed
 
 import classguard
+from classguard.epsilons import DEFAULT_SIZES
 from classguard.protection.calibration import Scores, for_misses
 from classguard.reports.evasion import past_the_guard
-from classguard.sizes import DEFAULT_SIZES
 
 EPS = 4 / 255
 protect = partial(classguard.protect, eps=DEFAULT_SIZES["linf"])

@@ -7,7 +7,7 @@ import click
 from reference import MODELS, cifar10, load
 
 import classguard
-from classguard.sizes import DEFAULT_SIZES
+from classguard.epsilons import DEFAULT_SIZES
 
 LEVELS = (2, 4, 8, 16)
 

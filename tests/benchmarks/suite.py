@@ -20,10 +20,10 @@ import torch
 from peers import bare_rates, fastest_pgd
 from reference import ROOT, timed
 
+from classguard.epsilons import DEFAULT_SIZES
 from classguard.imagenet import preset_classes
 from classguard.runs.settings import SetupSettings, as_text
 from classguard.runs.setup.assembly import set_up
-from classguard.sizes import DEFAULT_SIZES
 
 CIFAR, PHOTOS = {"data": ROOT / "cifar10/test.npz"}, {"data": ROOT / "imagenet"}
 READING = {"shortcut": "trailing", "mean": 0, "std": 1}

@@ -16,8 +16,8 @@ from torch.nn import functional
 import classguard
 import toys
 from classguard.attacks.norms import NORMS
-from classguard.bounds import enclosure
-from classguard.bounds.enclosure import Enclosure
+from classguard.bounds import propagation
+from classguard.bounds.propagation import Enclosure
 from classguard.bounds.radii import Bounder
 from classguard.bounds.roots import largest_size
 from classguard.models.cifar_resnet import Block, CifarResNet
@@ -140,7 +140,7 @@ def test_each_method_gives_its_papers_bound_on_one_hidden_layer():
 def test_the_memory_budget_does_not_change_a_bound(monkeypatch):
     bounder, image = bounder_of(network(["conv", "residual"], 0)), toys.images(1)[0]
     whole, _ = leads(bounder, image, 0.05)
-    monkeypatch.setitem(enclosure.CHUNK_BYTES, "cpu", 1)
+    monkeypatch.setitem(propagation.CHUNK_BYTES, "cpu", 1)
     torch.testing.assert_close(leads(bounder, image, 0.05)[0], whole)
 
 

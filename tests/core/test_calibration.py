@@ -9,6 +9,7 @@ from scipy.stats import binom
 import classguard
 import toys
 from classguard import InputError
+from classguard.epsilons import parse_share
 from classguard.protection.calibration import (
     Scores,
     choosing_half,
@@ -21,7 +22,6 @@ from classguard.protection.goals import Goal
 from classguard.protection.records import Records
 from classguard.protection.rules.threshold import ThresholdRule
 from classguard.runs.calibrating import calibrate
-from classguard.sizes import parse_share
 
 SETS = 1000
 ALLOWED = binom.ppf(0.999, SETS, 0.05)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import votes
+from classguard.epsilons import format_radius
 from classguard.protection.curves import share_reaching
-from classguard.sizes import format_radius
 from classguard.smoothing.certificates import Procedure
 from classguard.smoothing.confidence import betting_bound, binomial_bound
 

@@ -11,8 +11,8 @@ import classguard
 import toys
 from classguard import InputError
 from classguard.data.classes import Classes
-from classguard.data.decoding import decode
 from classguard.data.fitting import fitted
+from classguard.data.formats.decoding import decode
 from classguard.frames import Frame
 
 LEVELS = (255 * toys.images(12)).round().byte()

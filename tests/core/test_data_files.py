@@ -14,11 +14,11 @@ from PIL import Image
 from torchvision import datasets
 
 from classguard import InputError
-from classguard.data import numpy_files
 from classguard.data.classes import read_classes
 from classguard.data.fitting import fitted
 from classguard.data.loading import load_images
 from classguard.data.settings import DataSettings
+from classguard.data.sources import numpy_files
 from classguard.errors import UnreadableError
 from classguard.frames import Frame
 

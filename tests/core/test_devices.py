@@ -18,7 +18,7 @@ import classguard
 import toys
 from classguard import InputError
 from classguard.errors import is_out_of_memory
-from classguard.models.checkpoints import read_checkpoint
+from classguard.models.checkpoints.loading import read_checkpoint
 from classguard.models.classifier import Classifier
 from classguard.models.devices import full_precision
 from classguard.runs.train import pipeline

@@ -19,9 +19,9 @@ from pydicom.pixels import apply_color_lut, apply_modality_lut, apply_voi_lut
 import classguard
 import toys
 from classguard import Guard, InputError
-from classguard.data import dicom_codecs
-from classguard.data.decoding import decode, read_image
 from classguard.data.fitting import fitted
+from classguard.data.formats import dicom_codecs
+from classguard.data.formats.decoding import decode, read_image
 from classguard.data.loading import load_images
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
@@ -285,7 +285,7 @@ def test_an_untidy_file_prints_nothing(tmp_path):
     content = dicom(SpecificCharacterSet="ISO_IR 100", PatientID="a")
     (tmp_path / "a.dcm").write_bytes(content.replace(b"ISO_IR 100", b"ISO IR 100"))
     code = (
-        "import logging, sys; logging.basicConfig(); from classguard.data.decoding import decode; "
+        "import logging, sys; logging.basicConfig(); from classguard.data.formats.decoding import decode; "
         "print(decode(sys.argv[1], 1).shape)"
     )
     words = sys.executable, "-c", code, tmp_path / "a.dcm"

@@ -10,10 +10,10 @@ from hypothesis.extra.numpy import arrays
 
 from classguard import InputError
 from classguard.data.classes import Classes
-from classguard.data.image_lists import read_list
 from classguard.data.labels import labels_from_array, labels_from_names
 from classguard.data.mapping import LabelMap, map_labels
 from classguard.data.settings import DataSettings
+from classguard.data.sources.image_lists import read_list
 
 SKIN = ["MEL", "NV", "BCC"]
 CHEST = ["Effusion", "Mass", "No Finding"]

@@ -21,9 +21,9 @@ import toys
 from classguard import InputError
 from classguard.errors import ConsentError
 from classguard.frames import Frame
+from classguard.models.checkpoints.pickles import read_inert
 from classguard.models.cifar_resnet import CifarResNet
 from classguard.models.loading import load_networks
-from classguard.models.pickles import read_inert
 from classguard.models.settings import ModelSettings
 from classguard.models.small_cnn import small_cnn
 from loaded import RAW, assert_loads_as, load, noise

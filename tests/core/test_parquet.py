@@ -14,8 +14,8 @@ from PIL import Image
 
 from classguard import InputError
 from classguard.data.loading import load_images
-from classguard.data.parquet_cells import Cells
 from classguard.data.settings import DataSettings
+from classguard.data.sources.parquet_cells import Cells
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 8, 3), np.uint8)
 NAMES = {"names": ["mole", "cyst", "tumour"], "_type": "ClassLabel"}

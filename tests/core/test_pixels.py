@@ -18,13 +18,13 @@ from PIL import Image, ImageOps
 import classguard
 import toys
 from classguard import Guard, InputError
-from classguard.data import decoding
-from classguard.data.decoding import from_pillow, read_image
 from classguard.data.fitting import fitted
+from classguard.data.formats import decoding
+from classguard.data.formats.decoding import from_pillow, read_image
 from classguard.data.loading import load_images
-from classguard.data.new_images import new_images
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
+from classguard.data.sources.new_images import new_images
 from classguard.frames import Frame
 
 RAMP = np.linspace(0, 1, 48).reshape(6, 8)

@@ -6,8 +6,8 @@ import torch
 from PIL import Image
 
 import classguard
-from classguard.data.decoding import decode
 from classguard.data.fitting import fitted
+from classguard.data.formats.decoding import decode
 from classguard.frames import Frame
 from classguard.runs.settings import SetupSettings
 from classguard.runs.setup.assembly import set_up

@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 import classguard
 import toys
 from classguard import InputError, RunSettings
-from classguard.runs.settings import as_text
-from classguard.sizes import (
+from classguard.epsilons import (
     format_distance,
     format_radius,
     format_size,
@@ -16,6 +15,7 @@ from classguard.sizes import (
     parse_numbers,
     parse_size,
 )
+from classguard.runs.settings import as_text
 
 
 def settings(**values):

@@ -12,8 +12,8 @@ from torch.nn import functional
 import classguard
 import toys
 from classguard.bounds.worst_case import least_leads
-from classguard.data.arrays import ArrayImages
 from classguard.data.holdout import held_out
+from classguard.data.sources.arrays import ArrayImages
 from classguard.models.outputs import Logits
 from classguard.reports.training import loss_curve
 from classguard.training.augmentation import cropped, shifted

@@ -4,9 +4,9 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QWidget
 
+from classguard.epsilons import NORM_SYMBOLS, axis_unit
 from classguard.protection.groups import Group
 from classguard.reports.certified import Series, about_protection, chart_sizes, chart_title
-from classguard.sizes import NORM_SYMBOLS, axis_unit
 from classguard_app.session import Session
 from classguard_app.shown import Shown
 from classguard_app.views.following import Following

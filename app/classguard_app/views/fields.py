@@ -5,9 +5,9 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QComboBox, QLineEdit, QStyle
 
 from classguard.attacks.conditions import CONDITIONS
+from classguard.epsilons import NORM_SYMBOLS
 from classguard.options import Options, choices, flag
 from classguard.runs.settings import RunSettings
-from classguard.sizes import NORM_SYMBOLS
 from classguard_app import dialogs
 from classguard_app.views.text import tip
 

@@ -12,8 +12,8 @@ from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtWidgets import QApplication, QGraphicsItem
 
 from classguard.colours import SERIES
+from classguard.epsilons import axis_unit
 from classguard.protection.rules.scale import Scale
-from classguard.sizes import axis_unit
 from classguard_app.views.legend import Legend
 from classguard_app.views.text import named
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping
 
 from classguard.attacks.conditions import knows_rejector
+from classguard.epsilons import DEFAULT_SIZES
 from classguard.models.settings import DESCRIPTION
 from classguard.runs.settings import RunSettings, as_text
-from classguard.sizes import DEFAULT_SIZES
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
 Texts = Mapping[str, str | None]

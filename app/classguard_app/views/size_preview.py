@@ -6,9 +6,9 @@ from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QImage, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
+from classguard.epsilons import NormName, format_distance, format_size
 from classguard.runs.preflight.previews import changed_by
 from classguard.runs.store.pictures import Array
-from classguard.sizes import NormName, format_distance, format_size
 from classguard_app.views.image_pane import to_qimage
 from classguard_app.views.text import MUTED, named
 from classguard_app.worker import Latest, Worker

@@ -7,11 +7,11 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFormLayout, QWidget
 
 from classguard.data.settings import DataSettings
+from classguard.epsilons import format_size
 from classguard.errors import InputError
 from classguard.models.settings import ModelSettings
 from classguard.runs.settings import as_text
 from classguard.runs.train.settings import TrainSettings
-from classguard.sizes import format_size
 from classguard.training.settings import DENOISING, USED_BY
 from classguard_app.views.fields import Entry, editor
 from classguard_app.views.fold import Fold

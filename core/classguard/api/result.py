@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 from classguard.api.sources import Model, log, sources_of
+from classguard.epsilons import parse_size
 from classguard.errors import InputError, printable
 from classguard.guard.file import describe_guard, write_guard
 from classguard.protection.goals import Goal, Limits
@@ -27,7 +28,6 @@ from classguard.runs.setup.assembly import Setup
 from classguard.runs.setup.reopening import set_up_again
 from classguard.runs.store.pictures import Pictures
 from classguard.runs.store.runfile import RunFile
-from classguard.sizes import parse_size
 
 Size = float | str
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 
 from classguard.api.sources import Model, log_notes, named_and_given, sources_of
+from classguard.distributed import joined
 from classguard.runs.train import pipeline
 from classguard.runs.train.pipeline import Began, Trained, TrainingEvent
 from classguard.runs.train.settings import TrainSettings
-from classguard.team import joined
 
 
 def train(

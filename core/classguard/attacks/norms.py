@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from classguard.sizes import NormName
+from classguard.epsilons import NormName
 
 TINY = 1e-30
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from classguard.attacks.conditions import CONDITIONS, Condition, ConditionName
+from classguard.epsilons import NORM_SYMBOLS, NormName, format_distance
 from classguard.options import AnyCase, Numbers, Options, Size
-from classguard.sizes import NORM_SYMBOLS, NormName, format_distance
 
 Goal = Literal["untargeted", "random", "hide"]
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import torch
 from torch import Tensor
 
-from classguard.bounds.enclosure import Enclosure, Range
 from classguard.bounds.graph import Node
+from classguard.bounds.propagation import Enclosure, Range
 from classguard.bounds.radii import Bounder
 from classguard.steps import Steps, finish
 

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from classguard.bounds.enclosure import Enclosure
+from classguard.bounds.propagation import Enclosure
 from classguard.bounds.roots import largest_size
 from classguard.bounds.settings import Method
 from classguard.bounds.tracing import refusal, trace
+from classguard.epsilons import NormName, diameter
 from classguard.models.classifier import Classifier
 from classguard.models.devices import full_precision
 from classguard.models.head import Head
-from classguard.sizes import NormName, diameter
 from classguard.steps import Steps, finish, inside
 
 ROUNDING = 1e-4  # a lead must exceed this share of the largest logit, for float32's sake

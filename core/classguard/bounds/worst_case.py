@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from classguard.bounds.enclosure import Enclosure
+from classguard.bounds.propagation import Enclosure
 from classguard.bounds.settings import Method
 from classguard.bounds.tracing import trace
 from classguard.models.outputs import Logits

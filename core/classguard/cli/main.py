@@ -113,10 +113,10 @@ def resume(run: Path, **changes: Any) -> None:
     """Finish a stopped run or training. Give --model or --data if they have moved."""
     from classguard.cli.watching import watch
     from classguard.cli.watching_training import watch_training
+    from classguard.distributed import joined
     from classguard.runs.pipeline import resume_run
     from classguard.runs.train.checkpoints import SUFFIX
     from classguard.runs.train.pipeline import resume_training
-    from classguard.team import joined
 
     with joined() as team:
         if run.suffix.lower() == SUFFIX:
@@ -157,8 +157,8 @@ def export(run: Path, **values: Any) -> None:
 def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True) -> bool:
     """Returns whether this process has the run file: under torchrun, only one does."""
     from classguard.cli.watching import watch
+    from classguard.distributed import joined
     from classguard.runs.pipeline import run
-    from classguard.team import joined
 
     with joined() as team:
         watch(run(settings, out, overwrite, team=team), out, team, kept)

@@ -28,9 +28,9 @@ def train(
     if out is None and not estimate:
         raise click.UsageError("--out is missing; name the model to write, as in m.safetensors.")
     from classguard.cli.watching_training import watch_training
+    from classguard.distributed import joined
     from classguard.runs.train import pipeline, setup
     from classguard.steps import finish
-    from classguard.team import joined
 
     with joined() as team:
         if out is not None and not estimate:

@@ -11,13 +11,13 @@ import click
 from rich import progress
 
 from classguard.cli.printing import errors, output, remark, say
+from classguard.distributed import ALONE, Team
 from classguard.protection.goals import Limits
 from classguard.reports.limits import check_limits
 from classguard.reports.table import contradiction
 from classguard.reports.terminal import rendered
 from classguard.runs.events import Event, Finished, Progress, Started
 from classguard.runs.store.runfile import RunFile
-from classguard.team import ALONE, Team
 
 FAILED, INTERRUPTED = 1, 130
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from classguard.cli.printing import remark, say
 from classguard.cli.watching import shown_progress, stopped
+from classguard.distributed import Team
 from classguard.reports.training import measurement_line, outcome
 from classguard.runs.train.checkpoints import Measurement
 from classguard.runs.train.pipeline import Began, Stepped, Trained, TrainingEvent
 from classguard.runs.train.setup import Plan
-from classguard.team import Team
 
 
 def watch_training(events: Generator[TrainingEvent | None], out: Path, team: Team) -> None:

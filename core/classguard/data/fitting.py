@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from classguard.data.image_limits import check_pixels
+from classguard.data.formats.image_limits import check_pixels
 from classguard.data.imageset import Pixels
 from classguard.errors import InputError
 from classguard.frames import Frame, Size, describe_size

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from classguard.data.arrays import ArrayImages, as_array
-from classguard.data.datasets import DatasetImages
-from classguard.data.image_files import list_folder, passed_over, read_folder
-from classguard.data.image_lists import read_list
 from classguard.data.imageset import ImageSet
-from classguard.data.numpy_files import read_npy, read_npz
-from classguard.data.official import named_dataset, official_files
-from classguard.data.parquet import count_images, read_parquet
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
+from classguard.data.sources.arrays import ArrayImages, as_array
+from classguard.data.sources.datasets import DatasetImages
+from classguard.data.sources.image_files import list_folder, passed_over, read_folder
+from classguard.data.sources.image_lists import read_list
+from classguard.data.sources.numpy_files import read_npy, read_npz
+from classguard.data.sources.official import named_dataset, official_files
+from classguard.data.sources.parquet import count_images, read_parquet
 from classguard.errors import InputError, UnreadableError
 from classguard.files import existing
 from classguard_resources import DEMO

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from classguard.data.classes import Classes
-from classguard.data.label_columns import mark
 from classguard.data.labels import BLANKS, HEALTHY, Labels, plain
+from classguard.data.sources.label_columns import mark
 from classguard.errors import InputError, listing
 
 UNKNOWN = ("unknown", "none")  # as a label of the data, unless the model has such a class

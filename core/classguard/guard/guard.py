@@ -15,7 +15,7 @@ from torch import nn
 
 from classguard.data.batches import Sample
 from classguard.data.imageset import ImageSet
-from classguard.data.new_images import new_images
+from classguard.data.sources.new_images import new_images
 from classguard.errors import InputError
 from classguard.guard.file import GuardFile, read_guard
 from classguard.protection.rules.base import Status

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from classguard.data.batches import Sample
-from classguard.data.new_images import new_images
+from classguard.data.sources.new_images import new_images
 from classguard.errors import InputError
 from classguard.guard.guard import Decisions, Guard
 from classguard.protection.records import NO_CLASS

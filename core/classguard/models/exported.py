@@ -94,7 +94,7 @@ class Exported(nn.Module):
 
 
 def _onnx(path: Path) -> Network:
-    from classguard.models.onnx_files import read_onnx
+    from classguard.models.onnx.files import read_onnx
 
     file = read_onnx(path)
     body = Exported(file.graph.eval(), file.shape or [None] * 4)

@@ -12,13 +12,13 @@ from torch import nn
 from classguard.errors import InputError, UnreadableError, blaming, suggestion
 from classguard.files import existing
 from classguard.models import factories
-from classguard.models.checkpoints import checkpoint_networks, read_saved, refuse_options
+from classguard.models.checkpoints.loading import checkpoint_networks, read_saved, refuse_options
+from classguard.models.checkpoints.weight_sets import Keys, Model, networks_of, separated, state_of
 from classguard.models.exported import exported_network
 from classguard.models.formats import model_format
 from classguard.models.hugging_face import folder_network, hub_network
 from classguard.models.network import Network
 from classguard.models.settings import ModelSettings, is_factory
-from classguard.models.weight_sets import Keys, Model, networks_of, separated, state_of
 from classguard.models.weights import Weights, load_weights, matched
 from classguard.models.zoos import timm_network, torchvision_network
 from classguard.settings_file import file_of

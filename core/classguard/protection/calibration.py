@@ -11,11 +11,11 @@ import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from classguard.epsilons import format_share
 from classguard.errors import InputError
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule
-from classguard.sizes import format_share
 from classguard.smoothing.confidence import binomial_upper_bound
 
 Mask = NDArray[np.bool_]

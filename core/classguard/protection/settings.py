@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
+from classguard.epsilons import NormName
 from classguard.options import AnyCase, ClassList, Numbers, Options, json_object
-from classguard.sizes import NormName
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 Threshold = Probability | dict[str, Probability]

@@ -7,11 +7,11 @@ import numpy as np
 import scipy
 
 from classguard.bounds.settings import METHOD_NAMES
+from classguard.epsilons import format_distance, format_radius, format_size
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule, Status
 from classguard.runs.info import RunInfo
 from classguard.runs.store.pictures import Array
-from classguard.sizes import format_distance, format_radius, format_size
 
 
 def distance_text(info: RunInfo, records: Records, row: int, attack: int) -> str:

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.bounds.settings import METHOD_NAMES
+from classguard.epsilons import NORM_SYMBOLS, format_size
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.smoothed import SmoothedRule
 from classguard.reports.table import DASH, size_text
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, format_size
 
 Kind = Literal["smoothed", "envelope", "bound", "search"]
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from classguard.epsilons import format_share
 from classguard.errors import InputError
 from classguard.protection.goals import Limits
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Status
 from classguard.reports.table import Row, rows_at, size_text
 from classguard.runs.info import RunInfo
-from classguard.sizes import format_share
 
 
 def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
+from classguard.epsilons import format_share, format_size
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
@@ -11,7 +12,6 @@ from classguard.protection.search.config import SEARCH_VERSION
 from classguard.reports.table import DASH
 from classguard.runs.calibrating import Calibration, Estimate, calibrate
 from classguard.runs.info import WARNING, RunInfo
-from classguard.sizes import format_share, format_size
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from classguard.attacks.settings import Attack
+from classguard.epsilons import NORM_SYMBOLS, format_distance
 from classguard.errors import listing
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES, Cell, Proportion, cells, top_1_accuracy
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Rule
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, format_distance
 
 DASH = "–"
 

@@ -9,6 +9,7 @@ from typing import get_args
 
 from pydantic import BaseModel, Field, FiniteFloat
 
+from classguard.epsilons import diameter
 from classguard.errors import InputError, listing
 from classguard.frames import Frame
 from classguard.models.settings import Precision
@@ -17,7 +18,6 @@ from classguard.protection.rules import RuleName, rule_class
 from classguard.protection.rules.base import Rule
 from classguard.protection.rules.smoothed import SmoothedRule
 from classguard.runs.settings import RunSettings
-from classguard.sizes import diameter
 from classguard.smoothing.certificates import Procedure
 
 Behaviour = dict[float, list[list[FiniteFloat]]]

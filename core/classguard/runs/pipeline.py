@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
+from classguard.distributed import ALONE, Team
 from classguard.protection.records import Records
 from classguard.protection.search.config import SEARCH_VERSION
 from classguard.runs.evaluation import BatchEvaluator
@@ -31,7 +32,6 @@ from classguard.runs.store.runfile import RunFile
 from classguard.runs.store.safekeeping import check_destination, sole_writer
 from classguard.runs.store.writer import RunWriter, create
 from classguard.steps import pausing_with
-from classguard.team import ALONE, Team
 
 FIRST_BLOCK = 8  # images
 MOST_PACKING = 2  # blocks

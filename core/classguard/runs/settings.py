@@ -13,13 +13,13 @@ from classguard.attacks.conditions import CONDITIONS, knows_rejector
 from classguard.attacks.settings import Attack, AttackSettings
 from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
+from classguard.epsilons import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size, parse_size
 from classguard.errors import InputError, suggestion
 from classguard.files import existing
 from classguard.models.settings import ModelSettings, Precision, is_factory
 from classguard.options import AnyCase, Options, flag
 from classguard.protection.settings import ProtectionSettings
 from classguard.settings_file import read_settings
-from classguard.sizes import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size, parse_size
 from classguard.smoothing.settings import (
     LARGEST_SIGMA,
     MOST_SIGMAS,

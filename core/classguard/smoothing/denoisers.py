@@ -11,7 +11,7 @@ from classguard.errors import InputError
 from classguard.files import existing
 from classguard.models import factories
 from classguard.models.card import ModelCard
-from classguard.models.checkpoints import read_checkpoint
+from classguard.models.checkpoints.loading import read_checkpoint
 from classguard.models.loading import copied
 from classguard.models.settings import is_factory
 from classguard.models.weights import weights_digest

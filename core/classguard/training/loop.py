@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
+from classguard.distributed import Team
 from classguard.errors import needing_memory
 from classguard.models.devices import full_precision, halved
 from classguard.models.weights import Weights
 from classguard.steps import Steps, inside
-from classguard.team import Team
-from classguard.training.feed import Batch
+from classguard.training.loader import Batch
 from classguard.training.objectives import Objective
 from classguard.training.trainee import Trainee
 

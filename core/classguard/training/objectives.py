@@ -11,13 +11,13 @@ from classguard.attacks.attacker import attacked
 from classguard.attacks.settings import Attack
 from classguard.bounds.settings import METHOD_NAMES, Method
 from classguard.bounds.worst_case import least_leads
+from classguard.epsilons import format_size
 from classguard.models.devices import bytes_per_image, in_batches
 from classguard.models.gradient_check import gradient_error
 from classguard.models.gradients import Loss, LossAndGrad
-from classguard.sizes import format_size
 from classguard.smoothing.sampling import Noise
 from classguard.steps import Steps
-from classguard.training.feed import Batch
+from classguard.training.loader import Batch
 from classguard.training.trainee import Trainee
 
 JUDGE_STEPS = 20

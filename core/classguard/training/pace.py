@@ -7,7 +7,7 @@ from classguard.models.devices import free_memory
 from classguard.models.mixing import has_bfloat16
 from classguard.models.settings import Precision
 from classguard.steps import Steps
-from classguard.training.feed import Batch
+from classguard.training.loader import Batch
 from classguard.training.loop import Trainer
 
 WORTH_IT = 1.2  # times faster

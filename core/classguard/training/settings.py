@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from classguard.bounds.settings import Method
+from classguard.epsilons import NormName
 from classguard.options import AnyCase, Options, Size
-from classguard.sizes import NormName
 
 Recipe = Literal["standard", "fgsm", "pgd", "gaussian", "bounds", "denoiser", "stability"]
 ScheduleName = Literal["fine-tune", "short", "cifar10", "imagenet"]

@@ -8,10 +8,10 @@ from typing import ClassVar, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from classguard.epsilons import NormName
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules import RuleName
 from classguard.protection.rules.scale import Scale
-from classguard.sizes import NormName
 
 Evidence = Literal["logits", "search", "bounds", "votes"]
 

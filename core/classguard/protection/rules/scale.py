@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from classguard.epsilons import NormName, format_distance, listed_size, parse_size
 from classguard.errors import InputError, listing
-from classguard.sizes import NormName, format_distance, listed_size, parse_size
 
 
 @dataclass(frozen=True)

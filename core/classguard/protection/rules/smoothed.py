@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from classguard.epsilons import format_size
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Status
 from classguard.protection.rules.strict import StrictRule
-from classguard.sizes import format_size
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from classguard.epsilons import NORM_SYMBOLS, axis_unit
 from classguard.reports.certified import chart_sizes, chart_title
 from classguard.reports.documents.model import Chart, Line
 from classguard.reports.figures import AttackFigures, Figures
 from classguard.runs.info import RunInfo
-from classguard.sizes import NORM_SYMBOLS, axis_unit
 
 Values = NDArray[np.float64]
 

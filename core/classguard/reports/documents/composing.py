@@ -15,7 +15,7 @@ from classguard.reports.documents.charts import certified_chart, run_charts, tra
 from classguard.reports.documents.gallery import cases
 from classguard.reports.documents.model import Block, Case, Grid, Report, Section, Text
 from classguard.reports.documents.options import Contents
-from classguard.reports.documents.standpoint import Run, seen_at
+from classguard.reports.documents.report_context import Run, seen_at
 from classguard.reports.promise import Advice
 from classguard.reports.spreadsheets import metric_rows
 from classguard.reports.table import cautions, columns, estimates, subject, table, trade_off

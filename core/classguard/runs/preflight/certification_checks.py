@@ -11,12 +11,12 @@ from classguard.bounds.feasibility import can_prove
 from classguard.bounds.radii import Bounder
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.data.labels import UNLABELLED
+from classguard.epsilons import format_distance, format_radius, format_size
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.runs.info import RunInfo
 from classguard.runs.preflight.findings import Finding
 from classguard.runs.setup.assembly import Setup
-from classguard.sizes import format_distance, format_radius, format_size
 from classguard.smoothing.certificates import Procedure
 
 PATIENCE = 2.0  # seconds that the trial under noise may take, past its first batch

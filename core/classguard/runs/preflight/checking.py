@@ -13,6 +13,7 @@ from rich.filesize import decimal
 from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
+from classguard.epsilons import format_distance
 from classguard.errors import listing, printable
 from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import MISLEADING, REMEDY
@@ -27,7 +28,6 @@ from classguard.runs.preflight.unseen import select_images
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
-from classguard.sizes import format_distance
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from rich.filesize import decimal
 from torch import Tensor
 
 from classguard.attacks.norms import NORMS
+from classguard.epsilons import NormName
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.runs.info import RunInfo
 from classguard.runs.store.pictures import Array, View, encode_view, thumbnail
-from classguard.sizes import NormName
 
 GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks
 COST_GRADIENTS = 15

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.data.batches import Reader
+from classguard.epsilons import diameter, refuse_beyond
 from classguard.errors import InputError, listing
 from classguard.runs.info import RunInfo
 from classguard.runs.preflight.unseen import candidates, select_images
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
-from classguard.sizes import diameter, refuse_beyond
 
 
 def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:

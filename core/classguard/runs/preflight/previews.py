@@ -5,9 +5,9 @@ import torch
 from numpy.typing import NDArray
 
 from classguard.attacks.norms import NORMS
+from classguard.epsilons import NormName
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.store.pictures import Array, thumbnail
-from classguard.sizes import NormName
 
 
 class Examples:

@@ -7,8 +7,8 @@ from typing import TypeVar
 from torch import nn
 
 from classguard.data.classes import Classes
-from classguard.data.image_lists import LIST_SUFFIXES, NO_LABELS
 from classguard.data.mapping import LabelMap
+from classguard.data.sources.image_lists import LIST_SUFFIXES, NO_LABELS
 from classguard.errors import InputError, listing
 from classguard.options import flag
 from classguard.runs.info import RunInfo

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from classguard.distributed import Team
 from classguard.errors import InputError, blaming, summary
 from classguard.files import writing
 from classguard.runs.store.schema import is_run_file
-from classguard.team import Team
 
 
 def check_destination(path: Path, overwrite: bool) -> None:

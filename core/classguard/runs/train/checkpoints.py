@@ -12,7 +12,7 @@ from safetensors import safe_open
 from classguard.errors import InputError
 from classguard.files import reading
 from classguard.models.card import METADATA_KEY, STATE_PREFIX, ModelCard, save_with_card
-from classguard.models.checkpoints import read_checkpoint
+from classguard.models.checkpoints.loading import read_checkpoint
 from classguard.models.weights import Weights
 from classguard.runs.train.settings import TrainSettings
 

@@ -8,7 +8,7 @@ import torch
 
 from classguard.data.fingerprints import packed, unpacked
 from classguard.models.card import DENOISER, ModelCard
-from classguard.models.checkpoints import described
+from classguard.models.checkpoints.loading import described
 from classguard.runs.preflight.unseen import Indices
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.train.settings import TrainSettings

@@ -12,7 +12,7 @@ from classguard.data.labels import BLANKS, plain
 from classguard.data.loading import load_images
 from classguard.errors import InputError, blaming
 from classguard.frames import Frame
-from classguard.models import architectures
+from classguard.models.checkpoints import architectures
 from classguard.models.classifier import MOST_CLASSES
 from classguard.models.gradients import no_gradients
 from classguard.models.loading import copied

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from torch import nn
 
+from classguard.distributed import ALONE, Team
 from classguard.errors import InputError
 from classguard.files import writing
 from classguard.models.card import save_with_card
@@ -21,7 +22,6 @@ from classguard.runs.train.checkpoints import Checkpoint, Files, Measurement
 from classguard.runs.train.settings import MOVABLE, TrainSettings
 from classguard.runs.train.setup import Course, Plan, prepare
 from classguard.steps import pausing_with
-from classguard.team import ALONE, Team
 from classguard.training.loop import Trainer
 from classguard.training.schedules import SCHEDULES
 

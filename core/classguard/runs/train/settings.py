@@ -7,10 +7,10 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from classguard.attacks.settings import Attack
+from classguard.epsilons import checked_sizes
 from classguard.errors import InputError, listing
 from classguard.options import Source, flag
 from classguard.runs.settings import SetupSettings, check_sigma, with_stored
-from classguard.sizes import checked_sizes
 from classguard.training.schedules import preset_values
 from classguard.training.settings import DENOISING, USED_BY, RecipeSettings, ScheduleSettings
 

@@ -11,6 +11,8 @@ from torch import nn
 
 from classguard.bounds.radii import Bounder
 from classguard.data.labels import UNLABELLED
+from classguard.distributed import ALONE, Team
+from classguard.epsilons import diameter, refuse_beyond
 from classguard.errors import InputError
 from classguard.frames import describe_size
 from classguard.models.gradient_check import MISLEADING, REMEDY
@@ -23,11 +25,9 @@ from classguard.runs.train.describing import card_for
 from classguard.runs.train.origins import start
 from classguard.runs.train.settings import TrainSettings
 from classguard.runs.train.splitting import Split, holdout_size, leaks
-from classguard.sizes import diameter, refuse_beyond
 from classguard.steps import Steps
-from classguard.team import ALONE, Team
 from classguard.training import objectives, pace
-from classguard.training.feed import Batch, Feed
+from classguard.training.loader import Batch, Feed
 from classguard.training.loop import Trainer
 from classguard.training.trainee import Trainee
 

@@ -7,7 +7,7 @@ from itertools import takewhile
 from torch import nn
 
 from classguard.errors import InputError, suggestion
-from classguard.models.fingerprints import HEADS
+from classguard.models.checkpoints.fingerprints import HEADS
 from classguard.models.weights import Weights, essential
 
 ACTIVATION = "head_activation"  # its key among the architecture's options

@@ -9,9 +9,9 @@ from typing import IO
 
 import numpy as np
 
-from classguard.data import dicom
-from classguard.data.decoding import SUFFIXES
-from classguard.data.encoded import EncodedImages
+from classguard.data.formats import dicom
+from classguard.data.formats.decoding import SUFFIXES
+from classguard.data.formats.encoded import EncodedImages
 from classguard.data.labels import UNLABELLED, Labels
 from classguard.data.scaling import Scale
 from classguard.errors import UnreadableError, blaming, listing

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.data.image_limits import SEVERAL_FRAMES, check_pixels
+from classguard.data.formats.image_limits import SEVERAL_FRAMES, check_pixels
 from classguard.data.imageset import Pixels
 from classguard.data.scaling import Unscaled
 

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from classguard.data.arrays import ArrayImages, as_array
+from classguard.data.sources.arrays import ArrayImages, as_array
 from classguard.errors import blaming
 from classguard.files import check_size, reading, user_folder
 

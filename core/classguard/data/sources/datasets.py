@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from classguard.data.arrays import as_array, one_image
-from classguard.data.decoding import from_pillow
+from classguard.data.formats.decoding import from_pillow
 from classguard.data.imageset import Pixels
 from classguard.data.labels import UNLABELLED, Labels, labels_from_array
 from classguard.data.scaling import Scale, ScaledImages, Unscaled
+from classguard.data.sources.arrays import as_array, one_image
 
 FIRST_ITEMS = 16  # the first of these that loads shows what kind of label there is
 

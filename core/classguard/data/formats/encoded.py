@@ -7,8 +7,8 @@ from typing import IO, TypeVar
 
 import numpy as np
 
-from classguard.data import dicom
-from classguard.data.decoding import is_deep, read_image
+from classguard.data.formats import dicom
+from classguard.data.formats.decoding import is_deep, read_image
 from classguard.data.imageset import Pixels
 from classguard.data.scaling import ScaledImages, Unscaled, sample_of
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from classguard.errors import InputError
 from classguard.frames import Size
 from classguard.models import zoos
-from classguard.models.fingerprints import HEADS, aligned
+from classguard.models.checkpoints.fingerprints import HEADS, aligned
 from classguard.models.settings import ArchOptions
 from classguard.models.weights import Weights, essential, spellings
 

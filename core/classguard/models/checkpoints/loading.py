@@ -16,16 +16,12 @@ from torch import nn
 
 from classguard.errors import InputError, UnreadableError, listing
 from classguard.files import reading
-from classguard.models import architectures, yolo
 from classguard.models.card import DENOISER, METADATA_KEY, STATE_PREFIX, ModelCard, read_card
-from classguard.models.consent import require_consent
-from classguard.models.custom_heads import USUAL_ACTIVATIONS
-from classguard.models.fingerprints import aligned, near_misses, recognise
-from classguard.models.formats import model_format
-from classguard.models.network import Network
-from classguard.models.pickles import Inert, read_inert
-from classguard.models.settings import ModelSettings
-from classguard.models.weight_sets import (
+from classguard.models.checkpoints import architectures, yolo
+from classguard.models.checkpoints.custom_heads import USUAL_ACTIVATIONS
+from classguard.models.checkpoints.fingerprints import aligned, near_misses, recognise
+from classguard.models.checkpoints.pickles import Inert, read_inert
+from classguard.models.checkpoints.weight_sets import (
     COPY,
     NESTING_KEYS,
     Keys,
@@ -34,6 +30,10 @@ from classguard.models.weight_sets import (
     networks_of,
     separated,
 )
+from classguard.models.consent import require_consent
+from classguard.models.formats import model_format
+from classguard.models.network import Network
+from classguard.models.settings import ModelSettings
 from classguard.models.weights import Weights, essential, require_plain
 
 Base = Callable[[str, Weights], nn.Module]

@@ -10,13 +10,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from classguard.data.encoded import EncodedImages
-from classguard.data.image_lists import USUAL
+from classguard.data.formats.encoded import EncodedImages
 from classguard.data.labels import UNLABELLED, Labels, labels_from_array, labels_from_names, plain
-from classguard.data.parquet_cells import Cells
-from classguard.data.parquet_splits import choose_split
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
+from classguard.data.sources.image_lists import USUAL
+from classguard.data.sources.parquet_cells import Cells
+from classguard.data.sources.parquet_splits import choose_split
 from classguard.errors import InputError, UnreadableError, listing, suggestion
 from classguard.files import reading
 

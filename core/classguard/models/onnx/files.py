@@ -17,7 +17,7 @@ from classguard.errors import InputError, UnreadableError, blaming
 from classguard.files import check_size, reading
 from classguard.frames import Size
 from classguard.models.formats import LARGEST_MODEL
-from classguard.models.onnx_graph import Graph
+from classguard.models.onnx.graph import Graph
 
 NAME_KEYS = ("names", "class_names", "classes", "labels", "id2label")
 QUANTIZED = ("QuantizeLinear", "DynamicQuantize", "QLinear", "QGemm", "QAttention")

@@ -9,18 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from classguard.data.decoding import SUFFIXES
-from classguard.data.image_files import FileImages, image_files
-from classguard.data.label_columns import (
+from classguard.data.formats.decoding import SUFFIXES
+from classguard.data.labels import Labels, labels_from_names, plain
+from classguard.data.scaling import Scale
+from classguard.data.settings import DataSettings
+from classguard.data.sources.image_files import FileImages, image_files
+from classguard.data.sources.label_columns import (
     Column,
     class_columns,
     labels_from_columns,
     labels_from_own_column,
     mark,
 )
-from classguard.data.labels import Labels, labels_from_names, plain
-from classguard.data.scaling import Scale
-from classguard.data.settings import DataSettings
 from classguard.data.tables import read_rows
 from classguard.errors import InputError, UnreadableError, listing, suggestion
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from classguard.bounds.graph import Node
 from classguard.bounds.settings import Method
-from classguard.sizes import NormName
+from classguard.epsilons import NormName
 from classguard.steps import Steps
 
 # Per layer. On a CPU, a chunk should fit its cache.

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from classguard.data.batches import Reader, Sample, read_ahead
-from classguard.team import Team
+from classguard.distributed import Team
 from classguard.training.augmentation import DRAWS, cropped, mirrored, shifted
 from classguard.training.settings import Augmentation
 

@@ -11,10 +11,16 @@ from torch import nn
 
 from classguard.errors import InputError, blaming, suggestion
 from classguard.frames import Frame, Size, describe_size
-from classguard.models import builder_options, zoos
+from classguard.models import zoos
+from classguard.models.checkpoints import builder_options
+from classguard.models.checkpoints.custom_heads import (
+    ACTIVATION,
+    USUAL_ACTIVATIONS,
+    HeadActivation,
+    fit_head,
+)
+from classguard.models.checkpoints.fingerprints import aligned, known_architectures, recognise
 from classguard.models.cifar_resnet import CifarResNet
-from classguard.models.custom_heads import ACTIVATION, USUAL_ACTIVATIONS, HeadActivation, fit_head
-from classguard.models.fingerprints import aligned, known_architectures, recognise
 from classguard.models.network import Network
 from classguard.models.readings import USUAL_NORMALISATIONS
 from classguard.models.settings import ArchOptions, Shortcut

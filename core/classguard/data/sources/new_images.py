@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from classguard.data.arrays import as_array, channels_last, one_image
-from classguard.data.decoding import from_pillow, read_image
-from classguard.data.image_files import FileImages, could_be_an_image, image_files
+from classguard.data.formats.decoding import from_pillow, read_image
 from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, Labels
 from classguard.data.scaling import DARKEST_WHITE, ONE, Scale, ScaledImages, Unscaled, ends, peak
 from classguard.data.settings import DataSettings
+from classguard.data.sources.arrays import as_array, channels_last, one_image
+from classguard.data.sources.image_files import FileImages, could_be_an_image, image_files
 from classguard.errors import InputError, blaming
 from classguard.files import existing
 

@@ -16,8 +16,8 @@ from onnx import ModelProto, NodeProto
 from torch import Tensor, nn
 
 from classguard.errors import InputError, blaming
-from classguard.models import onnx_operators as operators
-from classguard.models.onnx_operators import DOMAINS
+from classguard.models.onnx import operators as operators
+from classguard.models.onnx.operators import DOMAINS
 
 HOLDER = "initializers"
 UNSAVED = ("Clip", "ReduceSum", "Unsqueeze")  # their inputs after the first are not saved

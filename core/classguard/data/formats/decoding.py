@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from classguard.data import dicom, tiff
-from classguard.data.image_limits import SEVERAL_FRAMES, silence_decoders
+from classguard.data.formats import dicom, tiff
+from classguard.data.formats.image_limits import SEVERAL_FRAMES, silence_decoders
 from classguard.data.imageset import Pixels
 from classguard.data.scaling import Scale, Unscaled, Window, scaled
 

@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.data.arrays import ArrayImages
 from classguard.data.settings import DataSettings
+from classguard.data.sources.arrays import ArrayImages
 from classguard.errors import UnreadableError, listing
 from classguard.files import check_size, existing, reading
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.data.image_limits import SEVERAL_FRAMES, check_pixels, silence_decoders
+from classguard.data.formats.image_limits import SEVERAL_FRAMES, check_pixels, silence_decoders
 from classguard.data.imageset import Pixels
 from classguard.data.scaling import Unscaled, Window, scaled
 
@@ -58,7 +58,7 @@ def lacks_window(file: IO[bytes]) -> bool:
 def read_dicom(file: IO[bytes], window: Window | None) -> Pixels | Unscaled:
     from pydicom.pixels.processing import apply_color_lut
 
-    from classguard.data.dicom_codecs import stored_values
+    from classguard.data.formats.dicom_codecs import stored_values
 
     data = _header(file)
     with _failing_as("it is a DICOM file that holds no image"):

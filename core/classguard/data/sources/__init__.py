@@ -1,0 +1,1 @@
+"""The kinds of dataset: folders, lists, arrays, Parquet and Python objects."""

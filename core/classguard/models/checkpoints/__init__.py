@@ -1,0 +1,1 @@
+"""Saved weights, and recognising the architecture that they belong to."""
