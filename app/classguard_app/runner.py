@@ -16,8 +16,8 @@ from classguard.runs.events import Event, Progress, Recorded, Started
 from classguard.runs.pipeline import resume_run, run
 from classguard.runs.settings import RunSettings
 from classguard.runs.store.runfile import RunFile
+from classguard_app.open_run import Shown
 from classguard_app.session import Session
-from classguard_app.shown import Shown
 from classguard_app.worker import Ended, Job
 
 

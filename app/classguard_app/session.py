@@ -13,8 +13,8 @@ from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.protection.rules.base import Rule
 from classguard.runs.store.runfile import Mark, RunFile
 from classguard_app import dialogs
-from classguard_app.shown import Shown
-from classguard_app.turns import Turns
+from classguard_app.open_run import Shown
+from classguard_app.redraw_queue import Turns
 from classguard_app.worker import Ended, Worker
 
 MOST_OPEN = 8  # the oldest is closed, unless it is compared or running

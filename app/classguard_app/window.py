@@ -11,30 +11,31 @@ from PySide6.QtWidgets import QMainWindow, QVBoxLayout, QWidget
 from classguard.reports.setup_report import Overview
 from classguard.reports.table import subject
 from classguard.runs.settings import CHANGEABLE, DEMO_SETTINGS
-from classguard_app import dialogs, form
-from classguard_app.appearance import set_appearance
-from classguard_app.commands import Commands
-from classguard_app.deployment import make_report, save_guard, sort_a_folder
-from classguard_app.drops import role_of
-from classguard_app.errands import export_run
-from classguard_app.memory import Memory
-from classguard_app.preview import Preview
+from classguard_app import dialogs
+from classguard_app.decide.deployment import make_report, save_guard, sort_a_folder
+from classguard_app.decide.page import DecidePage
+from classguard_app.results.page import Results
+from classguard_app.run_actions import export_run
 from classguard_app.runner import Runner, Waiting
 from classguard_app.session import Session
-from classguard_app.training import Training
-from classguard_app.views.about import show_about
-from classguard_app.views.banner import Banner
-from classguard_app.views.check_page import CheckPage
-from classguard_app.views.decide_page import DecidePage
-from classguard_app.views.frame import Pages, add_docks
-from classguard_app.views.log_panel import LogPanel
-from classguard_app.views.results import Results
-from classguard_app.views.run_list import RunList
-from classguard_app.views.setup_panel import SetupPanel
-from classguard_app.views.status_bar import StatusBar
-from classguard_app.views.text import label
-from classguard_app.views.train_page import TrainPage
-from classguard_app.views.welcome import Welcome
+from classguard_app.setup import form
+from classguard_app.setup.check_page import CheckPage
+from classguard_app.setup.panel import SetupPanel
+from classguard_app.setup.preview import Preview
+from classguard_app.shell.about import show_about
+from classguard_app.shell.appearance import set_appearance
+from classguard_app.shell.banner import Banner
+from classguard_app.shell.commands import Commands
+from classguard_app.shell.drops import role_of
+from classguard_app.shell.log_panel import LogPanel
+from classguard_app.shell.memory import Memory
+from classguard_app.shell.run_list import RunList
+from classguard_app.shell.status_bar import StatusBar
+from classguard_app.shell.tabs import Pages, add_docks
+from classguard_app.shell.welcome import Welcome
+from classguard_app.train.page import TrainPage
+from classguard_app.train.training import Training
+from classguard_app.widgets.text import label
 
 OUTDATED = "⚠ These results are for other settings; press Run to update them."
 

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QTabWidget
 import classguard
 import toys
 from classguard.protection.groups import Group
-from classguard_app.views.report_dialog import ReportDialog
+from classguard_app.decide.report_dialog import ReportDialog
 from driver import LEFT
 
 

@@ -12,8 +12,8 @@ import torch
 
 import toys
 from classguard.runs.store.runfile import RunFile
+from classguard_app.open_run import Shown
 from classguard_app.session import MOST_OPEN
-from classguard_app.shown import Shown
 
 CYCLES = 200
 

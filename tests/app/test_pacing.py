@@ -4,7 +4,7 @@ import time
 
 from PySide6.QtCore import QObject, QTimer
 
-from classguard_app.shown import redraw_pause
+from classguard_app.open_run import redraw_pause
 from classguard_app.worker import Worker
 
 FRAME_MS, NOTICEABLE_MS = 1000 / 60, 100

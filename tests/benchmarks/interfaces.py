@@ -21,7 +21,7 @@ import classguard
 from classguard.models.classifier import Classifier
 from classguard.options import flag
 from classguard.runs.train.settings import TrainSettings
-from classguard_app import deployment
+from classguard_app.decide import deployment
 from classguard_app.runner import Waiting
 
 until = partial(wait, tick=20)  # each tick takes the interpreter from the job

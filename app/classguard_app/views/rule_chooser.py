@@ -3,8 +3,8 @@
 from PySide6.QtWidgets import QComboBox
 
 from classguard_app.session import Session
-from classguard_app.views.following import Following
-from classguard_app.views.text import chooser
+from classguard_app.widgets.following import Following
+from classguard_app.widgets.text import chooser
 
 
 def rule_chooser(session: Session, name: str) -> QComboBox:

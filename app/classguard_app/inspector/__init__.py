@@ -1,0 +1,1 @@
+"""One image, beside its witness."""

@@ -1,0 +1,104 @@
+"""One zoomable picture, with a title and a caption."""
+
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QPointF, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QGuiApplication, QImage, QResizeEvent
+from PySide6.QtWidgets import QLayout, QWidget
+
+from classguard.files import writing
+from classguard.runs.store.pictures import Array, to_levels, to_pillow
+from classguard_app import dialogs
+from classguard_app.widgets.layouts import column
+from classguard_app.widgets.text import label, named
+
+TALLEST = 1.1  # times its width
+
+
+def to_qimage(image: Array) -> QImage:
+    _, height, width = image.shape
+    levels = to_levels(image).repeat(3 // len(image), 0).transpose(1, 2, 0).tobytes()
+    return QImage(levels, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
+
+
+class ImagePane(QWidget):
+    pointed = Signal(object)  # the row and column under the cursor, or None
+
+    def __init__(self, caption_lines: int = 3) -> None:
+        super().__init__()
+        self.title, self.caption = label(bold=True, wrap=False), label(wrap=False, scale=0.92)
+        self.pixels: Array | None = None
+        self.image = pg.ImageItem(axisOrder="row-major")
+        self.box = pg.ViewBox(lockAspect=True, invertY=True, enableMenu=False, defaultPadding=0)
+        self.box.addItem(self.image)
+        self.canvas = named(
+            pg.GraphicsView(background=None),
+            "Picture",
+            "Scroll to zoom, and drag to pan. Right-click to copy or save.",
+        )
+        self.canvas.setStyleSheet("QGraphicsView { background: transparent }")
+        self.canvas.setCentralItem(self.box)
+        self.canvas.setMinimumSize(40, 40)
+        self.canvas.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.canvas.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.canvas.scene().sigMouseMoved.connect(self._point)
+        self._layout = column(self.title, (self.canvas, 1), self.caption, on=self, spacing=1)
+        self._layout.setSizeConstraint(QLayout.SizeConstraint.SetNoConstraint)
+        # Fixed heights keep the pictures of neighbouring panes the same size.
+        for text, lines in ((self.title, 1), (self.caption, caption_lines)):
+            text.setAlignment(Qt.AlignmentFlag.AlignHCenter | Qt.AlignmentFlag.AlignTop)
+            text.setFixedHeight(lines * (text.fontMetrics().lineSpacing() + 1))
+        self.copy, self.save = QAction("Copy the image", self), QAction("Save the image…", self)
+        self.copy.triggered.connect(self._copy)
+        self.save.triggered.connect(self._save)
+        self.addActions([self.copy, self.save])
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
+
+    def present(self, title: str, image: Array | None, caption: str) -> None:
+        self.title.setText(title)
+        self.caption.setText(caption)
+        self.canvas.setAccessibleName(title or "Picture")
+        for action in self.actions():
+            action.setEnabled(image is not None)
+        self.draw(image)
+
+    def draw(self, image: Array | None) -> None:
+        self.pixels = image
+        if image is None:
+            self.image.clear()
+        else:
+            levels = to_levels(image)
+            self.image.setImage(
+                levels[0] if len(image) == 1 else levels.transpose(1, 2, 0), levels=(0, 255)
+            )
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        """In a tall pane, the title and the caption stay beside the picture."""
+        texts = self.title.height() + self.caption.height()
+        spare = max(0, self.height() - texts - round(TALLEST * self.width())) // 2
+        self._layout.setContentsMargins(0, spare, 0, spare)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.canvas.minimumSize() + QSize(0, self.title.height() + self.caption.height())
+
+    def sizeHint(self) -> QSize:
+        return self.minimumSizeHint()
+
+    def leaveEvent(self, _event: QEvent) -> None:
+        self.pointed.emit(None)
+
+    def _point(self, position: QPointF) -> None:
+        point = self.box.mapSceneToView(position)
+        height, width = (0, 0) if self.pixels is None else self.pixels.shape[1:]
+        inside = 0 <= point.y() < height and 0 <= point.x() < width
+        self.pointed.emit((int(point.y()), int(point.x())) if inside else None)
+
+    def _copy(self) -> None:
+        if self.pixels is not None:
+            QGuiApplication.clipboard().setImage(to_qimage(self.pixels))
+
+    def _save(self) -> None:
+        if (pixels := self.pixels) is not None and (
+            path := dialogs.ask_new_file(self, "Save the image", "image.png")
+        ):
+            with writing(path) as scratch:
+                to_pillow(pixels).save(scratch, "PNG")

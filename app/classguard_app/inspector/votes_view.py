@@ -1,0 +1,84 @@
+"""What smoothing made of one image: a few noisy copies, denoised, and the votes."""
+
+from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
+
+from classguard.errors import summary
+from classguard.protection.records import TOP_VOTES
+from classguard.reports.captions import smoothing_text, vote_shares
+from classguard.runs.inspection.noisy_samples import COPIES, Glimpse, glimpses
+from classguard.runs.store.pictures import Array
+from classguard_app.inspector.image_pane import ImagePane
+from classguard_app.session import Session
+from classguard_app.widgets.text import label, named
+from classguard_app.worker import Ended, Latest
+
+
+class VotesView(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._latest = Latest()
+        self.claim = label()
+        self.given = ImagePane(caption_lines=1)
+        self.panes = [ImagePane(caption_lines=1) for _ in range(max(COPIES, 4))]
+        self.bars = [
+            (label(), named(QProgressBar(maximum=1000), "Votes")) for _ in range(TOP_VOTES)
+        ]
+        self._votes, row = QFormLayout(), QHBoxLayout()
+        self._votes.setVerticalSpacing(2)
+        self._votes.addRow(label("Votes", bold=True))
+        for name, bar in self.bars:
+            name.setWordWrap(False)
+            name.fit_to("automobile ")
+            self._votes.addRow(name, bar)
+        for pane in (self.given, *self.panes):
+            row.addWidget(pane, 2)
+        row.addLayout(self._votes, 3)
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.claim)
+        layout.addLayout(row, 1)
+
+    def present(self, row: int, place: int, image: Array | None) -> None:
+        """The votes are stored. The copies are drawn again, which needs the model."""
+        shown = self._session.on_screen
+        about = shown.info, shown.records, row, shown.attack, place
+        self.clear()
+        self.claim.setText(smoothing_text(*about))
+        self.given.present("x", image, "")
+        for line, ((name, bar), (title, share)) in enumerate(
+            zip(self.bars, vote_shares(*about), strict=False), 1
+        ):
+            name.setText(title)
+            bar.setValue(round(1000 * share))
+            bar.setFormat(f"{share:.1%}")
+            self._votes.setRowVisible(line, True)
+        if image is not None and shown.loaded is not None:
+            key = int(shown.records.index[row]), shown.attack, place
+            job = self._session.engine.call(
+                lambda: glimpses(shown.setup(), shown.info, image, *key), self._draw, self._end
+            )
+            self._latest.replace(job)
+
+    def clear(self) -> None:
+        self._latest.replace(None)
+        self.claim.clear()
+        for pane in (self.given, *self.panes):
+            pane.present("", None, "")
+        for line in range(len(self.bars)):
+            self._votes.setRowVisible(line + 1, False)
+
+    def _draw(self, found: list[Glimpse]) -> None:
+        pictures: list[tuple[str, Array, str]] = []
+        for each in found:
+            vote = self._session.on_screen.info.class_name(each.vote)
+            pictures.append(("noisy", each.noisy, vote if each.denoised is None else ""))
+            pictures += [] if each.denoised is None else [("denoised", each.denoised, vote)]
+        for place, pane in enumerate(self.panes):
+            pane.setVisible(place < len(pictures))
+            if place < len(pictures):
+                pane.present(*pictures[place])
+
+    def _end(self, end: Ended) -> None:
+        if end.error is not None:
+            self.claim.setText(f"{self.claim.text()} No copies: {summary(end.error)}.")

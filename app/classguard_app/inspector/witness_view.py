@@ -1,0 +1,141 @@
+"""An image beside its witness and their difference, at one zoom."""
+
+from functools import partial
+
+import pyqtgraph as pg
+from PySide6.QtCore import QTimer, Signal
+from PySide6.QtWidgets import QWidget
+
+from classguard.reports.captions import likely_classes, pixel_text
+from classguard.runs.info import RunInfo
+from classguard.runs.store.pictures import Array, Pictures, View, heat, magnified
+from classguard_app.inspector.image_pane import ImagePane
+from classguard_app.inspector.path_plot import PathPlot
+from classguard_app.widgets.layouts import row
+from classguard_app.widgets.text import chooser
+
+DIFFERENCE, HEAT, FLICKER = MODES = "Difference", "Heat map", "Flicker"
+FULL, BY_SIZE = "Full gain", "Gain 0.5/ε"
+GAINS = (1, 4, 16, 64, 256)
+FLICKER_MS = 350
+
+
+class WitnessView(QWidget):
+    """Under attack, two more panes come first: the clean image and the attacker's change."""
+
+    pointed = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.panes, self.path = [ImagePane() for _ in range(5)], PathPlot()
+        self.mode = chooser(
+            "How changes are drawn",
+            "Around mid-grey, by their size, or by switching between the two images.",
+        )
+        self.gain = chooser(
+            "Gain",
+            "How much a change is magnified. Full gain makes its largest value black or white.",
+        )
+        self.mode.addItems(MODES)
+        self.gain.addItems([FULL, BY_SIZE])
+        for gain in GAINS:
+            self.gain.addItem(f"Gain × {gain}", gain)
+        self._shown: tuple[RunInfo, Pictures] | None = None
+        self._eps, self._after = 1.0, False
+        self._flicker = QTimer(self, interval=FLICKER_MS)
+        self._flicker.timeout.connect(self._flip)
+        row(*((pane, 4) for pane in self.panes), (self.path, 5), on=self, spacing=4)
+        for pane in self.panes:
+            pane.box.sigRangeChangedManually.connect(partial(self._link, pane))
+            pane.pointed.connect(self._read_pixel)
+        self.mode.currentIndexChanged.connect(self._draw_changes)
+        self.gain.currentIndexChanged.connect(self._draw_changes)
+
+    def present(self, info: RunInfo, pictures: Pictures) -> None:
+        self._shown = info, pictures
+        clean, attack, given, witness, _ = self.panes
+
+        def view(pane: ImagePane, title: str, seen: View) -> None:
+            pane.present(title, seen.image, likely_classes(info, seen.logits))
+
+        for pane in (clean, attack):
+            pane.setVisible(pictures.attacked is not None)
+        view(clean, "clean", pictures.clean)
+        view(given, "x, attacked" if pictures.attacked else "x", pictures.input)
+        if pictures.witness is None:
+            witness.present("z*", None, "none")
+        else:
+            view(witness, "z*", pictures.witness)
+        self._draw_changes()
+        for pane in self.panes:
+            pane.box.enableAutoRange()
+
+    def blank(self, caption: str = "", stand_in: Array | None = None) -> None:
+        self._shown = None
+        self._flicker.stop()
+        self.path.present(None)
+        for place, pane in enumerate(self.panes):
+            pane.setVisible(place >= 2)
+            pane.present("", None, caption if place == 3 else "")
+        if stand_in is not None:
+            self.panes[2].present("thumbnail", stand_in, "")
+            self.panes[2].box.enableAutoRange()
+
+    def set_size(self, eps: float) -> None:
+        self._eps = eps
+        if self.gain.currentText() == BY_SIZE:
+            self._draw_changes()
+
+    def _draw_changes(self) -> None:
+        if self._shown is None:
+            return
+        pictures, mode = self._shown[1], self.mode.currentText()
+        wanted = 0.5 / self._eps if self.gain.currentText() == BY_SIZE else self.gain.currentData()
+        self.gain.setEnabled(mode != FLICKER)
+        for pane, whose, names, before, after in (
+            (self.panes[1], "attacker’s", ("clean", "x"), pictures.clean, pictures.attacked),
+            (self.panes[4], "search’s", ("x", "z*"), pictures.input, pictures.witness),
+        ):
+            title = f"{names[1]} − {names[0]}"
+            if after is None:
+                pane.present(title, None, "")
+            elif mode == FLICKER:
+                pane.present(
+                    " ↔ ".join(names), (before, after)[self._after].image, names[self._after]
+                )
+            else:
+                image, gain = magnified(change := after.image - before.image, wanted)
+                image = _coloured(heat(change, gain)) if mode == HEAT else image
+                pane.present(title, image, f"{whose}\nchange × {gain:,.0f}")
+        if mode == FLICKER:
+            self._flicker.start()
+        else:
+            self._flicker.stop()
+
+    def _flip(self) -> None:
+        if self.isVisible():
+            self._after = not self._after
+            self._draw_changes()
+
+    def _link(self, moved: ImagePane, _axes: object) -> None:
+        for pane in self.panes:
+            if pane is not moved:
+                pane.box.setRange(moved.box.viewRect(), padding=0)
+
+    def _read_pixel(self, at: tuple[int, int] | None) -> None:
+        if at is None or self._shown is None:
+            self.pointed.emit("")
+            return
+        pictures = self._shown[1]
+        views = {
+            "clean": pictures.attacked and pictures.clean,
+            "x": pictures.input,
+            "z*": pictures.witness,
+        }
+        self.pointed.emit(
+            pixel_text({name: view.image for name, view in views.items() if view}, *at)
+        )
+
+
+def _coloured(values: Array) -> Array:
+    return pg.colormap.get("inferno").map(values[0], "float")[..., :3].transpose(2, 0, 1)

@@ -1,0 +1,128 @@
+"""Certified accuracy, live: its table, and its curves."""
+
+import numpy as np
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtWidgets import QWidget
+
+from classguard.epsilons import NORM_SYMBOLS, axis_unit
+from classguard.protection.groups import Group
+from classguard.reports.certified import Series, about_protection, chart_sizes, chart_title
+from classguard_app.open_run import Shown
+from classguard_app.session import Session
+from classguard_app.widgets.following import Following
+from classguard_app.widgets.layouts import column
+from classguard_app.widgets.plot import SOLID, Plot, Trace
+from classguard_app.widgets.tables import Table
+from classguard_app.widgets.text import chooser, label
+
+STYLES = {
+    "smoothed": SOLID,
+    "envelope": Qt.PenStyle.DotLine,
+    "bound": Qt.PenStyle.DashDotLine,
+    "search": Qt.PenStyle.DashLine,
+}
+
+
+class CertifiedTable(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.chart = chooser(
+            "What is certified", "A correct prediction, or staying outside the protected set."
+        )
+        self.table, self.notes = Table("Certified accuracy"), label(muted=True, scale=0.9)
+        column(self.chart, (self.table, 1), self.notes, on=self)
+        self.chart.activated.connect(lambda: session.choose_chart(self.chart.currentData()))
+        self.table.picked.connect(self._choose)
+        Following(self, session, self._build, mark=self._draw)
+
+    def _build(self) -> None:
+        shown = self._session.on_screen
+        self.chart.clear()
+        for protection in about_protection(shown.info):
+            self.chart.addItem(f"{chart_title(shown.info, protection)}, %", protection)
+        self.chart.setCurrentIndex(self.chart.findData(shown.chart))
+
+    def _draw(self) -> None:
+        shown = self._session.on_screen
+        if (own := shown.drawn.charts.get(shown.chart)) is None:
+            return
+        rows = [
+            [whose + title, *cells]
+            for whose, run, attack in _charted(self._session)
+            if (chart := run.figures.attacks[attack].charts[shown.chart]).headings == own.headings
+            for title, *cells in chart.rows
+        ]
+        self.table.fill(own.headings, rows, numbers_from=1)
+        self.notes.setText(" ".join(shown.figures.guarantees))
+
+    def _choose(self, _line: int, column: int) -> None:
+        if column > 1 and self._session.on_screen.rule.scale.norm:
+            self._session.select(self._session.on_screen.rule.sizes[column - 2])
+            self._session.focus_on(group=Group.CERTIFIED)
+
+
+class CertifiedPlot(Plot):
+    def __init__(self, session: Session) -> None:
+        super().__init__(
+            "Certified accuracy against the radius",
+            "The share proved right that far. Click to set ε.",
+        )
+        self._session, self._scale = session, 1
+        self.traces: dict[str, Trace] = {}
+        self._drawn: object = None
+        self.setLimits(xMin=0, yMin=-7, yMax=107)
+        self.clicked.connect(self._go_to)
+        Following(self, session, self._build, self._draw, self._mark)
+
+    def _series(self) -> dict[str, tuple[Shown, Series]]:
+        chart = self._session.on_screen.chart
+        return {
+            whose + each.title: (run, each)
+            for whose, run, attack in _charted(self._session)
+            for each in run.figures.attacks[attack].charts[chart].series
+        }
+
+    def _build(self) -> None:
+        norm = self._session.on_screen.info.settings.norm
+        self.start_over()
+        self._scale, unit = axis_unit(norm)
+        self.title_axes(f"{NORM_SYMBOLS[norm]} radius{unit}", "Certified, %")
+        self.traces = {
+            title: self.trace(title, None if each.kind == "envelope" else place, STYLES[each.kind])
+            for place, (title, (_, each)) in enumerate(self._series().items())
+        }
+        self.line = self.cursor_line()
+        self.setYRange(0, 100, padding=0.06)
+        self.enableAutoRange(x=True)
+
+    def _draw(self) -> None:
+        self._drawn = self._session.on_screen.attack
+        if list(found := self._series()) != list(self.traces):
+            self._build()
+        for title, (run, each) in found.items():
+            sizes = chart_sizes(run.info)
+            listed = np.isin(sizes, run.rule.sizes) & (each.kind != "envelope")
+            self.traces[title].set(self._scale * sizes, 100 * each.values, listed)
+
+    def _mark(self) -> None:
+        if self._drawn != self._session.on_screen.attack:
+            self._draw()
+        self.line.setValue(self._scale * self._session.on_screen.eps)
+
+    def _go_to(self, point: QPointF) -> None:
+        if (shown := self._session.on_screen).rule.scale.norm:
+            sizes = shown.drawn.curve.levels
+            self._session.select(float(sizes[np.abs(self._scale * sizes - point.x()).argmin()]))
+            self._session.focus_on(group=Group.CERTIFIED)
+
+
+def _charted(session: Session) -> list[tuple[str, Shown, int]]:
+    """The runs that have the chart on screen, each with a prefix for its titles, and its attack."""
+    shown = session.on_screen
+    runs = [
+        (run, attack)
+        for run, attack in session.counterparts()
+        if shown.chart in run.figures.attacks[attack].charts and run.rule.norm == shown.rule.norm
+    ]
+    return [(f"{run.letter}: " * (len(runs) > 1), run, attack) for run, attack in runs]

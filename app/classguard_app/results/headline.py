@@ -1,0 +1,87 @@
+"""The trade-off in a sentence, with the slider and the choices of attack and rule."""
+
+import numpy as np
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QGridLayout, QLabel, QSlider, QWidget
+
+from classguard.reports.table import cautions, estimates, trade_off
+from classguard_app.results.state_strip import StateStrip
+from classguard_app.session import Session
+from classguard_app.views.rule_chooser import rule_chooser
+from classguard_app.widgets.following import Following
+from classguard_app.widgets.layouts import column
+from classguard_app.widgets.text import chooser, label, named, tip
+
+
+class Headline(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.subject, self.estimates = label(muted=True, wrap=False), label(muted=True, wrap=False)
+        self.sentence, self.caution = label(scale=1.45, bold=True), label(bold=True, wrap=False)
+        self.warnings = label(wrap=False)
+        self.sentence.setToolTip(
+            tip(
+                "A miss is an image of a protected class that the model puts elsewhere.",
+                "It is caught if it is held back for review.",
+            )
+        )
+        self.attack = chooser(
+            "Attack shown", "What the images went through before the model saw them."
+        )
+        meaning = "The rule's level. Further right, more images are held back."
+        self.slider = named(QSlider(Qt.Orientation.Horizontal), "Level", meaning)
+        self.size_text = QLabel()
+        self.size_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.000000/255"))
+        self.rule = rule_chooser(session, "Rule shown")
+        self.strip = StateStrip()
+        controls = QGridLayout()
+        controls.setVerticalSpacing(0)
+        for place, control in enumerate((self.size_text, self.slider, self.attack, self.rule)):
+            controls.addWidget(control, 0, place)
+        controls.addWidget(self.strip, 1, 1)
+        controls.setColumnStretch(1, 1)
+        controls.setHorizontalSpacing(6)
+        lines = self.subject, self.sentence, self.estimates, self.warnings, self.caution
+        column(*lines, controls, on=self, spacing=2)
+        self.slider.valueChanged.connect(
+            lambda at: session.select(float(session.on_screen.drawn.curve.levels[at]))
+        )
+        self.attack.activated.connect(lambda row: session.select(attack=row))
+        Following(self, session, self._build, mark=self._write)
+
+    def step(self, by: int) -> None:
+        """To the next listed level, up or down."""
+        shown = self._session.on_screen
+        if beyond := [at for at in shown.rule.scale.listed[::by] if by * (at - shown.level) > 0]:
+            self._session.select(beyond[0])
+
+    def _build(self) -> None:
+        shown = self._session.on_screen
+        rows = [row for each in shown.figures.attacks for row in each.rows]
+        self.caution.setVisible(bool(cautions(rows)))
+        self.warnings.setText("\n".join(shown.info.warnings))
+        self.warnings.setVisible(bool(shown.info.warnings))
+        self.attack.clear()
+        self.attack.addItems(shown.attacks)
+        self.attack.setVisible(self.attack.count() > 1)
+        proves = shown.info.settings.method or shown.rule.sigma
+        self.strip.setVisible(bool(proves and shown.rule.scale.norm))
+
+    def _write(self) -> None:
+        shown = self._session.on_screen
+        row, sizes = shown.row, shown.drawn.curve.levels
+        whose = f"{shown.letter}: " if len(self._session.runs) > 1 else ""
+        self.subject.setText(whose + shown.figures.heading)
+        self.sentence.setText(trade_off(row))
+        self.estimates.setText(estimates(row))
+        self.caution.setText(" ".join([shown.figures.error or "", *cautions([row])]).strip())
+        if self.caution.text():  # its line stays, or the page would jump under the slider
+            self.caution.show()
+        self.size_text.setText(shown.rule.scale.phrase(shown.level))
+        self.attack.setCurrentIndex(shown.attack)
+        self.strip.present(shown.drawn.states)
+        self.slider.blockSignals(True)
+        self.slider.setRange(0, len(sizes) - 1)
+        self.slider.setValue(int(np.searchsorted(sizes, shown.level)))
+        self.slider.blockSignals(False)

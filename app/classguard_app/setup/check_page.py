@@ -1,0 +1,148 @@
+"""The check before a run: what was found, and the choices that it leaves to the user."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
+from PySide6.QtWidgets import (
+    QAbstractItemView,
+    QCompleter,
+    QHBoxLayout,
+    QLineEdit,
+    QListWidget,
+    QListWidgetItem,
+    QPushButton,
+    QStyle,
+    QStyledItemDelegate,
+    QStyleOptionViewItem,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from classguard.reports.setup_report import LABEL_HEADINGS, READING_HEADINGS, Overview
+from classguard.runs.settings import as_text
+from classguard_app.setup.crop_preview import CropPreview
+from classguard_app.setup.form_fields import where_to_set
+from classguard_app.widgets.tables import Table
+from classguard_app.widgets.text import label, named, tip
+
+ICONS = {
+    "note": QStyle.StandardPixmap.SP_DialogApplyButton,
+    "warning": QStyle.StandardPixmap.SP_MessageBoxWarning,
+    "stop": QStyle.StandardPixmap.SP_MessageBoxCritical,
+}
+MAPPED = 1  # the column that can be edited
+
+
+class ClassEditor(QStyledItemDelegate):
+    names: Sequence[str] = ()
+
+    def createEditor(
+        self,
+        parent: QWidget,
+        option: QStyleOptionViewItem,
+        index: QModelIndex | QPersistentModelIndex,
+    ) -> QWidget:
+        editor = QLineEdit(parent, placeholderText="blank: unlabelled")
+        completer = QCompleter(list(self.names), editor)
+        completer.setCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
+        completer.setFilterMode(Qt.MatchFlag.MatchContains)
+        editor.setCompleter(completer)
+        return editor
+
+
+class CheckPage(QWidget):
+    chose = Signal(dict)  # settings, as they would be typed
+    mapped = Signal(str, str)  # a label, and its class
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._overview: Overview | None = None
+        self._ranked: Overview | None = None  # the one whose readings are listed
+        self.verdict = label(scale=1.45, bold=True)
+        self.findings = named(QListWidget(), "Findings")
+        self.findings.setWordWrap(True)
+        self.findings.setSpacing(4)
+        self.findings.setIconSize(QSize(16, 16))
+        self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
+        self.flags = label(muted=True)
+        self.readings, self.labels = Table("Readings of the model", elastic=True), Table("Labels")
+        self.labels.setToolTip(tip("Double-click a class to map the label to another."))
+        self._editor = ClassEditor(self)
+        self.labels.setItemDelegateForColumn(MAPPED, self._editor)
+        self.crop = CropPreview()
+        self.use_sizes, self.remember = (
+            QPushButton("Use the suggested ε"),
+            QPushButton("Remember for this model"),
+        )
+        self.remember.setToolTip(
+            tip("Save this reading of the model, and its class names, beside it.")
+        )
+        self.use_sizes.setToolTip(tip("Put the sizes that suit this model in the form."))
+        self.readings.cellActivated.connect(self._choose_reading)
+        self.labels.itemChanged.connect(self._map)
+        self.use_sizes.clicked.connect(self._choose_sizes)
+        self.crop.fit.activated.connect(
+            lambda: self.chose.emit({"fit": self.crop.fit.currentData()})
+        )
+        self._lay_out()
+
+    def present(self, overview: Overview) -> None:
+        self._overview, check = overview, overview.check
+        self.verdict.setText(overview.verdict)
+        self.findings.clear()
+        for finding in sorted(check.findings, key=lambda each: -list(ICONS).index(each.level)):
+            icon = self.style().standardIcon(ICONS[finding.level])
+            self.findings.addItem(QListWidgetItem(icon, finding.text))
+        self._editor.names = check.info.class_names
+        self.flags.setText(where_to_set(repr(check)))
+        self.flags.setVisible(bool(self.flags.text()))
+        self._list_readings(overview)
+        self.labels.fill(LABEL_HEADINGS, overview.labels, MAPPED, numbers_from=2)
+        self.labels.setVisible(bool(overview.labels))
+        self.use_sizes.setEnabled(bool(check.forecast.sizes))
+        self.crop.present(overview)
+
+    def _list_readings(self, overview: Overview) -> None:
+        """Choosing a reading rules out the others, which stay listed so that it can be undone."""
+        if self._ranked is None or not overview.narrows(self._ranked):
+            self._ranked = overview
+        rows = self._ranked.readings
+        self.readings.fill(READING_HEADINGS, rows, numbers_from=1)
+        self.readings.setVisible(len(rows) > 1)
+        for line, (name, _) in enumerate(rows):
+            font, cell = self.font(), self.readings.cell(line, 0)
+            font.setBold(name == overview.reading)
+            cell.setFont(font)
+            cell.setToolTip(tip(name, "Double-click, or press Enter, to use this reading."))
+
+    def _lay_out(self) -> None:
+        buttons = QHBoxLayout()
+        buttons.addWidget(self.use_sizes)
+        buttons.addWidget(self.remember)
+        left, right, both = QVBoxLayout(), QVBoxLayout(), QHBoxLayout()
+        left.addWidget(self.findings, 3)
+        left.addWidget(self.flags)
+        left.addLayout(buttons)
+        left.addWidget(self.readings, 2)
+        right.addWidget(self.crop, 2)
+        right.addWidget(self.labels, 3)
+        both.addLayout(left, 3)
+        both.addLayout(right, 2)
+        layout = QVBoxLayout(self)
+        layout.addWidget(self.verdict)
+        layout.addLayout(both, 1)
+
+    def _choose_reading(self, row: int) -> None:
+        if self._ranked is not None:
+            chosen = self._ranked.choices[row]
+            self.chose.emit({name: as_text(name, value) for name, value in chosen.items()})
+
+    def _choose_sizes(self) -> None:
+        if self._overview is not None:
+            self.chose.emit({"eps": as_text("eps", self._overview.check.forecast.sizes)})
+
+    def _map(self, item: QTableWidgetItem) -> None:
+        if self._overview is not None:
+            self.mapped.emit(self._overview.labels[item.row()][0], item.text().strip())

@@ -1,0 +1,43 @@
+"""One of the user's images, with the part that reaches the model outlined."""
+
+import pyqtgraph as pg
+from PySide6.QtWidgets import QComboBox, QGraphicsRectItem, QGridLayout, QWidget
+
+from classguard.colours import ORANGE
+from classguard.frames import describe_size
+from classguard.reports.setup_report import Overview
+from classguard_app.inspector.image_pane import ImagePane
+from classguard_app.widgets.text import named
+
+FITS = {"crop": "Crop to the centre", "squash": "Squash to fit", "pad": "Pad with black"}
+
+
+class CropPreview(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.original, self.fitted = ImagePane(caption_lines=1), ImagePane(caption_lines=1)
+        self.outline = QGraphicsRectItem()
+        self.outline.setPen(pg.mkPen(ORANGE, width=3))
+        self.original.box.addItem(self.outline)
+        self.fit = named(QComboBox(), "How images are resized")
+        for fit, title in FITS.items():
+            self.fit.addItem(title, fit)
+        layout = QGridLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.original, 0, 0)
+        layout.addWidget(self.fitted, 0, 1)
+        layout.addWidget(self.fit, 1, 0, 1, 2)
+
+    def present(self, overview: Overview) -> None:
+        self.original.present(
+            "Your image", overview.original, describe_size(overview.original_size)
+        )
+        self.fitted.present(
+            "What the model sees", overview.fitted, describe_size(overview.fitted.shape[1:])
+        )
+        (left, top, width, height), (rows, columns) = overview.kept, overview.original.shape[1:]
+        self.outline.setRect(left * columns, top * rows, width * columns, height * rows)
+        fit = overview.check.info.settings.fit
+        self.outline.setVisible(fit == "crop")
+        self.fit.setVisible(fit is not None)
+        self.fit.setCurrentIndex(self.fit.findData(fit))

@@ -1,0 +1,79 @@
+"""What a change of each size looks like, on the user's own image."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QRect, Qt
+from PySide6.QtGui import QImage, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from classguard.epsilons import NormName, format_distance, format_size
+from classguard.runs.preflight.previews import changed_by
+from classguard.runs.store.pictures import Array
+from classguard_app.inspector.image_pane import to_qimage
+from classguard_app.widgets.text import MUTED, named
+from classguard_app.worker import Latest, Worker
+
+MOST = 4  # sizes
+SIDE = 48
+
+
+class SizePreview(QWidget):
+    def __init__(self, reader: Worker, name: str) -> None:
+        super().__init__()
+        named(
+            self,
+            f"Preview of {name}",
+            f"One of your images, and the same after a random change of each {name}.",
+            "A large image shows its middle, pixel for pixel.",
+        )
+        self._reader, self._latest = reader, Latest()
+        self.pictures: dict[str, QImage] = {}
+        self.setFixedHeight(SIDE + self.fontMetrics().height())
+        self.hide()
+
+    def present(self, image: Array, sizes: Sequence[float], norm: NormName | None) -> None:
+        """With no `norm`, the sizes are of Gaussian noise."""
+        self.setVisible(bool(sizes))
+        last = len(sizes) - 1
+        spread = [sizes[round(at * last / (MOST - 1))] for at in range(MOST) if sizes]
+        top, left = (max(0, (side - SIDE) // 2) for side in image.shape[1:])
+
+        def title(size: float) -> str:
+            return format_distance(size, norm, sizes) if norm else format_size(size)
+
+        def draw() -> dict[str, QImage]:
+            return {
+                title(size) if size else "none": to_qimage(
+                    changed_by(image, size, norm)[:, top : top + SIDE, left : left + SIDE]
+                )
+                for size in (0, *spread)
+            }
+
+        def take(pictures: dict[str, QImage]) -> None:
+            self.pictures = pictures
+            self.update()
+
+        self._latest.replace(self._reader.call(draw, take, lambda _end: None))
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        step, font = self.width() // (MOST + 1), self.font()
+        font.setPointSizeF(0.85 * font.pointSizeF())
+        with QPainter(self) as painter:
+            painter.setFont(font)
+            for place, (title, picture) in enumerate(self.pictures.items()):
+                size = picture.size().scaled(
+                    min(SIDE, step - 2), SIDE, Qt.AspectRatioMode.KeepAspectRatio
+                )
+                painter.setOpacity(1)
+                painter.drawImage(
+                    QRect(
+                        place * step + (step - size.width()) // 2, 0, size.width(), size.height()
+                    ),
+                    picture,
+                )
+                painter.setOpacity(MUTED)
+                painter.drawText(
+                    QRect(place * step, SIDE, step, self.height() - SIDE),
+                    Qt.AlignmentFlag.AlignCenter,
+                    title,
+                )

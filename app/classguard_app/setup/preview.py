@@ -1,0 +1,149 @@
+"""Loading and checking the model and data as soon as they are named."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from classguard.errors import ConsentError, InputError, UnreadableError
+from classguard.files import user_folder
+from classguard.reports.setup_report import Overview, overview
+from classguard.runs.preflight.findings import Finding, setup_findings
+from classguard.runs.preflight.previews import Examples
+from classguard.runs.settings import RunSettings, SetupSettings
+from classguard.runs.setup.assembly import Setup, open_alone, set_up
+from classguard_app import dialogs
+from classguard_app.runner import Runner
+from classguard_app.session import Session
+from classguard_app.setup.form_fields import where_to_set
+from classguard_app.setup.panel import SetupPanel
+from classguard_app.worker import Ended, Latest
+
+SETTLE_MS = 250  # edits within this time share one check
+
+
+class Loaded(NamedTuple):
+    setup: Setup
+    findings: list[Finding]
+    examples: Examples
+
+
+class Preview(QObject):
+    """The set-up that it holds is used on the engine's thread only."""
+
+    loaded = Signal()
+    checked = Signal(Overview)
+
+    def __init__(self, panel: SetupPanel, session: Session, runner: Runner) -> None:
+        super().__init__(panel)
+        self._panel, self._session, self._runner = panel, session, runner
+        self._setup: Loaded | None = None
+        self._good: dict[str, Any] = panel.source_values()  # the last sources that could be opened
+        self._current = False  # whether `_setup` is what the form says
+        self.obstacle = ""  # why that could not be loaded
+        self._latest = Latest()
+        self._soon = QTimer(self, singleShot=True)
+        self._soon.timeout.connect(lambda: self._check() if self._current else self._load())
+        panel.sources_edited.connect(self.refresh)
+        panel.edited.connect(self._check_soon)
+        runner.changed.connect(self._check_soon)
+
+    @property
+    def pending(self) -> bool:
+        return self._soon.isActive() or self._latest.job is not None
+
+    @property
+    def current(self) -> bool:
+        return self._current
+
+    def settled(self) -> dict[str, Any]:
+        """The reading that was chosen, so that a run need not choose again."""
+        return self._setup.setup.network.choices if self._current and self._setup else {}
+
+    def refresh(self) -> None:
+        self.cancel()
+        self._soon.start(0)
+
+    def cancel(self) -> None:
+        self._soon.stop()
+        self._latest.replace(None)
+        self._current, self.obstacle = False, ""
+
+    def remember(self) -> None:
+        if self._current and self._setup:
+            saved = self._session.said.emit
+            self._session.reader.call(
+                self._setup.setup.remember,
+                lambda path: saved(f"Saved {path}"),
+                self._session.report,
+            )
+
+    def _check_soon(self) -> None:
+        if self._current and not self._runner.busy:
+            self._soon.start(SETTLE_MS)
+
+    def _load(self) -> None:
+        values = self._panel.source_values()
+
+        def load() -> Loaded | tuple[()]:
+            if not (values["model"] and values["data"]):
+                open_alone(values)
+                return ()
+            setup = set_up(SetupSettings.parse(values))
+            return Loaded(setup, setup_findings(setup), Examples(setup))
+
+        def done(result: Loaded | tuple[()]) -> None:
+            self._good, self._setup = values, result or None
+            self._current = self._setup is not None
+            self._panel.status.setText(self._setup.setup.summary if self._setup else "")
+            if self._setup is not None:
+                setup = self._setup.setup
+                self._panel.classes.offer(setup.reader.labels, self._setup.examples)
+                self._panel.classes.restrict(setup.reader.labels.subset, setup.preset_protected)
+                self._soon.start(0)
+            self.loaded.emit()
+            if self._setup is not None:
+                self._panel.classes.choose_wanted(self._session.failed.emit)
+
+        self._panel.status.setText("Loading…")
+        self._submit(load, done)
+
+    def _check(self) -> None:
+        if self._setup is None or self._runner.busy:
+            return
+        values = self._panel.values()
+        if not values["protect"]:  # nothing is ticked yet, so leave out what needs a class
+            values |= dict.fromkeys(("protect", "threshold", "stratify", "attack_goal"))
+            values["cost"] = False
+        with suppress(InputError):  # a half-edited form is explained when Run is pressed
+            check = partial(
+                overview, RunSettings.parse(values), *self._setup[:2], user_folder("runs")
+            )
+            self._submit(check, self.checked.emit)
+
+    def _submit(self, work: Callable[[], object], done: Callable[[Any], None]) -> None:
+        def ended(end: Ended) -> None:
+            self._latest.replace(None)
+            self._recover(end.error)
+
+        self._latest.replace(self._session.engine.call(work, done, ended))
+
+    def _recover(self, error: BaseException | None) -> None:
+        if error is None:
+            return
+        if isinstance(error, ConsentError):
+            if dialogs.ask_consent(self._panel, error):
+                self._panel.set_values({"trust": "true"})
+                return
+            error = None
+        if error is None or isinstance(error, UnreadableError):  # what was loaded stays loaded
+            self._panel.set_values(self._good, quietly=True)
+            self._current = self._setup is not None
+            self._panel.status.setText(self._setup.setup.summary if self._setup else "")
+            self._check_soon()
+        elif not self._current:
+            self.obstacle = str(error) if isinstance(error, InputError) else ""
+            self._panel.status.setText(f"Not loaded. {where_to_set(self.obstacle)}".strip())
+        self._session.report(Ended(error))

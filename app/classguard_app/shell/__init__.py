@@ -1,0 +1,1 @@
+"""What surrounds the pages: tabs, menus, bars and the start screen."""

@@ -1,0 +1,148 @@
+"""The window's commands, with their menus, keys and tips."""
+
+from collections.abc import Iterable
+
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu, QToolButton
+
+from classguard_app.dialogs import EXPORTS
+from classguard_app.open_run import Shown
+from classguard_app.shell.appearance import APPEARANCES
+from classguard_app.widgets.text import tip
+from classguard_resources import PAPER
+
+
+class Commands:
+    """It only makes the actions. The window says what they do."""
+
+    def __init__(self, window: QMainWindow) -> None:
+        def action(title: str, meaning: str, keys: str = "") -> QAction:
+            made = QAction(title, window, shortcut=QKeySequence(keys))
+            made.setToolTip(
+                tip(meaning, made.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
+            )
+            window.addAction(made)
+            return made
+
+        self.demo = action("Try the demo", "Protect coats in Fashion-MNIST, with no download.")
+        self.open_model = action(
+            "Open model…", "A checkpoint, an exported model or a Python file.", "Ctrl+M"
+        )
+        self.open_data = action(
+            "Open data…", "A CSV list of images, or an .npz, .npy or .parquet file.", "Ctrl+D"
+        )
+        self.open_folder = action(
+            "Open data folder…", "Images, in a subfolder for each class.", "Ctrl+Shift+D"
+        )
+        self.open_run = action("Open run…", "Results that were saved. It needs no model.", "Ctrl+O")
+        self.open_settings = action("Open settings…", "Fill the form in from a TOML file.")
+        self.save_settings = action(
+            "Save settings…", "Write the form as a file for --settings.", "Ctrl+S"
+        )
+        self.experiments = {
+            file: action(name.removeprefix("paper:"), "Fill the form in as the paper has it.")
+            for name, file in PAPER.items()
+        }
+        self.quit = action(
+            "Quit", "A run keeps what it has finished, and the queue waits.", "Ctrl+Q"
+        )
+        self.run = action("▶ Run", "Start a run, or queue it if one is going on.", "Ctrl+R")
+        self.stop = action(
+            "■ Stop", "Stop the run or the training, and keep what is done.", "Ctrl+."
+        )
+        self.resume = action(
+            "Resume", "Finish the run on screen, and retry its unread images.", "Ctrl+Shift+R"
+        )
+        self.go_on = action("Start the queue", "Go on with the runs that are waiting.")
+        self.locate = action("Use the form’s model and data", "For a run whose files have moved.")
+        self.find = action("Find an image", "By its file's name, its number or its note.", "Ctrl+F")
+        self.flag = action("⚑ Flag", "Mark this image. The flag is stored in the run.", "Ctrl+B")
+        self.harder = action(
+            "Search harder", "Spend more on this image, and keep a nearer witness.", "Ctrl+E"
+        )
+        self.larger = action("Larger ε", "Move the slider to the next listed size.", "Ctrl+]")
+        self.smaller = action("Smaller ε", "Move the slider to the listed size before.", "Ctrl+[")
+        self.reset = action("Reset the layout", "Put every panel back where it first was.")
+        self.about = action("About classguard", "What the words mean, and the version.", "F1")
+        self.exports = {
+            part: action(title, title.rstrip("…") + ".") for part, (title, _) in EXPORTS.items()
+        }
+        self.copy_command = action("Copy as a command line", "The command that repeats this run.")
+        self.report = action(
+            "Report…",
+            "HTML, PDF or LaTeX, on the run on screen and those compared with it.",
+            "Ctrl+P",
+        )
+        self.save_guard = action(
+            "Save the guard…", "The Decide tab's rule and level, for use on new images."
+        )
+        self.sort = action(
+            "Sort a folder with a guard…",
+            "Write a decision for each new image. None is moved or changed.",
+        )
+        self.flag.setCheckable(True)
+        self.appearances = QActionGroup(window)
+        for name in APPEARANCES:
+            self.appearances.addAction(name).setCheckable(True)
+        self._lay_out(window)
+
+    def enable(self, shown: Shown | None, busy: bool, queued: bool, advised: bool) -> None:
+        self.run.setText("▶ Queue" if busy else "▶ Run")
+        self.stop.setEnabled(busy)
+        unfinished = shown is not None and not (shown.complete and shown.records.checksum.all())
+        self.resume.setEnabled(not busy and unfinished)
+        self.go_on.setEnabled(not busy and queued)
+        self.save_guard.setEnabled(advised)
+        export = self.export.menuAction()
+        for action in (export, self.report, self.locate, self.find, self.larger, self.smaller):
+            action.setEnabled(shown is not None)
+
+    def _lay_out(self, window: QMainWindow) -> None:
+        def menu(title: str, *groups: Iterable[QAction | QMenu], top: bool = True) -> QMenu:
+            made = QMenu(title, window, toolTipsVisible=True)
+            for group in groups:
+                made.addSeparator()
+                for each in group:
+                    made.addAction(each.menuAction() if isinstance(each, QMenu) else each)
+            if top:
+                window.menuBar().addMenu(made)
+            return made
+
+        sources = self.open_model, self.open_data, self.open_folder
+        self.recent = menu("Recent runs", top=False)
+        self.export = menu(
+            "Export",
+            [self.report, self.save_guard],
+            self.exports.values(),
+            [self.copy_command],
+            top=False,
+        )
+        self.data = menu("Data", sources[1:], top=False)
+        experiments = menu("The paper’s experiments", self.experiments.values(), top=False)
+        settings = self.open_settings, experiments, self.save_settings
+        menu(
+            "&File",
+            [self.demo, *sources],
+            [self.open_run, self.recent],
+            settings,
+            [self.export],
+            [self.quit],
+        )
+        menu("&Run", [self.run, self.stop, self.resume, self.go_on], [self.locate], [self.sort])
+        menu("&Image", [self.find, self.flag, self.harder], [self.larger, self.smaller])
+        appearance = menu("Appearance", self.appearances.actions(), top=False)
+        self.view = menu("&View", [appearance, self.reset])
+        menu("&Help", [self.about])
+        self.toolbar = window.addToolBar("Commands")
+        self.toolbar.setObjectName("commands")
+        self.toolbar.setMovable(False)
+        self.toolbar.toggleViewAction().setVisible(False)
+        for group in ([self.demo, *sources, self.open_run], [self.run, self.stop, self.resume]):
+            self.toolbar.addActions(group)
+            self.toolbar.addSeparator()
+        self.export.menuAction().setToolTip(tip("Write the run on screen to files."))
+        self.toolbar.addAction(self.export.menuAction())
+        if isinstance(
+            button := self.toolbar.widgetForAction(self.export.menuAction()), QToolButton
+        ):
+            button.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)

@@ -1,0 +1,92 @@
+"""The open runs and the queue."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QTableWidgetItem
+
+from classguard.reports.table import subject
+from classguard_app.open_run import Shown
+from classguard_app.runner import Runner, Waiting
+from classguard_app.session import Session
+from classguard_app.widgets.tables import Table
+from classguard_app.widgets.text import tip
+
+HEADINGS = "Run", "State", "Compare"
+COMPARE = 2
+
+
+class RunList(Table):
+    def __init__(self, session: Session, runner: Runner) -> None:
+        super().__init__("Runs", elastic=True)
+        self._session, self._runner = session, runner
+        self._entries: list[Shown | Waiting] = []
+        self.setToolTip(
+            tip("Click a run to show it. Tick runs to see them in the same tables and plots.")
+        )
+        self.remove = QAction("Close, or take off the queue", self)
+        self.remove.setShortcut(QKeySequence.StandardKey.Delete)
+        self.remove.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        self.remove.triggered.connect(self._remove)
+        self.addAction(self.remove)
+        self.picked.connect(self._pick)
+        self.itemChanged.connect(self._compare)
+        session.listed.connect(self._list)
+        session.opened.connect(self._reveal)
+        runner.changed.connect(self._list)
+        self._list()
+        self.setMinimumHeight(
+            self.horizontalHeader().sizeHint().height()
+            + 3 * self.verticalHeader().defaultSectionSize()
+            + 2 * self.frameWidth()
+        )
+
+    def _list(self) -> None:
+        before, self._entries = self._entries, [*self._session.runs, *self._runner.queue]
+        if before != self._entries:
+            self.fill(HEADINGS, [])
+        self.fill(HEADINGS, [self._describe(each) for each in self._entries])
+        self.blockSignals(True)
+        for line, each in enumerate(self._entries):
+            if isinstance(each, Shown):
+                self.cell(line, 0).setToolTip(tip(subject(each.info), str(each.file.path)))
+                self.cell(line, COMPARE).setCheckState(
+                    Qt.CheckState.Checked if each.compared else Qt.CheckState.Unchecked
+                )
+                font = self.font()
+                font.setBold(each is self._session.shown)
+                self.cell(line, 0).setFont(font)
+        self.blockSignals(False)
+
+    def _reveal(self) -> None:
+        self._list()
+        self.updateGeometries()  # or it cannot yet scroll to a new row
+        self.scrollToItem(self.cell(self._entries.index(self._session.on_screen), 0))
+
+    def _describe(self, entry: Shown | Waiting) -> tuple[str, str, str]:
+        if isinstance(entry, Waiting):
+            return str(entry), "queued", ""
+        share = f"{100 * len(entry.records) // entry.info.total}%"
+        state = (
+            f"▶ {share}"
+            if entry is self._session.live
+            else "done"
+            if entry.complete
+            else f"■ {share}"
+        )
+        return entry.title, state, ""
+
+    def _pick(self, line: int, column: int) -> None:
+        if column != COMPARE and isinstance(run := self._entries[line], Shown):
+            self._session.pick(run)
+
+    def _compare(self, item: QTableWidgetItem) -> None:
+        if isinstance(run := self._entries[item.row()], Shown):
+            self._session.compare(run, item.checkState() == Qt.CheckState.Checked)
+
+    def _remove(self) -> None:
+        if self.currentRow() < 0:
+            return
+        if isinstance(entry := self._entries[self.currentRow()], Waiting):
+            self._runner.remove(entry)
+        else:
+            self._session.close(entry)

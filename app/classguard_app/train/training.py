@@ -1,0 +1,115 @@
+"""The window's training: its estimate, its progress and what it made."""
+
+import re
+import secrets
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from classguard.errors import InputError
+from classguard.files import user_folder
+from classguard.runs.events import Progress
+from classguard.runs.train.checkpoints import SUFFIX, Files, Measurement
+from classguard.runs.train.comparing import comparison
+from classguard.runs.train.pipeline import Began, Stepped, Trained, resume_training, train
+from classguard.runs.train.settings import TrainSettings
+from classguard.runs.train.setup import Plan, prepare
+from classguard_app.runner import Runner, Waiting
+from classguard_app.session import Session
+from classguard_app.shell.memory import Memory
+from classguard_app.worker import Ended, Latest
+
+
+class Training(QObject):
+    """It takes the runner's turn, so that Stop, the progress bar and the queue serve it too."""
+
+    estimated = Signal(str)
+    changed = Signal()  # it began, was measured, or ended
+
+    def __init__(self, session: Session, runner: Runner, memory: Memory) -> None:
+        super().__init__(session)
+        self._session, self._runner, self._memory = session, runner, memory
+        self._estimate = Latest()
+        self._original: dict[str, Any] = {}
+        self.active = False
+        self.plan: Plan | None = None
+        self.losses: list[float] = []
+        self.history: list[Measurement] = []
+        self.trained: Trained | None = None
+
+    @property
+    def resumable(self) -> Path | None:
+        """The checkpoint of the last training, if that did not finish."""
+        last = self._memory.training
+        return path if last and (path := Files.named(last).checkpoint).exists() else None
+
+    def estimate(self, settings: TrainSettings | None) -> None:
+        """None only drops the estimate that is under way."""
+
+        def steps(settings: TrainSettings) -> Generator[Plan | None]:
+            yield (yield from prepare(settings)).plan
+
+        def tell(text: object) -> None:
+            self.estimated.emit(str(text))
+
+        def ended(end: Ended) -> None:
+            if isinstance(end.error, InputError):
+                tell(end.error)
+            else:
+                self._session.report(end)
+
+        job = self._session.engine.submit(steps(settings), tell, ended) if settings else None
+        self._estimate.replace(job)
+
+    def start(self, settings: TrainSettings, original: dict[str, Any]) -> None:
+        """`original` is the set-up that the result will be compared with."""
+        source = Path(settings.model or settings.arch or "new").stem.rpartition(":")[2]
+        name = (
+            re.sub(r"\W+", "-", f"{source[:40]} {settings.recipe} {secrets.token_hex(2)}") + SUFFIX
+        )
+        self._follow(train(settings, out := user_folder("models") / name), out, original)
+
+    def resume(self, original: dict[str, Any]) -> None:
+        if (path := self.resumable) is not None:
+            self._follow(resume_training(path), path, self._original or original)
+
+    def compare(self, protection: dict[str, Any]) -> None:
+        if self.trained is not None:
+            original = self._original | protection
+            original["data"] = original["data"] or self.trained.plan.settings.data
+            for run in self._session.runs:
+                run.compared = False
+            for settings in comparison(self.trained, original):
+                self._runner.add(Waiting(settings, compared=True))
+
+    def _follow(self, events: Generator[Any], out: Path, original: dict[str, Any]) -> None:
+        def hear(event: object) -> None:
+            match event:
+                case Progress():
+                    self._runner.progressed.emit(event)
+                    return
+                case Stepped(loss):
+                    self.losses.append(loss)
+                    return
+                case Began(plan, losses, history):
+                    self.plan, self.losses, self.history = plan, list(losses), list(history)
+                    self.trained, self._original, self._memory.training = None, original, str(out)
+                    self._session.said.emit("Training…")
+                    self._runner.noted.emit("\n".join([f"Started {out.name}", *plan.notes]))
+                    self.estimated.emit(str(plan))
+                case Measurement():
+                    self.history.append(event)
+                case Trained():
+                    self.trained = event
+            self.changed.emit()
+
+        def ended() -> None:
+            self.active = False
+            self.changed.emit()
+
+        self.estimate(None)
+        self.active = True
+        self._runner.lend(events, hear, ended)
+        self.changed.emit()

@@ -1,1 +1,0 @@
-"""Widgets. They show things and forward intent; every number comes from the core."""

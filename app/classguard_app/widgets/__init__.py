@@ -1,0 +1,1 @@
+"""Shared widgets. Like every view, they show what the core computes."""
