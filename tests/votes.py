@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.stats import beta, norm
 
-from classguard.smoothing.sampling import Poll
+from classguard.smoothing.sampling import VoteCounter
 
 
-def poll(procedure, probabilities, random):
-    counting = Poll(procedure, len(probabilities))
+def counted(procedure, probabilities, random):
+    counting = VoteCounter(procedure, len(probabilities))
     while counting.wanted:
         draws = counting.wanted
         counting.count(random.multinomial(draws, probabilities).astype(float), draws)
@@ -29,7 +29,7 @@ def replay(log, procedure, repeats, seed=0):
     shares = hits[np.searchsorted(radii, log["radius"]).clip(max=len(hits) - 1)] / 100_000
     random, certified, samples = np.random.default_rng(seed), [], []
     for share, correct in [*zip(shares, log["correct"], strict=True)] * repeats:
-        done = poll(procedure, [share, 1 - share], random)
+        done = counter(procedure, [share, 1 - share], random)
         found = done.certificate
         certified.append(correct and found.prediction == 0 and found.radius >= procedure.radii[0])
         samples.append(procedure.selection + done.draws)

@@ -32,7 +32,7 @@ def redraw_pause(took: float, age: float) -> float:
     return min(max(0.3, 12 * took, age / 10), 3)
 
 
-class Shown:
+class OpenRun:
     """Made on a worker thread, and from then on used on the GUI thread, but for `setup`."""
 
     def __init__(self, file: RunFile, records: Records, setup: Setup | None = None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import QObject, QTimer
 
 
-class Turns(QObject):
+class RedrawQueue(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.waiting: list[Callable[[], None]] = []

@@ -8,7 +8,7 @@ from classguard.reports.export import export
 from classguard.runs.inspection.recovery import recover
 from classguard.runs.inspection.single_image import path_probabilities, search_again_harder
 from classguard.runs.store.pictures import Array, Pictures, View
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.worker import Ended, Job
 
@@ -52,7 +52,7 @@ def trace_path(session: Session, start: View, end: View, on_found: Callable[[Arr
 
 def search_harder(
     session: Session,
-    shown: Shown,
+    shown: OpenRun,
     row: int,
     attack: int,
     pictures: Pictures,

@@ -16,7 +16,7 @@ from classguard.runs.events import Event, Progress, Recorded, Started
 from classguard.runs.pipeline import resume_run, run
 from classguard.runs.settings import RunSettings
 from classguard.runs.store.runfile import RunFile
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.worker import Ended, Job
 
@@ -102,7 +102,7 @@ class Runner(QObject):
                 for event in events:
                     if isinstance(event, Started):
                         writing.set()
-                        yield Shown(RunFile(path), event.records, event.setup)
+                        yield OpenRun(RunFile(path), event.records, event.setup)
                     else:
                         yield event
 
@@ -110,7 +110,7 @@ class Runner(QObject):
             match event:
                 case _ if self._job is not job:
                     pass
-                case Shown():
+                case OpenRun():
                     session.live, event.form, event.compared = event, asked.form, asked.compared
                     session.add(event, show)
                     session.said.emit("Running…")

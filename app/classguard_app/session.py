@@ -13,8 +13,8 @@ from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.protection.rules.base import Rule
 from classguard.runs.store.runfile import Mark, RunFile
 from classguard_app import dialogs
-from classguard_app.open_run import Shown
-from classguard_app.redraw_queue import Turns
+from classguard_app.open_run import OpenRun
+from classguard_app.redraw_queue import RedrawQueue
 from classguard_app.worker import Ended, Worker
 
 MOST_OPEN = 8  # the oldest is closed, unless it is compared or running
@@ -37,24 +37,24 @@ class Session(QObject):
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.engine, self.reader = Worker("engine", self), Worker("reader", self)
-        self.turns = Turns(self)
-        self.runs: list[Shown] = []
-        self.shown: Shown | None = None
-        self.live: Shown | None = None  # the one that is being written
-        self._unsaved: deque[tuple[Shown, int, Mark, Mark]] = deque()
+        self.turns = RedrawQueue(self)
+        self.runs: list[OpenRun] = []
+        self.shown: OpenRun | None = None
+        self.live: OpenRun | None = None  # the one that is being written
+        self._unsaved: deque[tuple[OpenRun, int, Mark, Mark]] = deque()
         self._openings = 0
 
     @property
-    def on_screen(self) -> Shown:
+    def on_screen(self) -> OpenRun:
         """For the views, which hear nothing until there is a run."""
         assert self.shown is not None
         return self.shown
 
     @property
-    def side_by_side(self) -> list[Shown]:
+    def side_by_side(self) -> list[OpenRun]:
         return [each for each in self.runs if each.compared or each is self.shown]
 
-    def counterparts(self, same_unit: bool = False) -> list[tuple[Shown, int]]:
+    def counterparts(self, same_unit: bool = False) -> list[tuple[OpenRun, int]]:
         """The runs side by side that have the attack on screen, each with its place there."""
         shown = self.on_screen
         attack, unit = shown.attacks[shown.attack], shown.rule.scale.unit
@@ -70,17 +70,17 @@ class Session(QObject):
             self.show(known)
             return
 
-        def read() -> Shown:
+        def read() -> OpenRun:
             file = RunFile(path)
-            return Shown(file, file.records())
+            return OpenRun(file, file.records())
 
-        def arrive(shown: Shown) -> None:
+        def arrive(shown: OpenRun) -> None:
             if self.live is None or self._find(path) is not self.live:
                 self.add(shown, show=request == self._openings)
 
         self.reader.call(read, arrive, self.report)
 
-    def add(self, shown: Shown, show: bool) -> None:
+    def add(self, shown: OpenRun, show: bool) -> None:
         """It takes the place, and the selection, of an earlier reading of its file."""
         taken = {each.letter for each in self.runs}
         letters = (chr(ord("A") + place % 26) * (1 + place // 26) for place in count())
@@ -103,7 +103,7 @@ class Session(QObject):
             self.show(shown)
         self.listed.emit()
 
-    def show(self, shown: Shown) -> None:
+    def show(self, shown: OpenRun) -> None:
         self.shown, self._openings = shown, self._openings + 1
         for each in self.runs:
             each.loaded = each.loaded if each in (shown, self.live) else None
@@ -112,17 +112,17 @@ class Session(QObject):
         self.opened.emit()
         self.listed.emit()
 
-    def pick(self, shown: Shown) -> None:
+    def pick(self, shown: OpenRun) -> None:
         """Show it, and let the form take its settings."""
         shown.form = None
         self.show(shown)
 
-    def close(self, shown: Shown) -> None:
+    def close(self, shown: OpenRun) -> None:
         if shown is not self.live and len(self.runs) > 1:
             self.runs.remove(shown)
             self.show(self.runs[-1] if shown is self.shown else self.on_screen)
 
-    def compare(self, shown: Shown, compared: bool) -> None:
+    def compare(self, shown: OpenRun, compared: bool) -> None:
         """Ticking another run ticks the one on screen too, for as long as it has company."""
         shown.compared = compared
         if shown is not self.shown:
@@ -161,7 +161,7 @@ class Session(QObject):
         self.recorded.emit()
         self.listed.emit()
 
-    def mark(self, shown: Shown, index: int, mark: Mark, seen: Mark) -> None:
+    def mark(self, shown: OpenRun, index: int, mark: Mark, seen: Mark) -> None:
         """The user has changed `seen` to `mark`. Changes are written oldest first."""
         shown.marks[index] = mark.over(shown.marks.get(index, Mark()), seen)
         shown.edited.add(index)
@@ -169,11 +169,11 @@ class Session(QObject):
         self.reader.call(self._save_mark, self._take_mark, self.report)
         self.filtered.emit()
 
-    def _save_mark(self) -> tuple[Shown, int, Mark, Mark]:
+    def _save_mark(self) -> tuple[OpenRun, int, Mark, Mark]:
         shown, index, mark, seen = self._unsaved.popleft()
         return shown, index, mark, shown.file.mark(index, mark, seen)
 
-    def _take_mark(self, saved: tuple[Shown, int, Mark, Mark]) -> None:
+    def _take_mark(self, saved: tuple[OpenRun, int, Mark, Mark]) -> None:
         shown, index, mark, stored = saved
         if shown.marks[index] == mark != stored:
             shown.marks[index] = stored
@@ -239,7 +239,7 @@ class Session(QObject):
         while self._unsaved:
             self._save_mark()
 
-    def _find(self, path: Path) -> Shown | None:
+    def _find(self, path: Path) -> OpenRun | None:
         return next(
             (each for each in self.runs if each.file.path.resolve() == path.resolve()), None
         )

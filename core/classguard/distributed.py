@@ -19,7 +19,7 @@ PATIENCE = timedelta(hours=2)  # for the leader's set-up, which may download or 
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every member must make the same calls in the same order. Only the leader writes files."""
 
     rank: int = 0
@@ -39,7 +39,7 @@ class Team:
         """The members on this machine."""
         return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if self.size > 1 else 1
 
-    def agree(self, decide: Callable[[], T]) -> T:
+    def broadcast(self, decide: Callable[[], T]) -> T:
         """What the leader decides, for everyone."""
         box: list[Any] = [decide() if self.leads else None]
         if self.size > 1:
@@ -47,9 +47,9 @@ class Team:
                 distributed.broadcast_object_list(box, 0, self._messages)
         return box[0]
 
-    def hear(self) -> Any:
-        """`agree`, for a member that does not lead."""
-        return self.agree(lambda: None)
+    def receive(self) -> Any:
+        """`broadcast`, for a member that does not lead."""
+        return self.broadcast(lambda: None)
 
     def gather(self, value: T) -> list[T]:
         """Everyone's value for the leader, and nothing for the others."""
@@ -59,7 +59,7 @@ class Team:
                 distributed.gather_object(value, values or None, 0, self._messages)
         return values
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
+    def all_reduce(self, tensors: Sequence[Tensor]) -> None:
         """Replace each of these float32 tensors by its sum over the team."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
@@ -78,11 +78,11 @@ class Team:
         return distributed.new_group(backend="nccl")
 
 
-ALONE = Team()
+ALONE = ProcessGroup()
 
 
 @contextmanager
-def joined(wanted: bool | None = True) -> Iterator[Team]:
+def joined(wanted: bool | None = True) -> Iterator[ProcessGroup]:
     """The team that torchrun started. A process group that the caller has made is left to them."""
     if not wanted or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ALONE
@@ -91,9 +91,9 @@ def joined(wanted: bool | None = True) -> Iterator[Team]:
         with blaming("The other processes cannot be reached", "start them all with torchrun"):
             distributed.init_process_group("gloo")
     try:
-        team = Team(distributed.get_rank(), distributed.get_world_size())
-        team.gather(None)  # all are here
-        yield team
+        world = ProcessGroup(distributed.get_rank(), distributed.get_world_size())
+        world.gather(None)  # all are here
+        yield world
     finally:
         if own:
             distributed.destroy_process_group()

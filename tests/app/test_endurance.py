@@ -12,7 +12,7 @@ import torch
 
 import toys
 from classguard.runs.store.runfile import RunFile
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import MOST_OPEN
 
 CYCLES = 200
@@ -36,7 +36,7 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
     fault, paths, errors, memory = user.folder / "fault", [], [], []
     session.failed.connect(lambda error: errors.append(str(error)))
     fault.write_text("")
-    others = alive(Shown), alive(torch.nn.Sequential)
+    others = alive(OpenRun), alive(torch.nn.Sequential)
     user.set_up("fitful", images=24, eps="0.01", batch_size=8)
     data = [toys.save_npz(user.folder / f"{count}.npz", count) for count in (16, 32)]
     changes = [
@@ -76,7 +76,7 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
         session.close(run)
     for plot in range(4):  # a hidden view keeps what it drew last
         user.click_tab(user.results.plots.tabBar(), plot)
-    assert alive(Shown) - others[0] <= 3
+    assert alive(OpenRun) - others[0] <= 3
     assert alive(torch.nn.Sequential) - others[1] <= 8
     assert memory[1] - memory[0] < 50e6  # a model kept from each cycle would make 200 MB
 

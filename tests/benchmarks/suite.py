@@ -80,7 +80,10 @@ class Plain(torch.nn.Module):
 def limits(model, norm):
     """The bare model's two rates, and the fastest peer with its seconds per gradient."""
     setup = set_up(SetupSettings.parse(MODELS[model]))
-    images, module = setup.trial.sample(setup.reader.frame)[0], Plain(setup.network.module()).eval()
+    images, module = (
+        setup.probes.sample(setup.reader.frame)[0],
+        Plain(setup.network.module()).eval(),
+    )
     name, batch, each = fastest_pgd(module, images, norm)
     return bare_rates(module, images[:batch]), name, each
 

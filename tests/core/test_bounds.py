@@ -17,7 +17,7 @@ import classguard
 import toys
 from classguard.attacks.norms import NORMS
 from classguard.bounds import propagation
-from classguard.bounds.propagation import Enclosure
+from classguard.bounds.propagation import BoundPropagator
 from classguard.bounds.radii import Bounder
 from classguard.bounds.roots import largest_size
 from classguard.models.cifar_resnet import Block, CifarResNet
@@ -75,7 +75,9 @@ def bounder_of(model, norm="linf", method="crown"):
 
 
 def leads(bounder, image, eps, leader=0):
-    around = Enclosure(image, eps, bounder.norm, bounder.method, bounder.at_rest(image).ranges)
+    around = BoundPropagator(
+        image, eps, bounder.norm, bounder.method, bounder.at_rest(image).ranges
+    )
     finish(around.cover(bounder.output))
     return finish(around.leads(bounder.output, leader, torch.arange(bounder.output.size))), around
 

@@ -49,7 +49,7 @@ def overstated(procedure, probabilities):
     random, quantiles, counts = np.random.default_rng(0), stats.norm.ppf(probabilities), [0, 0]
     protected = stats.norm.ppf(sum(probabilities[each] for each in procedure.protected))
     for _ in range(TRIALS):
-        done = votes.poll(procedure, probabilities, random)
+        done = votes.counted(procedure, probabilities, random)
         found, own = done.certificate, quantiles[done.chosen]
         rival = -own if procedure.form == "one-class" else np.delete(quantiles, done.chosen).max()
         counts[0] += found.radius > (own - rival) / 2
@@ -88,7 +88,7 @@ def test_predict_names_a_wrong_class_no_more_often_than_alpha(fixed):
 
     def said(probabilities):
         return [
-            votes.poll(procedure, probabilities, random).certificate.prediction
+            votes.counted(procedure, probabilities, random).certificate.prediction
             for _ in range(TRIALS)
         ]
 

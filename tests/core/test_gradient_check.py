@@ -18,7 +18,7 @@ from classguard.models.gradients import differentiate
 from classguard.reports.training import outcome
 from classguard.runs.settings import SetupSettings
 from classguard.runs.setup.assembly import set_up
-from classguard.runs.train.checkpoints import Measurement, Standing
+from classguard.runs.train.checkpoints import Measurement, TrainState
 
 QUICK = {"epochs": 1, "batch_size": 16, "precision": "float32", "holdout": 8}
 
@@ -138,8 +138,8 @@ def test_no_accuracy_under_attack_is_claimed(recipe, known):
 
     history = (Measurement(1, 0.5, math.nan),)
     about = {"settings": trained.plan.settings, "data_digest": "", "model_digest": ""}
-    stored = Standing(**about, history=history).model_dump_json()
-    assert math.isnan(Standing.model_validate_json(stored).history[0].robust)
+    stored = TrainState(**about, history=history).model_dump_json()
+    assert math.isnan(TrainState.model_validate_json(stored).history[0].robust)
 
 
 def test_a_hidden_branch_that_training_makes_strong_ends_the_claim():

@@ -14,7 +14,7 @@ from torch import nn
 import classguard
 import toys
 from classguard.runs.events import Recorded
-from classguard.runs.inspection.noisy_samples import glimpses
+from classguard.runs.inspection.noisy_samples import noisy_samples
 from classguard.smoothing.diffusion import OneShot
 from classguard.smoothing.dncnn import dncnn_from
 
@@ -246,7 +246,7 @@ def test_the_copies_on_show_are_the_first_that_were_drawn():
         toys.linear(), x, SIGMA, samples=20, selection=20, fixed=True, denoiser=Spy()
     )
     drawn = torch.cat(Spy.seen)[-40:].clamp(0, 1).numpy()
-    shown = glimpses(result._setup, result.info, x[0].numpy(), 0, 0, 0)
+    shown = noisy_samples(result._setup, result.info, x[0].numpy(), 0, 0, 0)
     np.testing.assert_array_equal([each.noisy for each in shown], drawn[: len(shown)])
 
 

@@ -8,7 +8,7 @@ from classguard.protection.goals import Goal
 from classguard.reports.documents.composing import compose
 from classguard.reports.documents.model import Report
 from classguard.reports.documents.options import Contents
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import chooser, label, named
@@ -29,7 +29,7 @@ class ReportDialog(QDialog):
     """The report that it describes is the one that is saved."""
 
     def __init__(
-        self, parent: QWidget, session: Session, runs: Sequence[Shown], goal: Goal | None
+        self, parent: QWidget, session: Session, runs: Sequence[OpenRun], goal: Goal | None
     ) -> None:
         super().__init__(parent)
         self.setWindowTitle("Report")

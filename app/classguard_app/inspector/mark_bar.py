@@ -4,7 +4,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from classguard.runs.store.runfile import Mark
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.layouts import row
 from classguard_app.widgets.text import button, named
@@ -14,7 +14,7 @@ class MarkBar(QWidget):
     def __init__(self, session: Session, flag: QAction) -> None:
         super().__init__()
         self._session, self._flag = session, flag
-        self._image: tuple[Shown, int] | None = None
+        self._image: tuple[OpenRun, int] | None = None
         self._seen = Mark()  # what the controls showed before the user's latest change
         self.note = named(
             QLineEdit(placeholderText="Note"),
@@ -28,7 +28,7 @@ class MarkBar(QWidget):
         session.merged.connect(lambda: self.present(self._image))
         self.present(None)
 
-    def present(self, image: tuple[Shown, int] | None) -> None:
+    def present(self, image: tuple[OpenRun, int] | None) -> None:
         self.save()
         self._image = image
         mark = Mark() if image is None else image[0].marks.get(image[1], Mark())

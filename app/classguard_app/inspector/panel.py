@@ -11,7 +11,7 @@ from classguard.runs.store.pictures import Array, Pictures, from_thumbnail
 from classguard_app.inspector.mark_bar import MarkBar
 from classguard_app.inspector.votes_view import VotesView
 from classguard_app.inspector.witness_view import WitnessView
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.run_actions import search_again, search_harder, trace_path
 from classguard_app.session import Session
 from classguard_app.shell.commands import Commands
@@ -22,7 +22,7 @@ from classguard_app.worker import Latest
 
 
 class Key(NamedTuple):
-    run: Shown
+    run: OpenRun
     row: int  # a position in its records
     attack: int
 

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QProgressBar, QVBoxLayou
 from classguard.errors import summary
 from classguard.protection.records import TOP_VOTES
 from classguard.reports.captions import smoothing_text, vote_shares
-from classguard.runs.inspection.noisy_samples import COPIES, Glimpse, glimpses
+from classguard.runs.inspection.noisy_samples import COPIES, NoisySample, noisy_samples
 from classguard.runs.store.pictures import Array
 from classguard_app.inspector.image_pane import ImagePane
 from classguard_app.session import Session
@@ -56,7 +56,7 @@ class VotesView(QWidget):
         if image is not None and shown.loaded is not None:
             key = int(shown.records.index[row]), shown.attack, place
             job = self._session.engine.call(
-                lambda: glimpses(shown.setup(), shown.info, image, *key), self._draw, self._end
+                lambda: noisy_samples(shown.setup(), shown.info, image, *key), self._draw, self._end
             )
             self._latest.replace(job)
 
@@ -68,7 +68,7 @@ class VotesView(QWidget):
         for line in range(len(self.bars)):
             self._votes.setRowVisible(line + 1, False)
 
-    def _draw(self, found: list[Glimpse]) -> None:
+    def _draw(self, found: list[NoisySample]) -> None:
         pictures: list[tuple[str, Array, str]] = []
         for each in found:
             vote = self._session.on_screen.info.class_name(each.vote)

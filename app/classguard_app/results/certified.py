@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from classguard.epsilons import NORM_SYMBOLS, axis_unit
 from classguard.protection.groups import Group
 from classguard.reports.certified import Series, about_protection, chart_sizes, chart_title
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column
@@ -75,7 +75,7 @@ class CertifiedPlot(Plot):
         self.clicked.connect(self._go_to)
         Following(self, session, self._build, self._draw, self._mark)
 
-    def _series(self) -> dict[str, tuple[Shown, Series]]:
+    def _series(self) -> dict[str, tuple[OpenRun, Series]]:
         chart = self._session.on_screen.chart
         return {
             whose + each.title: (run, each)
@@ -117,7 +117,7 @@ class CertifiedPlot(Plot):
             self._session.focus_on(group=Group.CERTIFIED)
 
 
-def _charted(session: Session) -> list[tuple[str, Shown, int]]:
+def _charted(session: Session) -> list[tuple[str, OpenRun, int]]:
     """The runs that have the chart on screen, each with a prefix for its titles, and its attack."""
     shown = session.on_screen
     runs = [

@@ -6,7 +6,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtWidgets import QGraphicsEllipseItem
 
 from classguard.protection.groups import Group
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.following import Following
 from classguard_app.widgets.plot import Plot, Trace
@@ -22,12 +22,12 @@ class CurvePlot(Plot):
         )
         super().__init__("Recall against rejection rate", meaning)
         self._session = session
-        self.traces: dict[tuple[Shown, int], Trace] = {}
+        self.traces: dict[tuple[OpenRun, int], Trace] = {}
         self.setLimits(xMin=-4, xMax=104, yMin=-7, yMax=107, minXRange=1, minYRange=4)
         self.clicked.connect(self._go_to)
         Following(self, session, self._build, self._draw, self._mark)
 
-    def _wanted(self) -> list[tuple[Shown, int]]:
+    def _wanted(self) -> list[tuple[OpenRun, int]]:
         shown = self._session.on_screen
         if len(self._session.side_by_side) > 1:
             return self._session.counterparts()

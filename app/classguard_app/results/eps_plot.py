@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QPointF, Qt
 
 from classguard.protection.groups import Group
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.following import Following
 from classguard_app.widgets.plot import Plot, Trace
@@ -15,7 +15,7 @@ class SizePlot(Plot):
         meaning = "What each level gains, and what it costs in review. Click to set it."
         super().__init__("Recall and rejection rate against the level", meaning)
         self._session = session
-        self.traces: dict[tuple[Shown, int], tuple[Trace, Trace]] = {}
+        self.traces: dict[tuple[OpenRun, int], tuple[Trace, Trace]] = {}
         self.setMouseEnabled(False, False)
         self.hideButtons()
         self.setYRange(0, 100, padding=0.06)

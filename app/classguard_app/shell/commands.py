@@ -6,7 +6,7 @@ from PySide6.QtGui import QAction, QActionGroup, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QToolButton
 
 from classguard_app.dialogs import EXPORTS
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.shell.appearance import APPEARANCES
 from classguard_app.widgets.text import tip
 from classguard_resources import PAPER
@@ -86,7 +86,7 @@ class Commands:
             self.appearances.addAction(name).setCheckable(True)
         self._lay_out(window)
 
-    def enable(self, shown: Shown | None, busy: bool, queued: bool, advised: bool) -> None:
+    def enable(self, shown: OpenRun | None, busy: bool, queued: bool, advised: bool) -> None:
         self.run.setText("▶ Queue" if busy else "▶ Run")
         self.stop.setEnabled(busy)
         unfinished = shown is not None and not (shown.complete and shown.records.checksum.all())

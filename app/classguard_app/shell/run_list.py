@@ -5,7 +5,7 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QTableWidgetItem
 
 from classguard.reports.table import subject
-from classguard_app.open_run import Shown
+from classguard_app.open_run import OpenRun
 from classguard_app.runner import Runner, Waiting
 from classguard_app.session import Session
 from classguard_app.widgets.tables import Table
@@ -19,7 +19,7 @@ class RunList(Table):
     def __init__(self, session: Session, runner: Runner) -> None:
         super().__init__("Runs", elastic=True)
         self._session, self._runner = session, runner
-        self._entries: list[Shown | Waiting] = []
+        self._entries: list[OpenRun | Waiting] = []
         self.setToolTip(
             tip("Click a run to show it. Tick runs to see them in the same tables and plots.")
         )
@@ -47,7 +47,7 @@ class RunList(Table):
         self.fill(HEADINGS, [self._describe(each) for each in self._entries])
         self.blockSignals(True)
         for line, each in enumerate(self._entries):
-            if isinstance(each, Shown):
+            if isinstance(each, OpenRun):
                 self.cell(line, 0).setToolTip(tip(subject(each.info), str(each.file.path)))
                 self.cell(line, COMPARE).setCheckState(
                     Qt.CheckState.Checked if each.compared else Qt.CheckState.Unchecked
@@ -62,7 +62,7 @@ class RunList(Table):
         self.updateGeometries()  # or it cannot yet scroll to a new row
         self.scrollToItem(self.cell(self._entries.index(self._session.on_screen), 0))
 
-    def _describe(self, entry: Shown | Waiting) -> tuple[str, str, str]:
+    def _describe(self, entry: OpenRun | Waiting) -> tuple[str, str, str]:
         if isinstance(entry, Waiting):
             return str(entry), "queued", ""
         share = f"{100 * len(entry.records) // entry.info.total}%"
@@ -76,11 +76,11 @@ class RunList(Table):
         return entry.title, state, ""
 
     def _pick(self, line: int, column: int) -> None:
-        if column != COMPARE and isinstance(run := self._entries[line], Shown):
+        if column != COMPARE and isinstance(run := self._entries[line], OpenRun):
             self._session.pick(run)
 
     def _compare(self, item: QTableWidgetItem) -> None:
-        if isinstance(run := self._entries[item.row()], Shown):
+        if isinstance(run := self._entries[item.row()], OpenRun):
             self._session.compare(run, item.checkState() == Qt.CheckState.Checked)
 
     def _remove(self) -> None:

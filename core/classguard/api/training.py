@@ -33,9 +33,9 @@ def train(
     """
     names, module, dataset = named_and_given(model, data)
     parsed = TrainSettings.gather(names | values | {"recipe": recipe}, settings)
-    with ExitStack() as scratch, joined(distributed) as team:
+    with ExitStack() as scratch, joined(distributed) as world:
         path = out or Path(scratch.enter_context(tempfile.TemporaryDirectory()), "m.safetensors")
-        trained = _outcome(pipeline.train(parsed, path, overwrite, module, dataset, team))
+        trained = _outcome(pipeline.train(parsed, path, overwrite, module, dataset, world))
         weakref.finalize(trained, scratch.pop_all().close)
     return trained
 
@@ -48,9 +48,9 @@ def resume_training(
     **changes: Any,
 ) -> Trained:
     """Finish a stopped training. Give the model or the data if it was an object, or has moved."""
-    with joined(distributed) as team:
+    with joined(distributed) as world:
         sources = sources_of(model, data)
-        return _outcome(pipeline.resume_training(path, team=team, **sources, **changes))
+        return _outcome(pipeline.resume_training(path, world=world, **sources, **changes))
 
 
 @torch.inference_mode(False)  # which also undoes the caller's no_grad

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from classguard.bounds.graph import Node
-from classguard.bounds.propagation import Enclosure, Range
+from classguard.bounds.propagation import BoundPropagator, Range
 from classguard.bounds.radii import Bounder
 from classguard.steps import Steps, finish
 
@@ -19,7 +19,7 @@ class _HopelessError(Exception):
     pass
 
 
-class _Sketch(Enclosure):
+class _Sketch(BoundPropagator):
     """Bounds a few neurons of each layer, and takes the others to be as wide."""
 
     def _tighten(self, node: Node) -> Steps[None]:

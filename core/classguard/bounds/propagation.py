@@ -40,7 +40,7 @@ class _Lines(NamedTuple):
     intercept: Tensor
 
 
-class Enclosure:
+class BoundPropagator:
     """The ball is `eps` around `image`, cut to [0, 1].
 
     `values` are the neurons' at the image; without them, neurons get intervals alone. `outer` is an
@@ -54,7 +54,7 @@ class Enclosure:
         norm: NormName,
         method: Method,
         values: Mapping[Node, Range] | None = None,
-        outer: "Enclosure | None" = None,
+        outer: "BoundPropagator | None" = None,
     ) -> None:
         self._image, self._eps, self._norm, self._method = image.flatten(), eps, norm, method
         self._values, self._outer = values or {}, outer.ranges if outer else {}

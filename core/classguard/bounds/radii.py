@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from classguard.bounds.propagation import Enclosure
+from classguard.bounds.propagation import BoundPropagator
 from classguard.bounds.roots import largest_size
 from classguard.bounds.settings import Method
 from classguard.bounds.tracing import refusal, trace
@@ -42,16 +42,16 @@ class Bounder:
 
         def margin_at(eps: float) -> Steps[float]:
             nonlocal outer
-            enclosure = Enclosure(image, eps, self.norm, self.method, rest.ranges, outer)
-            margin = yield from self.margin(enclosure, rest, leader, targets)
-            outer = outer if margin > 0 else enclosure  # every later size is smaller
+            propagator = BoundPropagator(image, eps, self.norm, self.method, rest.ranges, outer)
+            margin = yield from self.margin(propagator, rest, leader, targets)
+            outer = outer if margin > 0 else propagator  # every later size is smaller
             return margin
 
         return (yield from largest_size(margin_at, diameter(self.norm, image.numel()), sizes))
 
-    def at_rest(self, image: Tensor) -> Enclosure | None:
+    def at_rest(self, image: Tensor) -> BoundPropagator | None:
         """The neurons at the image itself, if they bear the model out."""
-        rest = Enclosure(image, 0, self.norm, self.method)
+        rest = BoundPropagator(image, 0, self.norm, self.method)
         with full_precision(image.device):
             finish(rest.cover(self.output))
         traced, own = rest.ranges[self.output].low, self._plain.logits_in_one_batch(image[None])[0]
@@ -59,15 +59,15 @@ class Bounder:
         return rest if error.max() - error.min() < _allowance(traced) else None
 
     def margin(
-        self, enclosure: Enclosure, rest: Enclosure, leader: int, targets: Tensor
+        self, propagator: BoundPropagator, rest: BoundPropagator, leader: int, targets: Tensor
     ) -> Steps[float]:
         """Positive if no point of the enclosure's ball is predicted in `targets`."""
         head = self._head
         (rivals,) = torch.where(targets if head.competing is None else targets & head.competing)
 
         def bounded() -> Steps[Tensor]:
-            yield from enclosure.cover(self.output)
-            return (yield from enclosure.leads(self.output, leader, rivals))
+            yield from propagator.cover(self.output)
+            return (yield from propagator.leads(self.output, leader, rivals))
 
         leads = yield from inside(lambda: full_precision(targets.device), bounded())
         if head.levels is not None:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from classguard.bounds.propagation import Enclosure
+from classguard.bounds.propagation import BoundPropagator
 from classguard.bounds.settings import Method
 from classguard.bounds.tracing import trace
 from classguard.models.outputs import Logits
@@ -21,8 +21,8 @@ def least_leads(
     units = torch.eye(output.size, device=images.device)
 
     def leads(image: Tensor, own: Tensor) -> Tensor:
-        enclosure = Enclosure(image, eps, "linf", method)
-        finish(enclosure.cover(output))
-        return enclosure.least(output, own - units)
+        propagator = BoundPropagator(image, eps, "linf", method)
+        finish(propagator.cover(output))
+        return propagator.least(output, own - units)
 
     return torch.vmap(leads)(images, units[labels])

@@ -118,11 +118,11 @@ def resume(run: Path, **changes: Any) -> None:
     from classguard.runs.train.checkpoints import SUFFIX
     from classguard.runs.train.pipeline import resume_training
 
-    with joined() as team:
+    with joined() as world:
         if run.suffix.lower() == SUFFIX:
-            watch_training(resume_training(run, team=team, **changes), run, team)
+            watch_training(resume_training(run, world=world, **changes), run, world)
         else:
-            watch(resume_run(run, team=team, **changes), run, team)
+            watch(resume_run(run, world=world, **changes), run, world)
 
 
 @classguard.command()
@@ -160,9 +160,9 @@ def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True)
     from classguard.distributed import joined
     from classguard.runs.pipeline import run
 
-    with joined() as team:
-        watch(run(settings, out, overwrite, team=team), out, team, kept)
-    return team.leads
+    with joined() as world:
+        watch(run(settings, out, overwrite, world=world), out, world, kept)
+    return world.leads
 
 
 def _enforce(run: Path, limits: Limits) -> None:

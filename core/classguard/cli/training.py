@@ -32,10 +32,10 @@ def train(
     from classguard.runs.train import pipeline, setup
     from classguard.steps import finish
 
-    with joined() as team:
+    with joined() as world:
         if out is not None and not estimate:
-            watch_training(pipeline.train(parsed, out, overwrite, team=team), out, team)
+            watch_training(pipeline.train(parsed, out, overwrite, world=world), out, world)
             return
-        plan = finish(setup.prepare(parsed, team=team)).plan
-        if team.leads:
+        plan = finish(setup.prepare(parsed, world=world)).plan
+        if world.leads:
             say("\n".join([*plan.notes, str(plan)]))

@@ -11,7 +11,7 @@ import click
 from rich import progress
 
 from classguard.cli.printing import errors, output, remark, say
-from classguard.distributed import ALONE, Team
+from classguard.distributed import ALONE, ProcessGroup
 from classguard.protection.goals import Limits
 from classguard.reports.limits import check_limits
 from classguard.reports.table import contradiction
@@ -25,7 +25,7 @@ Item = TypeVar("Item")
 
 
 def shown_progress(
-    events: Generator[Item], team: Team = ALONE, lines: bool = True
+    events: Generator[Item], world: ProcessGroup = ALONE, lines: bool = True
 ) -> Generator[Item]:
     """The same events, with a bar on a terminal, and elsewhere `lines`, one for each tenth.
 
@@ -36,12 +36,12 @@ def shown_progress(
         progress.TextColumn("{task.description}"),
         console=errors,
         transient=True,
-        disable=not (errors.is_terminal and team.leads),
+        disable=not (errors.is_terminal and world.leads),
     )
     task, tenths = bar.add_task("Loading", total=None), 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with closing(events), bar:
-        for event in filter(lambda _: team.leads, events):
+        for event in filter(lambda _: world.leads, events):
             if isinstance(event, Progress):
                 bar.update(task, completed=event.done, total=event.total, description=str(event))
                 if lines and bar.disable and 10 * event.done // event.total > tenths:
@@ -50,11 +50,11 @@ def shown_progress(
             yield event
 
 
-def watch(events: Generator[Event], path: Path, team: Team, kept: bool = True) -> None:
+def watch(events: Generator[Event], path: Path, world: ProcessGroup, kept: bool = True) -> None:
     """Run to the end, or until Ctrl-C or SIGTERM. A run that is `kept` can be resumed."""
     started = False
     try:
-        with closing(shown_progress(events, team)) as shown:
+        with closing(shown_progress(events, world)) as shown:
             for event in shown:
                 match event:
                     case Started(info):
@@ -67,7 +67,7 @@ def watch(events: Generator[Event], path: Path, team: Team, kept: bool = True) -
         if started:
             show(path)
         raise stopped(path if started and kept else None) from None
-    if team.leads:
+    if world.leads:
         show(path)
 
 

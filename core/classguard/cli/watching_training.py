@@ -6,18 +6,18 @@ from pathlib import Path
 
 from classguard.cli.printing import remark, say
 from classguard.cli.watching import shown_progress, stopped
-from classguard.distributed import Team
+from classguard.distributed import ProcessGroup
 from classguard.reports.training import measurement_line, outcome
 from classguard.runs.train.checkpoints import Measurement
 from classguard.runs.train.pipeline import Began, Stepped, Trained, TrainingEvent
 from classguard.runs.train.setup import Plan
 
 
-def watch_training(events: Generator[TrainingEvent | None], out: Path, team: Team) -> None:
+def watch_training(events: Generator[TrainingEvent | None], out: Path, world: ProcessGroup) -> None:
     plan: Plan | None = None
     losses = []
     try:
-        with closing(shown_progress(events, team, lines=False)) as shown:
+        with closing(shown_progress(events, world, lines=False)) as shown:
             for event in shown:
                 match event:
                     case Began():

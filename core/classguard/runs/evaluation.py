@@ -21,10 +21,10 @@ from classguard.protection.search.nearest import NearestSearch
 from classguard.protection.search.published import published_search
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
 from classguard.runs.info import RunInfo
-from classguard.runs.proving import Prover, record_polls
+from classguard.runs.proving import Prover, record_votes
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.store.pictures import Array, Pictures, View
-from classguard.smoothing.sampling import Poll
+from classguard.smoothing.sampling import VoteCounter
 from classguard.steps import Steps
 
 ATTACK_STREAM, SEARCH_STREAM = 1, 2
@@ -60,12 +60,12 @@ class _Block:
     inputs: _Inputs
     searched: _Inputs
     candidates: list[Candidates]
-    polled: _Inputs
-    polls: list[list[Poll]]
+    smoothed: _Inputs
+    counters: list[list[VoteCounter]]
 
     @property
     def complete(self) -> bool:
-        counted = not any(poll.wanted for polls in self.polls for poll in polls)
+        counted = not any(counter.wanted for counters in self.counters for counter in counters)
         return counted and all(each.complete for each in self.candidates)
 
 
@@ -138,10 +138,10 @@ class BatchEvaluator:
         outside = _usable(inputs.logits) & ~self._protected[inputs.logits.argmax(1)]
         searched = inputs.where(outside & self._searching)  # the unsearched stay inconclusive
         found = yield from self._submit(samples, searched)
-        polled = inputs.where(_usable(inputs.logits))
-        keys = [samples[row].index for row in polled.row], polled.attack.tolist()
-        polls = self._prover.submit(polled.images, *keys) if self._prover else []
-        return _Block(samples, inputs, searched, found, polled, polls)
+        smoothed = inputs.where(_usable(inputs.logits))
+        keys = [samples[row].index for row in smoothed.row], smoothed.attack.tolist()
+        counters = self._prover.submit(smoothed.images, *keys) if self._prover else []
+        return _Block(samples, inputs, searched, found, smoothed, counters)
 
     def _submit(self, samples: Sequence[Sample], searched: _Inputs) -> Steps[list[Candidates]]:
         """The search is given no label and no clean image, so the check of the search is fair."""
@@ -213,7 +213,7 @@ class BatchEvaluator:
                 self._classifier, *shown, self._norm, self._settings.sizes, nearest
             )
         if self._prover is not None:
-            record_polls(records, (block.polled.row, block.polled.attack), block.polls)
+            record_votes(records, (block.smoothed.row, block.smoothed.attack), block.counters)
             yield from self._prover.bound(records, at, *shown)
         untouched = np.ones(records.prediction.shape, bool)
         untouched[block.inputs.row, block.inputs.attack] = False

@@ -13,7 +13,7 @@ BATCH = 64  # images
 def stopping_on_outage(setup: Setup, batches: Iterable[list[Sample]]) -> Iterator[list[Sample]]:
     """The same batches. When an image fails, one of each class that was read before is tried."""
     reader = setup.reader
-    known = {each.label: each.index for each in setup.trial.readable(reader.frame)}
+    known = {each.label: each.index for each in setup.probes.readable(reader.frame)}
     for batch in batches:
         for label in {each.label for each in batch if each.pixels is None}:
             index = known.get(label, next(iter(known.values())))

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import nn
 
-from classguard.distributed import ALONE, Team
+from classguard.distributed import ALONE, ProcessGroup
 from classguard.protection.records import Records
 from classguard.protection.search.config import SEARCH_VERSION
 from classguard.runs.evaluation import BatchEvaluator
@@ -45,11 +45,11 @@ def run(
     model: nn.Module | None = None,
     data: object = None,
     denoiser: nn.Module | None = None,
-    team: Team = ALONE,
+    world: ProcessGroup = ALONE,
 ) -> Generator[Event]:
     """Make a new run at `out`. Closing the generator stops it; what was recorded stays."""
-    if not team.leads:
-        yield from _assist(team, model, data, denoiser=denoiser, trust=settings.trust)
+    if not world.leads:
+        yield from _assist(world, model, data, denoiser=denoiser, trust=settings.trust)
         return
     path = Path(out).expanduser().absolute()
     check_destination(path, overwrite)
@@ -62,22 +62,22 @@ def run(
         check_destination(path, overwrite)
         create(path, info)
         yield Started(info, info.blank_records(0), setup)
-        yield from _lead(path, info, setup, np.empty(0, np.int64), team)
+        yield from _lead(path, info, setup, np.empty(0, np.int64), world)
 
 
 def resume_run(
     path: str | Path,
     module: nn.Module | None = None,
     dataset: object = None,
-    team: Team = ALONE,
+    world: ProcessGroup = ALONE,
     **changes: object,
 ) -> Generator[Event]:
     """Finish a stopped run, and try its unread images again.
 
     `changes` may name another device, or where its files are now.
     """
-    if not team.leads:
-        yield from _assist(team, module, dataset, **changes)
+    if not world.leads:
+        yield from _assist(world, module, dataset, **changes)
         return
     with RunFile(path) as file, sole_writer(file.path):
         records, info, setup = file.records(), file.info, None
@@ -90,11 +90,11 @@ def resume_run(
                 file.forget(again)
                 records = file.records()
         if setup is None or len(records) == info.total:
-            team.agree(lambda: (info, ()))
+            world.broadcast(lambda: (info, ()))
             yield from (Started(info, records), Finished(0.0))
             return
         yield Started(info, records, setup)
-        yield from _lead(file.path, info, setup, records.index, team)
+        yield from _lead(file.path, info, setup, records.index, world)
 
 
 def _as_begun(check: Check, setup: Setup) -> RunInfo:
@@ -112,31 +112,35 @@ def _as_begun(check: Check, setup: Setup) -> RunInfo:
 
 
 def _lead(
-    path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64], team: Team
+    path: Path, info: RunInfo, setup: Setup, finished: NDArray[np.int64], world: ProcessGroup
 ) -> Generator[Event]:
     setup = replace(setup, reader=setup.reader.preferring(info.protected))
     order = image_order(info, setup.reader)
     left = order[~np.isin(order, finished)][: info.total - len(finished)]
-    team.agree(lambda: (info, left))
+    world.broadcast(lambda: (info, left))
     began = time.perf_counter()
     with closing(RunWriter(path, info)) as writer:
-        yield from _work(info, setup, left, team, writer)
+        yield from _work(info, setup, left, world, writer)
     with RunFile(path) as file:
         file.pack()
     yield Finished(time.perf_counter() - began)
 
 
 def _assist(
-    team: Team, module: nn.Module | None, dataset: object, **changes: object
+    world: ProcessGroup, module: nn.Module | None, dataset: object, **changes: object
 ) -> Generator[Event]:
     """The others need neither the run file nor a check: the leader says what is to be done."""
-    info, left = team.hear()
+    info, left = world.receive()
     if len(left):
-        yield from _work(info, set_up_again(info, module, dataset, **changes), left, team, None)
+        yield from _work(info, set_up_again(info, module, dataset, **changes), left, world, None)
 
 
 def _work(
-    info: RunInfo, setup: Setup, left: NDArray[np.int64], team: Team, writer: RunWriter | None
+    info: RunInfo,
+    setup: Setup,
+    left: NDArray[np.int64],
+    world: ProcessGroup,
+    writer: RunWriter | None,
 ) -> Generator[Event]:
     """Each member examines its share of the images, and the leader records them all.
 
@@ -145,7 +149,7 @@ def _work(
     the run ends, the file is as it was reported.
     """
     evaluator = BatchEvaluator(setup, info)
-    blocks = _blocks(left[team.share], evaluator.block_size)
+    blocks = _blocks(left[world.share], evaluator.block_size)
     before = done = info.total - len(left)
     began, cutoff, rate = time.perf_counter(), math.inf, None
     packing: deque[Future[Entries]] = deque()
@@ -154,7 +158,7 @@ def _work(
     with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
         steps = evaluator.evaluate(stopping_on_outage(setup, batches))
         while done < info.total:
-            until, idle = time.perf_counter() + ROUND * (team.size > 1), True
+            until, idle = time.perf_counter() + ROUND * (world.size > 1), True
             try:
                 for block in steps:
                     if block is not None:
@@ -169,7 +173,9 @@ def _work(
             yield from _report(saving, saved)
             earlier = done
             done, cutoff = (
-                team.agree(lambda: (writer.written, writer.cutoff)) if writer else team.hear()
+                world.broadcast(lambda: (writer.written, writer.cutoff))
+                if writer
+                else world.receive()
             )
             if done > earlier and done - before >= evaluator.warm_up:
                 rate = (done - before) / (time.perf_counter() - began)
@@ -177,7 +183,7 @@ def _work(
             packed = []
             while packing and (idle or packing[0].done() or len(packing) > MOST_PACKING):
                 packed.append(packing.popleft().result())
-            found = [*chain.from_iterable(team.gather(packed))]
+            found = [*chain.from_iterable(world.gather(packed))]
             saving = background.submit(_save, writer, found, saved) if writer and found else None
 
 

@@ -11,7 +11,7 @@ from classguard.models.classifier import Classifier
 from classguard.protection.records import NO_CLASS, TOP_VOTES, Records
 from classguard.runs.info import RunInfo
 from classguard.runs.setup.assembly import Setup
-from classguard.smoothing.sampling import Poll, Sampler
+from classguard.smoothing.sampling import Sampler, VoteCounter
 from classguard.steps import Steps
 
 NOISE_STREAM = 3
@@ -29,7 +29,7 @@ def noise_seed(seed: int, index: int, attack: int, place: int) -> int:
 
 
 def bounder_for(setup: Setup, classifier: Classifier, info: RunInfo) -> Bounder | None:
-    images, _ = setup.trial.sample(setup.reader.frame)
+    images, _ = setup.probes.sample(setup.reader.frame)
     method = info.settings.method
     return Bounder(classifier, images, info.settings.norm, method) if method else None
 
@@ -57,7 +57,7 @@ class Prover:
 
     def submit(
         self, images: Tensor, indices: Sequence[int], attacks: Sequence[int]
-    ) -> list[list[Poll]]:
+    ) -> list[list[VoteCounter]]:
         """For each σ, a poll per image."""
         keys = list(zip(indices, attacks, strict=True))
         return [
@@ -81,14 +81,14 @@ class Prover:
                 records.radius[row, attack] = yield from radius
 
 
-def record_polls(records: Records, at: Places, polls: Sequence[Sequence[Poll]]) -> None:
-    for place, its_polls in enumerate(polls):
-        for row, attack, poll in zip(*at, its_polls, strict=True):
-            if (found := poll.certificate) is not None:
+def record_votes(records: Records, at: Places, counters: Sequence[Sequence[VoteCounter]]) -> None:
+    for place, its_counters in enumerate(counters):
+        for row, attack, counter in zip(*at, its_counters, strict=True):
+            if (found := counter.certificate) is not None:
                 key = row, attack, place
-                leading = np.argsort(-poll.votes, kind="stable")[:TOP_VOTES]
-                leading = leading[poll.votes[leading] > 0]
+                leading = np.argsort(-counter.votes, kind="stable")[:TOP_VOTES]
+                leading = leading[counter.votes[leading] > 0]
                 records.voted[key] = NO_CLASS if found.prediction is None else found.prediction
                 records.class_radius[key], records.clearance[key] = found.radius, found.clearance
-                records.draws[key] = poll.draws
-                records.votes[key][: len(leading)] = np.c_[leading, poll.votes[leading]]
+                records.draws[key] = counter.draws
+                records.votes[key][: len(leading)] = np.c_[leading, counter.votes[leading]]

@@ -28,7 +28,7 @@ class Noise:
         return noise.normal_(0, self._sigma, generator=self._generator).add_(self._image)
 
 
-class Poll:
+class VoteCounter:
     """The count for one image: first to choose its class, then afresh to certify it."""
 
     def __init__(self, procedure: Procedure, classes: int) -> None:
@@ -58,22 +58,22 @@ class Sampler:
 
     def __init__(self, classifier: Classifier, procedure: Procedure) -> None:
         self._classifier, self._procedure = classifier, procedure
-        self._open: list[tuple[Poll, Noise]] = []
+        self._open: list[tuple[VoteCounter, Noise]] = []
 
     @property
     def full(self) -> bool:
-        return sum(poll.wanted for poll, _ in self._open) >= self._room
+        return sum(counter.wanted for counter, _ in self._open) >= self._room
 
     @property
     def _room(self) -> int:
         return self._classifier.batch_size * steps_unwatched(self._classifier.device)
 
-    def submit(self, images: Tensor, seeds: Sequence[int]) -> list[Poll]:
+    def submit(self, images: Tensor, seeds: Sequence[int]) -> list[VoteCounter]:
         """Queue images. `step` counts for them, until their polls want no more."""
-        polls = [Poll(self._procedure, self._classifier.classes) for _ in seeds]
-        for poll, image, seed in zip(polls, images, seeds, strict=True):
-            self._open.append((poll, Noise(image, self._procedure.sigma, seed)))
-        return polls
+        counters = [VoteCounter(self._procedure, self._classifier.classes) for _ in seeds]
+        for counter, image, seed in zip(counters, images, seeds, strict=True):
+            self._open.append((counter, Noise(image, self._procedure.sigma, seed)))
+        return counters
 
     def step(self) -> Steps[None]:
         """One batch, or on a GPU a few, for the images that have waited longest."""
@@ -86,20 +86,20 @@ class Sampler:
             yield
         parts = torch.cat(ballots).split(list(shares.values()))
         totals = torch.stack([part.sum(0) for part in parts]).cpu().double().numpy()
-        for (poll, draws), votes in zip(shares.items(), totals, strict=True):
-            poll.count(votes, draws)
-        self._open = [(poll, noise) for poll, noise in self._open if poll.wanted]
+        for (counter, draws), votes in zip(shares.items(), totals, strict=True):
+            counter.count(votes, draws)
+        self._open = [(counter, noise) for counter, noise in self._open if counter.wanted]
 
-    def _fill(self) -> tuple[list[Tensor], dict[Poll, int]]:
+    def _fill(self) -> tuple[list[Tensor], dict[VoteCounter, int]]:
         pieces: list[Tensor] = []
-        shares: dict[Poll, int] = {}
+        shares: dict[VoteCounter, int] = {}
         room = self._room
-        for poll, noise in self._open:
-            while count := min(noise.piece, poll.wanted - shares.get(poll, 0)):
+        for counter, noise in self._open:
+            while count := min(noise.piece, counter.wanted - shares.get(counter, 0)):
                 if count > room and pieces:
                     return pieces, shares
                 pieces.append(noise.draw(count))
-                shares[poll], room = shares.get(poll, 0) + count, room - count
+                shares[counter], room = shares.get(counter, 0) + count, room - count
         return pieces, shares
 
     def _ballots(self, logits: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from classguard.data.batches import Reader, Sample, read_ahead
-from classguard.distributed import Team
+from classguard.distributed import ProcessGroup
 from classguard.training.augmentation import DRAWS, cropped, mirrored, shifted
 from classguard.training.settings import Augmentation
 
@@ -42,7 +42,7 @@ class Batch:
         ]
 
 
-class Feed:
+class BatchLoader:
     """An epoch leaves out the few images that do not fill a batch, and any unreadable one."""
 
     def __init__(
@@ -53,13 +53,13 @@ class Feed:
         augment: Augmentation,
         seed: int,
         device: torch.device,
-        team: Team,
+        world: ProcessGroup,
     ) -> None:
         self._reader, self._indices, self._batch_size = reader, indices, batch_size
-        self._augment, self._seed, self._device, self._team = augment, seed, device, team
+        self._augment, self._seed, self._device, self._team = augment, seed, device, world
         self._order = lru_cache(1)(partial(_shuffled, indices, seed))
         each = 4 * (reader.frame.channels or 0) * math.prod(reader.frame.size or ()) + 500  # bytes
-        room = min(MOST_KEPT, psutil.virtual_memory().available // 4) // team.neighbours
+        room = min(MOST_KEPT, psutil.virtual_memory().available // 4) // world.neighbours
         self._room = 0 if augment == "crop-flip" else room // each
         self._kept: dict[int, Sample] = {}
         self.steps_per_epoch = len(indices) // batch_size

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 import torch
 from torch import Tensor
 
-from classguard.distributed import Team
+from classguard.distributed import ProcessGroup
 from classguard.errors import needing_memory
 from classguard.models.devices import full_precision, halved
 from classguard.models.weights import Weights
@@ -22,9 +22,14 @@ class Trainer:
     """Every member of the team holds the same weights after every step."""
 
     def __init__(
-        self, trainee: Trainee, objective: Objective, optimiser: str, micro_batch: int, team: Team
+        self,
+        trainee: Trainee,
+        objective: Objective,
+        optimiser: str,
+        micro_batch: int,
+        world: ProcessGroup,
     ) -> None:
-        self.trainee, self.objective, self._team = trainee, objective, team
+        self.trainee, self.objective, self._team = trainee, objective, world
         self.micro_batch = micro_batch  # it halves whenever the device runs out of memory
         self._optimiser = (
             torch.optim.Adam(trainee.weights)
@@ -55,7 +60,7 @@ class Trainer:
     def _update(self, total: Tensor, count: int, rate: float, clip: float) -> float:
         weights, tally = self.trainee.weights, torch.stack([total, total.new_tensor(count)])
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in weights]
-        self._team.add_up([tally, *gradients, *self._statistics])
+        self._team.all_reduce([tally, *gradients, *self._statistics])
         for statistic in self._statistics if self._team.size > 1 else ():
             statistic /= self._team.size
         for weight, gradient in zip(weights, gradients, strict=True):
@@ -90,7 +95,7 @@ class Trainer:
         steps = self._fitting(count, len(held))
         counts = yield from inside(lambda: full_precision(trainee.device), steps)
         trainee.mixed = mixed
-        self._team.add_up([counts])
+        self._team.all_reduce([counts])
         clean, robust, total = counts.tolist()
         return clean / total, robust / total
 

@@ -14,7 +14,7 @@ COPIES = 3
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class NoisySample:
     """The pictures are clipped to [0, 1] for display. The model sees them unclipped."""
 
     noisy: Array
@@ -22,9 +22,9 @@ class Glimpse:
     vote: int
 
 
-def glimpses(
+def noisy_samples(
     setup: Setup, info: RunInfo, image: Array, index: int, attack: int, place: int
-) -> list[Glimpse]:
+) -> list[NoisySample]:
     """`image` is the one at `index` after `attack`, and `place` picks the σ."""
     sigma = info.settings.sigmas[place]
     classifier = setup.operating_at(info.protected, info.settings.threshold)
@@ -39,6 +39,6 @@ def glimpses(
     votes = classifier.logits(seen).argmax(1).tolist()
     before, after = (each.clamp(0, 1).cpu().numpy() for each in (noisy, seen))
     return [
-        Glimpse(before[copy], after[copy] if setup.denoiser else None, vote)
+        NoisySample(before[copy], after[copy] if setup.denoiser else None, vote)
         for copy, vote in enumerate(votes)
     ]

@@ -70,12 +70,12 @@ def check_run(
     """`folder` is where the run will go. `known` are the set-up's own findings, if at hand."""
     info = describe_run(settings, setup)
     classifier = setup.operating_at(info.protected, settings.threshold)
-    images, _ = setup.trial.sample(setup.reader.frame)
+    images, _ = setup.probes.sample(setup.reader.frame)
     reader = setup.reader.preferring(info.protected)
     logits, samples = _with_protected_examples(setup, reader, classifier, info)
     predictions = logits.argmax(1)
     rows = _label_rows(reader, predictions.tolist(), samples)
-    count = min(len(images), classifier.batch_size, 2 * setup.trial.first)
+    count = min(len(images), classifier.batch_size, 2 * setup.probes.first)
     targets = target_classes(logits[:count], classifier.mask(info.protected or ()))
     share = float(classifier.mask(info.protected or ())[predictions[: len(images)]].float().mean())
     measured = measure(classifier, settings.norm, images[:count], targets)
@@ -101,12 +101,12 @@ def _with_protected_examples(
     setup: Setup, reader: Reader, classifier: Classifier, info: RunInfo
 ) -> tuple[torch.Tensor, list[Sample]]:
     """The sample's logits and images. A rare protected class is given examples of its own."""
-    logits, samples = classifier.head(setup.scored.logits), setup.trial.readable(reader.frame)
-    wanted, listed = setup.trial.first, reader.images.labels.values is not None
+    logits, samples = classifier.head(setup.scored.logits), setup.probes.readable(reader.frame)
+    wanted, listed = setup.probes.first, reader.images.labels.values is not None
     protected = set(info.protected or ())
     found = sum(not protected.isdisjoint(each.members) for each in samples)
     if listed and protected and found < wanted // 2:
-        unseen = setup.trial.order[setup.trial.count :]
+        unseen = setup.probes.order[setup.probes.count :]
         extra = unseen[np.isin(reader.outputs[unseen], info.protected or ())][:wanted]
         (batch,) = reader.batches([extra.tolist()])
         images, _ = reader.stacked(batch, classifier.device)

@@ -31,7 +31,7 @@ from classguard.models.weights import weights_digest
 from classguard.protection.settings import Threshold
 from classguard.runs.settings import SetupSettings
 from classguard.runs.setup.first_pass import Probe, first_pass, has_two_classes, with_each_output
-from classguard.runs.setup.probe_set import Trial
+from classguard.runs.setup.probe_set import ProbeSet
 from classguard.runs.setup.processor_check import check_processor
 from classguard.runs.setup.ranking import Ranker
 from classguard.runs.setup.scoring import Scored
@@ -44,7 +44,7 @@ class Setup:
     network: Network
     classifier: Classifier
     reader: Reader
-    trial: Trial
+    probes: ProbeSet
     ranking: Sequence[Scored]  # if there was more than one reading to choose from
     ranker: Ranker
     choice: Choice  # of the ranker's readings
@@ -82,23 +82,23 @@ class Setup:
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        channels, height, width = self.trial.sample(self.reader.frame)[0].shape[1:]
+        channels, height, width = self.probes.sample(self.reader.frame)[0].shape[1:]
         return channels, height, width
 
     @cached_property
     def scored(self) -> Scored:
         """How the chosen reading does on the trial's sample."""
-        logits = self.classifier.logits(self.trial.sample(self.reader.frame)[0])
-        return Scored.of(self.network, logits, self.trial.readable(self.reader.frame))
+        logits = self.classifier.logits(self.probes.sample(self.reader.frame)[0])
+        return Scored.of(self.network, logits, self.probes.readable(self.reader.frame))
 
     @cached_property
     def erratic(self) -> bool:
-        return is_erratic(self.classifier, self.trial.sample(self.reader.frame)[0])
+        return is_erratic(self.classifier, self.probes.sample(self.reader.frame)[0])
 
     @cached_property
     def misleading(self) -> bool:
         """Whether the gradient belies the real changes."""
-        exact, (images, _) = self.classifier.exact(), self.trial.sample(self.reader.frame)
+        exact, (images, _) = self.classifier.exact(), self.probes.sample(self.reader.frame)
         return gradient_error(exact.logits, exact.differentiate, images).misleading
 
     @property
@@ -199,10 +199,10 @@ def bring_together(
     matched = images.labels.values is None or has_two_classes(reader.outputs[reader.indices])
     networks = [_multi_label(each, model.multi_label) for each in networks]
     readings = replace(readings, networks=networks, labelled=probe.labelled and matched)
-    ranker = Ranker(readings, Trial(reader, device))
+    ranker = Ranker(readings, ProbeSet(reader, device))
     choice, ranking = (choice, []) if stored else ranker.best(choice)
     network = readings.network(choice)
-    trial = Trial(replace(reader, frame=network.frame), device)
+    probes = ProbeSet(replace(reader, frame=network.frame), device)
     files = {
         name: str(Path(value).expanduser().absolute())
         for name in ("labels", "class_names", "label_map")
@@ -214,9 +214,9 @@ def bring_together(
     return Setup(
         settings.but(**network.settled, **sources, trust=None),
         network,
-        trial.classifier(network, settings.batch_size, settings.precision),
-        trial.reader,
-        trial,
+        probes.classifier(network, settings.batch_size, settings.precision),
+        probes.reader,
+        probes,
         ranking,
         ranker,
         choice,

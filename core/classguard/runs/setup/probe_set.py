@@ -20,7 +20,7 @@ SMALL_IMAGE = 64 * 64  # pixels
 MOST_PIXELS = 2**24  # in the whole sample
 
 
-class Trial:
+class ProbeSet:
     def __init__(self, reader: Reader, device: torch.device) -> None:
         self.reader, self.device = reader, device
         height, width = reader.frame.size or (1, 1)

@@ -19,7 +19,7 @@ from classguard.models.readings import Choice, Options, Readings
 from classguard.options import flag
 from classguard.runs.settings import as_text
 from classguard.runs.setup.first_pass import SEARCHED
-from classguard.runs.setup.probe_set import Trial
+from classguard.runs.setup.probe_set import ProbeSet
 from classguard.runs.setup.scoring import Scored
 
 FIRST_ROUND, LAST_ROUND = 8, 256  # images
@@ -37,8 +37,8 @@ RESTARTS = 3  # further normalisations to start from, when no reading beats chan
 class Ranker:
     """Tries one setting at a time, since all their combinations would be thousands of readings."""
 
-    def __init__(self, readings: Readings, trial: Trial) -> None:
-        self.readings, self._trial = readings, trial
+    def __init__(self, readings: Readings, probes: ProbeSet) -> None:
+        self.readings, self._probes = readings, probes
         self._indices: dict[int, int] = {}  # of the images in use, by checksum: copies count once
         self._samples: dict[Frame, list[Sample]] = {}
         self._classifiers: dict[int, Classifier] = {}
@@ -47,7 +47,7 @@ class Ranker:
     @cached_property
     def _untried(self) -> list[int]:
         """One image of each class, then another, so that a rare class is among the first."""
-        reader, order = self._trial.reader, self._trial.order
+        reader, order = self._probes.reader, self._probes.order
         if reader.images.labels.values is None:
             order = order[:SEARCHED]
             labels = np.array([*map(reader.labels.output, reader.images.labels_at(order))])
@@ -84,7 +84,7 @@ class Ranker:
         """How a reading that was ruled out does, if it fits better, and how `choice` does."""
         rivals = self.readings.rivals if self.readings.labelled else {}
         other = self._climb(choice, {n: [getattr(choice, n), *v] for n, v in rivals.items()})
-        count = self._trial.count
+        count = self._probes.count
         found = None if other == choice else (self.score(other, count), self.score(choice, count))
         self._samples.clear()
         return found
@@ -176,11 +176,11 @@ class Ranker:
 
     def _logits(self, choice: Choice, samples: Sequence[Sample]) -> torch.Tensor:
         """NaN for an image that this frame cannot take."""
-        network, device = self.readings.network(choice), self._trial.device
-        images, _ = replace(self._trial.reader, frame=network.frame).stacked(samples, device)
+        network, device = self.readings.network(choice), self._probes.device
+        images, _ = replace(self._probes.reader, frame=network.frame).stacked(samples, device)
         given = nn.Sequential(*network.preprocessing()).to(device)(images)
         if choice.source not in self._classifiers:
-            self._classifiers[choice.source] = self._trial.wrap(network, network.body(), given[:2])
+            self._classifiers[choice.source] = self._probes.wrap(network, network.body(), given[:2])
         found = self._classifiers[choice.source].logits_in_one_batch(given)
         logits = found.new_full((len(samples), found.shape[1]), torch.nan)
         logits[[sample.pixels is not None for sample in samples]] = found
@@ -188,7 +188,7 @@ class Ranker:
 
     def _sample(self, frame: Frame, count: int) -> list[Sample]:
         """The same images in every frame: distinct, readable, and labelled if any are."""
-        reader = replace(self._trial.reader, frame=frame)
+        reader = replace(self._probes.reader, frame=frame)
         samples = self._samples.setdefault(frame, [])
         (known,) = reader.batches([list(self._indices.values())[len(samples) : count]])
         samples += known

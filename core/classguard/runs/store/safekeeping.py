@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from classguard.distributed import Team
+from classguard.distributed import ProcessGroup
 from classguard.errors import InputError, blaming, summary
 from classguard.files import writing
 from classguard.runs.store.schema import is_run_file
@@ -41,8 +41,8 @@ def sole_writer(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def leader_writing(path: Path, team: Team) -> AbstractContextManager[None]:
-    return sole_writer(path) if team.leads else nullcontext()
+def leader_writing(path: Path, world: ProcessGroup) -> AbstractContextManager[None]:
+    return sole_writer(path) if world.leads else nullcontext()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ SAVE_EVERY = 60  # seconds
 COPYING_SHARE = 0.02  # of the training's time
 
 
-class Keeper:
+class Checkpointer:
     """A state counts once the step that starts from it has had a sound loss.
 
     It is a copy in memory, so it can be saved however the training ends, even in mid-step. A
@@ -37,11 +37,11 @@ class Keeper:
         """Call it before each step."""
         if self._writes and (now := time.monotonic()) >= self._copy_at:
             weights, memory = self._trainer.state()
-            settings = self._sound.standing.settings.but(micro_batch=self._trainer.micro_batch)
+            settings = self._sound.state.settings.but(micro_batch=self._trainer.micro_batch)
             news = {"settings": settings, "history": tuple(history)}
-            standing = self._sound.standing.model_copy(update=news)
+            state = self._sound.state.model_copy(update=news)
             self._offered = replace(
-                self._sound, standing=standing, weights=weights, memory=memory, losses=tuple(losses)
+                self._sound, state=state, weights=weights, memory=memory, losses=tuple(losses)
             )
             self._copy_at = now + (time.monotonic() - now) / COPYING_SHARE
 

@@ -17,7 +17,7 @@ from classguard.models.weights import Weights
 from classguard.runs.train.settings import TrainSettings
 
 SUFFIX, CHECKPOINT_SUFFIX = ".safetensors", ".checkpoint.safetensors"
-STANDING_KEY = "classguard.training"
+STATE_KEY = "classguard.training"
 LOSSES, MEMORY = f"{STATE_PREFIX}losses", f"{STATE_PREFIX}optimiser/"
 
 
@@ -29,7 +29,7 @@ class Measurement(NamedTuple):
     robust: float  # NaN where the model's gradients mislead the attack
 
 
-class Standing(BaseModel, frozen=True, ser_json_inf_nan="constants"):
+class TrainState(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     settings: TrainSettings  # with every choice written in
     data_digest: str
     model_digest: str  # of the model before training
@@ -41,7 +41,7 @@ class Standing(BaseModel, frozen=True, ser_json_inf_nan="constants"):
 class Checkpoint:
     """All that the next step depends on. There is no random state: each step seeds its own."""
 
-    standing: Standing
+    state: TrainState
     card: ModelCard
     weights: Weights
     memory: Weights  # the optimiser's
@@ -50,7 +50,7 @@ class Checkpoint:
     def save(self, path: Path) -> None:
         state = {MEMORY + name: value for name, value in self.memory.items()}
         state[LOSSES] = torch.tensor(self.losses, dtype=torch.float64)
-        text = {STANDING_KEY: self.standing.model_dump_json()}
+        text = {STATE_KEY: self.state.model_dump_json()}
         save_with_card(self.weights | state, self.card, path, text)
 
     @classmethod
@@ -59,10 +59,10 @@ class Checkpoint:
         with reading(path, "a training's checkpoint"), safe_open(path, "pt") as file:
             assert card is not None, "it has no card"
             assert isinstance(weights, dict)
-            standing = Standing.model_validate_json(file.metadata()[STANDING_KEY])
+            state = TrainState.model_validate_json(file.metadata()[STATE_KEY])
             keys = (key for key in file.offset_keys() if key.startswith(MEMORY))
             memory = {key.removeprefix(MEMORY): file.get_tensor(key).clone() for key in keys}
-            return cls(standing, card, weights, memory, tuple(file.get_tensor(LOSSES).tolist()))
+            return cls(state, card, weights, memory, tuple(file.get_tensor(LOSSES).tolist()))
 
 
 @dataclass(frozen=True)

@@ -65,10 +65,13 @@ def _zoo_name(source: str) -> str:
 
 def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     """Whether the architecture's name alone brings the same model back."""
-    images = setup.trial.sample(setup.reader.frame)[0][:2]
+    images = setup.probes.sample(setup.reader.frame)[0][:2]
     with suppress(Exception):  # it has no name, or was built with options of its own
         rebuilt = described("", setup.network.body().state_dict(), card, _no_base)
-        both = setup.trial.classifier(replace(rebuilt, frame=setup.network.frame)), setup.classifier
+        both = (
+            setup.probes.classifier(replace(rebuilt, frame=setup.network.frame)),
+            setup.classifier,
+        )
         ours, theirs = (each.logits_in_one_batch(images) for each in both)
         return torch.allclose(ours, theirs, atol=1e-3)
     return False

@@ -10,17 +10,17 @@ from pathlib import Path
 
 from torch import nn
 
-from classguard.distributed import ALONE, Team
+from classguard.distributed import ALONE, ProcessGroup
 from classguard.errors import InputError
 from classguard.files import writing
 from classguard.models.card import save_with_card
 from classguard.runs.events import Progress
 from classguard.runs.setup.reopening import changes_within
 from classguard.runs.store.safekeeping import leader_writing
-from classguard.runs.train.checkpointer import Keeper
+from classguard.runs.train.checkpointer import Checkpointer
 from classguard.runs.train.checkpoints import Checkpoint, Files, Measurement
 from classguard.runs.train.settings import MOVABLE, TrainSettings
-from classguard.runs.train.setup import Course, Plan, prepare
+from classguard.runs.train.setup import Plan, TrainingSetup, prepare
 from classguard.steps import pausing_with
 from classguard.training.loop import Trainer
 from classguard.training.schedules import SCHEDULES
@@ -69,21 +69,21 @@ def train(
     overwrite: bool = False,
     model: nn.Module | None = None,
     data: object = None,
-    team: Team = ALONE,
+    world: ProcessGroup = ALONE,
 ) -> Generator[TrainingEvent | None]:
     """Closing the generator stops it, and leaves a checkpoint beside `out`."""
     files = Files.named(out)
-    with leader_writing(files.model, team):
-        team.agree(lambda: files.check(settings, overwrite))
-        course = yield from prepare(settings, model, data, team, estimating=False)
-        yield from _work(course, files, team)
+    with leader_writing(files.model, world):
+        world.broadcast(lambda: files.check(settings, overwrite))
+        prepared = yield from prepare(settings, model, data, world, estimating=False)
+        yield from _work(prepared, files, world)
 
 
 def resume_training(
     path: str | Path,
     module: nn.Module | None = None,
     dataset: object = None,
-    team: Team = ALONE,
+    world: ProcessGroup = ALONE,
     **changes: object,
 ) -> Generator[TrainingEvent | None]:
     """`path` is the checkpoint, or the model that it is to become."""
@@ -95,41 +95,43 @@ def resume_training(
             raise InputError(f"The training of '{files.model.name}' {state}.")
         return Checkpoint.load(files.checkpoint)
 
-    with leader_writing(files.model, team):
-        last = team.agree(load)
-        settings = last.standing.settings
+    with leader_writing(files.model, world):
+        last = world.broadcast(load)
+        settings = last.state.settings
         settings = settings.but(**changes_within(MOVABLE, settings, changes))
-        team.agree(lambda: files.check(settings, True))
-        course = yield from prepare(settings, module, dataset, team, last, estimating=False)
-        yield from _work(course, files, team)
+        world.broadcast(lambda: files.check(settings, True))
+        prepared = yield from prepare(settings, module, dataset, world, last, estimating=False)
+        yield from _work(prepared, files, world)
 
 
-def _work(course: Course, files: Files, team: Team) -> Generator[TrainingEvent | None]:
-    plan, trainer, first = course.plan, course.trainer, course.first
+def _work(
+    prepared: TrainingSetup, files: Files, world: ProcessGroup
+) -> Generator[TrainingEvent | None]:
+    plan, trainer, first = prepared.plan, prepared.trainer, prepared.first
     settings, schedule = plan.settings, SCHEDULES[plan.settings.schedule or "short"]
-    losses, history = list(first.losses), list(first.standing.history)
-    keeper = Keeper(first, files.checkpoint, trainer, team.leads)
+    losses, history = list(first.losses), list(first.state.history)
+    checkpointer = Checkpointer(first, files.checkpoint, trainer, world.leads)
     size, began = settings.batch_size or 1, time.perf_counter()
     progress = Progress(size * len(losses), size * plan.steps, None)
 
     def measure() -> Generator[TrainingEvent]:
         if plan.measured:
-            found = yield from pausing_with(progress, trainer.accuracies(course.held))
+            found = yield from pausing_with(progress, trainer.accuracies(prepared.held))
             history.append(Measurement(len(losses), *found))
             yield history[-1]
 
     yield Began(plan, tuple(losses), tuple(history))
-    with keeper, closing(course.feed.batches(range(len(losses), plan.steps))) as batches:
+    with checkpointer, closing(prepared.loader.batches(range(len(losses), plan.steps))) as batches:
         if not history:
             yield from measure()
         for step, batch in enumerate(batches, len(losses)):
-            keeper.offer(losses, history)
+            checkpointer.offer(losses, history)
             rate = (settings.rate or 0) * schedule.factor(step, plan.steps)
             update = trainer.step(batch, step / plan.steps, rate, schedule.clip)
             loss = yield from pausing_with(progress, update)
             if not _is_sound(loss, losses[0] if losses else loss, trainer):
                 raise _divergence(loss, settings, files)
-            keeper.accept()
+            checkpointer.accept()
             losses.append(loss)
             yield Stepped(loss)
             pace = size * (len(losses) - len(first.losses)) / (time.perf_counter() - began)
@@ -138,11 +140,11 @@ def _work(course: Course, files: Files, team: Team) -> Generator[TrainingEvent |
                 yield from measure()
         if not trainer.is_finite:  # no loss has yet been taken of the last update
             raise _divergence(math.nan, settings, files)
-        team.agree(lambda: save_with_card(trainer.state()[0], first.card, files.model))
+        world.broadcast(lambda: save_with_card(trainer.state()[0], first.card, files.model))
     model = trainer.trainee.handed_back()
     if not settings.denoises:
-        model = course.setup.network.around(model).to(trainer.trainee.device).eval()
-    seconds, skipped = time.perf_counter() - began, len(course.feed.unreadable)
+        model = prepared.setup.network.around(model).to(trainer.trainee.device).eval()
+    seconds, skipped = time.perf_counter() - began, len(prepared.loader.unreadable)
     yield Trained(files.model, model, plan, tuple(losses), tuple(history), seconds, skipped)
 
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from classguard.bounds.radii import Bounder
 from classguard.data.labels import UNLABELLED
-from classguard.distributed import ALONE, Team
+from classguard.distributed import ALONE, ProcessGroup
 from classguard.epsilons import diameter, refuse_beyond
 from classguard.errors import InputError
 from classguard.frames import describe_size
@@ -20,14 +20,14 @@ from classguard.runs.preflight.findings import Finding, enforce, setup_findings
 from classguard.runs.preflight.forecast import rough_time
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.setup.reopening import as_stored
-from classguard.runs.train.checkpoints import Checkpoint, Standing
+from classguard.runs.train.checkpoints import Checkpoint, TrainState
 from classguard.runs.train.describing import card_for
 from classguard.runs.train.origins import start
 from classguard.runs.train.settings import TrainSettings
 from classguard.runs.train.splitting import Split, holdout_size, leaks
 from classguard.steps import Steps
 from classguard.training import objectives, pace
-from classguard.training.loader import Batch, Feed
+from classguard.training.loader import Batch, BatchLoader
 from classguard.training.loop import Trainer
 from classguard.training.trainee import Trainee
 
@@ -61,11 +61,11 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSetup:
     plan: Plan
     setup: Setup
     trainer: Trainer
-    feed: Feed
+    loader: BatchLoader
     held: Batch  # this process's share of the measured images
     first: Checkpoint  # which the trainer stands at
 
@@ -74,10 +74,10 @@ def prepare(
     settings: TrainSettings,
     model: nn.Module | None = None,
     data: object = None,
-    team: Team = ALONE,
+    world: ProcessGroup = ALONE,
     resumed: Checkpoint | None = None,
     estimating: bool = True,
-) -> Steps[Course]:
+) -> Steps[TrainingSetup]:
     """An estimate is not worth decoding every image for, so it knows none by its content."""
     settings = (as_stored(settings) if resumed else settings).completed()
     setup, trainee = start(settings, model, data)
@@ -85,45 +85,45 @@ def prepare(
     checked = settings.model and not resumed
     findings = [*setup_findings(setup), *_gradients(settings, setup)] if checked else []
     enforce(findings, settings.force)
-    split, leaked = Split.of(settings, setup), resumed.standing.leaks if resumed else ()
+    split, leaked = Split.of(settings, setup), resumed.state.leaks if resumed else ()
     if not (resumed or estimating):
-        found = (yield from leaks(split, setup)) if team.leads else ()
-        leaked = team.agree(lambda: found)
+        found = (yield from leaks(split, setup)) if world.leads else ()
+        leaked = world.broadcast(lambda: found)
     split = split.without(leaked)
     indices, aside = split.learning, split.aside
-    settings = _settled(settings, setup, len(indices), team)
+    settings = _settled(settings, setup, len(indices), world)
     size, augment = settings.batch_size or 1, settings.augment or "none"
-    feed = Feed(setup.reader, indices, size, augment, settings.seed, trainee.device, team)
-    steps = (settings.epochs or 1) * feed.steps_per_epoch
+    loader = BatchLoader(setup.reader, indices, size, augment, settings.seed, trainee.device, world)
+    steps = (settings.epochs or 1) * loader.steps_per_epoch
     left = steps - (len(resumed.losses) if resumed else 0)
-    share = math.ceil(size / team.size)
+    share = math.ceil(size / world.size)
 
     began = time.perf_counter()
-    held = _batch(setup, aside[: MEASURED * setup.trial.count])
+    held = _batch(setup, aside[: MEASURED * setup.probes.count])
     reading = (time.perf_counter() - began) / max(1, len(held))
     objective = _objective(settings, setup, trainee)
-    trainer = Trainer(trainee, objective, settings.optimiser or "", share, team)
+    trainer = Trainer(trainee, objective, settings.optimiser or "", share, world)
     weights, _ = trainer.state()
-    sample = _batch(setup, indices[: min(share, 128 if setup.trial.small else 8)])
-    settings, each = yield from _paced(settings, trainer, sample, left, team)
-    now = Standing(
+    sample = _batch(setup, indices[: min(share, 128 if setup.probes.small else 8)])
+    settings, each = yield from _paced(settings, trainer, sample, left, world)
+    now = TrainState(
         settings=settings, data_digest=setup.data_digest, model_digest=setup.digest, leaks=leaked
     )
     learnt = indices[:0] if estimating else indices
-    first = resumed or team.agree(
+    first = resumed or world.broadcast(
         lambda: Checkpoint(now, card_for(settings, setup, learnt), weights, {})
     )
-    first = _standing_at(first, now)
+    first = _with_state(first, now)
     trainer.restore(first.weights, first.memory)
 
     interval, measuring = _measuring(objective, len(held) / size, steps, left)
-    reads = feed.steps_per_epoch if feed.keeps_all else left
+    reads = loader.steps_per_epoch if loader.keeps_all else left
     seconds = share * (each * (left + measuring) + reading * reads)
     notes = tuple(map(str, [*findings, *_remarks(now, setup, len(aside), len(held))]))
     plan = Plan(
         settings, len(indices), len(held), steps, interval, seconds, objective.threat, notes
     )
-    return Course(plan, setup, trainer, feed, held[team.share], first)
+    return TrainingSetup(plan, setup, trainer, loader, held[world.share], first)
 
 
 def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
@@ -134,11 +134,13 @@ def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
         )
 
 
-def _settled(settings: TrainSettings, setup: Setup, images: int, team: Team) -> TrainSettings:
+def _settled(
+    settings: TrainSettings, setup: Setup, images: int, world: ProcessGroup
+) -> TrainSettings:
     """With what the set-up chose written in, and a batch that so many `images` can fill."""
     batch_size = min(settings.batch_size or 1, images)
-    if batch_size < team.size:
-        raise InputError(f"{team.size} processes need a --batch-size of at least {team.size}.")
+    if batch_size < world.size:
+        raise InputError(f"{world.size} processes need a --batch-size of at least {world.size}.")
     return settings.but(**dict(setup.settings)).but(
         batch_size=batch_size, holdout=holdout_size(settings, setup), precision=settings.precision
     )
@@ -146,7 +148,7 @@ def _settled(settings: TrainSettings, setup: Setup, images: int, team: Team) -> 
 
 def _batch(setup: Setup, indices: NDArray[np.int64]) -> Batch:
     """An image with no label takes the model's own prediction."""
-    images, labels = setup.trial.read(indices.tolist(), setup.reader.frame)
+    images, labels = setup.probes.read(indices.tolist(), setup.reader.frame)
     unlabelled = labels == UNLABELLED
     labels[unlabelled] = setup.classifier.logits(images[unlabelled]).argmax(1)
     return Batch(images, labels, np.arange(len(labels)))
@@ -168,35 +170,37 @@ def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objec
             return objectives.Stability(trainee, sigma)
         case "bounds":
             method = settings.method or "interval"
-            images, _ = setup.trial.sample(setup.reader.frame)
+            images, _ = setup.probes.sample(setup.reader.frame)
             Bounder(setup.classifier, images, "linf", method)  # refuses what it cannot cover
             return objectives.Bounded(trainee, attack.eps, method)
 
 
 def _paced(
-    settings: TrainSettings, trainer: Trainer, sample: Batch, steps: int, team: Team
+    settings: TrainSettings, trainer: Trainer, sample: Batch, steps: int, world: ProcessGroup
 ) -> Steps[tuple[TrainSettings, float]]:
     """Set the trainer to a size of pass and a precision. Returns them, and seconds per image."""
     if len(sample) < 1:
         raise InputError("None of the images that were tried can be read; check the data.")
-    micro_batch = settings.micro_batch or pace.fitting_micro_batch(trainer, sample, team.neighbours)
+    micro_batch = settings.micro_batch or pace.fitting_micro_batch(
+        trainer, sample, world.neighbours
+    )
     trainer.micro_batch = min(micro_batch, settings.batch_size or 1)
     wanted = "float32" if settings.recipe == "bounds" else settings.precision
     precision, seconds = yield from pace.timed_precision(trainer, sample, wanted, steps)
-    trainer.micro_batch, precision = team.agree(lambda: (trainer.micro_batch, precision))
+    trainer.micro_batch, precision = world.broadcast(lambda: (trainer.micro_batch, precision))
     trainer.trainee.mixed = precision == "bfloat16"
     return settings.but(micro_batch=trainer.micro_batch, precision=precision), seconds
 
 
-def _standing_at(first: Checkpoint, now: Standing) -> Checkpoint:
+def _with_state(first: Checkpoint, now: TrainState) -> Checkpoint:
     """The resumed checkpoint or the leader's, if it is of this process's data and model."""
-    if first.standing.data_digest != now.data_digest:
+    if first.state.data_digest != now.data_digest:
         raise InputError(
             "The images or their labels are not those that this training began with; give those."
         )
-    if now.settings.denoises and first.standing.model_digest != now.model_digest:
+    if now.settings.denoises and first.state.model_digest != now.model_digest:
         raise InputError("The model is not the one that this denoiser began with; give that one.")
-    return replace(first, standing=now.model_copy(update={"history": first.standing.history}))
+    return replace(first, state=now.model_copy(update={"history": first.state.history}))
 
 
 def _measuring(
@@ -209,7 +213,7 @@ def _measuring(
     return interval, each * (left // interval + 2)
 
 
-def _remarks(now: Standing, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
+def _remarks(now: TrainState, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
     if not now.settings.model:
         count, shape = setup.classifier.classes, describe_size(setup.shape)
         yield Finding(
