@@ -243,7 +243,7 @@ class Window(QMainWindow):
             self.preview.cancel()
             self.check.setEnabled(False)
             # Sizes that were added to suit this model must not pass to the next one as typed.
-            blank = {"eps": None} if info.added_sizes else {}
+            blank = {"eps": None} if info.added_epsilons else {}
             names = info.class_names[: -1 if info.settings.multi_label else None]
             self.panel.fill(info.settings.but(**shown.moved | blank), names, info.protected or ())
             shown.form = form.state(self.panel)

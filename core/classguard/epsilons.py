@@ -10,12 +10,12 @@ from classguard.errors import InputError
 NormName = Literal["linf", "l2"]
 
 NORM_SYMBOLS: dict[NormName, str] = {"linf": "ℓ∞", "l2": "ℓ2"}
-DEFAULT_SIZES: dict[NormName, tuple[float, ...]] = {
+DEFAULT_EPSILONS: dict[NormName, tuple[float, ...]] = {
     "linf": tuple(level / 255 for level in (2, 4, 8, 16, 32)),
     "l2": tuple(level / 255 for level in (40, 80, 160, 320, 640)),
 }
-SMALLEST_SIZE = 1e-5  # about a hundred float32 steps of a pixel near 1
-MOST_SIZES = 64
+SMALLEST_EPS = 1e-5  # about a hundred float32 steps of a pixel near 1
+MOST_EPSILONS = 64
 FIGURES = 3
 
 AFTER_LONE_ZERO = re.compile(r"(?<![\d./]0)(?<=0),(?=0*[1-9]\d*(?![\d.]))")
@@ -58,7 +58,7 @@ def _between_commas(text: str) -> list[str]:
     )
 
 
-def parse_size(typed: object) -> float:
+def parse_eps(typed: object) -> float:
     numbers = parse_numbers(typed)
     if len(numbers) != 1 or numbers[0] <= 0:
         raise InputError(f"'{typed}' is not one positive size; write it as in 8/255 or 0.031.")
@@ -92,15 +92,15 @@ def _number(word: str) -> float:
     return number
 
 
-def checked_sizes(sizes: Iterable[float], norm: NormName) -> tuple[float, ...]:
+def checked_epsilons(epsilons: Iterable[float], norm: NormName) -> tuple[float, ...]:
     """The distinct sizes in rising order, refusing those that make no sense in `norm`."""
-    distinct = tuple(sorted(set(sizes)))
-    if len(distinct) > MOST_SIZES:
-        raise InputError(f"{len(distinct)} sizes are too many; list at most {MOST_SIZES}.")
+    distinct = tuple(sorted(set(epsilons)))
+    if len(distinct) > MOST_EPSILONS:
+        raise InputError(f"{len(distinct)} sizes are too many; list at most {MOST_EPSILONS}.")
     for size in distinct:
-        if size < SMALLEST_SIZE:
+        if size < SMALLEST_EPS:
             raise InputError(
-                f"ε = {size:g} is too small; give at least {SMALLEST_SIZE:.5f}, such as 8/255."
+                f"ε = {size:g} is too small; give at least {SMALLEST_EPS:.5f}, such as 8/255."
             )
         if norm == "linf":
             refuse_beyond(1, size, norm)
@@ -121,7 +121,7 @@ def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
         )
 
 
-def format_size(size: float) -> str:
+def format_eps(size: float) -> str:
     """A setting, such as σ, in the form in which it was most likely typed."""
     level = size * 255
     is_fraction = abs(level - round(level, 6)) < 1e-9 and abs(size - round(size, 6)) > 1e-12
@@ -146,10 +146,10 @@ def format_distance(size: float, norm: NormName, listed: Collection[float] = ())
     return repr(float(size))
 
 
-def listed_size(typed: object, norm: NormName, listed: Collection[float]) -> float:
+def listed_eps(typed: object, norm: NormName, listed: Collection[float]) -> float:
     """The listed size that prints as `typed`, or else the size as it was typed."""
-    size = parse_size(typed)
-    printed = {parse_size(format_distance(each, norm, listed)): each for each in listed}
+    size = parse_eps(typed)
+    printed = {parse_eps(format_distance(each, norm, listed)): each for each in listed}
     return size if size in listed else printed.get(size, size)
 
 

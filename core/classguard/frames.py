@@ -5,7 +5,7 @@ from typing import Literal
 
 Fit = Literal["crop", "squash", "pad"]
 INTERPOLATIONS = "nearest", "box", "bilinear", "hamming", "bicubic", "lanczos"  # Pillow's
-Size = tuple[int, int]
+ImageSize = tuple[int, int]
 """Height and width, in pixels."""
 
 
@@ -14,9 +14,9 @@ class Frame:
     """A field is None where the model does not say; without a `fit`, no image is resized."""
 
     channels: int | None = None
-    size: Size | None = None
+    size: ImageSize | None = None
     fit: Fit | None = None
-    resize: Size | None = None  # an image is scaled to this first, then its centre is cut out
+    resize: ImageSize | None = None  # an image is scaled to this first, then its centre is cut out
     interpolation: str = "bilinear"
     floor_crop: bool = False  # Hugging Face rounds a crop's corner down, and torchvision to even
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from classguard.epsilons import parse_numbers, parse_share, parse_size
+from classguard.epsilons import parse_eps, parse_numbers, parse_share
 from classguard.errors import InputError, suggestion
 
 
@@ -41,7 +41,7 @@ def _one_or_many(typed: object) -> object:
 
 ClassList = Annotated[tuple[int | str, ...] | None, BeforeValidator(_one_or_many)]
 Numbers = Annotated[tuple[float, ...], BeforeValidator(parse_numbers)]
-Size = Annotated[float, BeforeValidator(parse_size)]
+Epsilon = Annotated[float, BeforeValidator(parse_eps)]
 Percent = Annotated[float, BeforeValidator(parse_share)]
 Source = Annotated[str, BeforeValidator(_text)]
 AnyCase = BeforeValidator(_word)

@@ -134,7 +134,7 @@ def test_sizes_that_suit_the_model_are_previewed_and_never_become_typed_ones(use
     user.run()
     settle(user)
     shown, panel = user.session.shown, user.window.panel
-    least = shown.info.added_sizes[0]
+    least = shown.info.added_epsilons[0]
     titles = list(panel.eps_preview.pictures)
     assert (titles[1], titles[-1]) == (f"{255 * least:.3g}/255", "32/255")
     assert not user.window.outdated.isVisible()

@@ -116,8 +116,8 @@ def test_a_witness_that_was_not_stored_is_searched_for_again(user):
 
 def test_a_stored_run_opens_without_its_model_and_exports(user):
     path, model = user.folder / "stored.cgrun", toys.linear()
-    sizes = {"eps": "2/255,4/255,8/255,16/255,32/255", "attack_eps": 0.01}
-    classguard.protect(model, toys.labelled(model), 1, attack="fgsm", out=path, **sizes)
+    epsilons = {"eps": "2/255,4/255,8/255,16/255,32/255", "attack_eps": 0.01}
+    classguard.protect(model, toys.labelled(model), 1, attack="fgsm", out=path, **epsilons)
     user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
     user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (f"{path}.csv", ""))
     user.press(user.commands.open_run)

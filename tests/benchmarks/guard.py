@@ -13,12 +13,12 @@ import torch
 from reference import MODELS, cifar10, load, timed
 
 import classguard
-from classguard.epsilons import DEFAULT_SIZES
+from classguard.epsilons import DEFAULT_EPSILONS
 from classguard.protection.calibration import Scores, for_misses
 from classguard.reports.evasion import past_the_guard
 
 EPS = 4 / 255
-protect = partial(classguard.protect, eps=DEFAULT_SIZES["linf"])
+protect = partial(classguard.protect, eps=DEFAULT_EPSILONS["linf"])
 
 
 @click.group(help=__doc__)

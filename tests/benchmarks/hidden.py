@@ -7,7 +7,7 @@ import click
 from reference import MODELS, cifar10, load
 
 import classguard
-from classguard.epsilons import DEFAULT_SIZES
+from classguard.epsilons import DEFAULT_EPSILONS
 
 LEVELS = (2, 4, 8, 16)
 
@@ -18,14 +18,14 @@ LEVELS = (2, 4, 8, 16)
 def main(names, count):
     images, labels, _ = cifar10()
     airplanes = images[labels == 0][-count:], labels[labels == 0][-count:]
-    sizes = [level / 255 for level in LEVELS]
+    epsilons = [level / 255 for level in LEVELS]
     for name in names:
         result = classguard.protect(
             load(name),
             airplanes,
             0,
-            eps=DEFAULT_SIZES["linf"],
-            attack_eps=sizes,
+            eps=DEFAULT_EPSILONS["linf"],
+            attack_eps=epsilons,
             attack_goal="hide",
         )
         for attack, level in enumerate(LEVELS, 1):

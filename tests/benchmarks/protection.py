@@ -102,8 +102,8 @@ def distances(case, eps, step_size):
     def peer(some):
         goals = torch.full([len(some)], target)
         points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=step_size).detach()
-        sizes = (points - some).abs().amax((1, 2, 3))
-        return torch.where(predictions(model, points) == target, sizes, math.nan).numpy()
+        epsilons = (points - some).abs().amax((1, 2, 3))
+        return torch.where(predictions(model, points) == target, epsilons, math.nan).numpy()
 
     result, found, times = beside(
         partial(protect, model, (images, labels), target, eps=eps),

@@ -30,7 +30,7 @@ def row(*cells):
 
 def rejections_at(result, recall, attack):
     """The least ε at which that row's recall is reached, and the share of clean images rejected."""
-    for eps in np.geomspace(0.05 / 255, result.info.settings.sizes[-1], 400).tolist():
+    for eps in np.geomspace(0.05 / 255, result.info.settings.epsilons[-1], 400).tolist():
         if (result.metrics(eps, attack).recall or 0) >= recall:
             return f"{result.metrics(eps).rejection_rate:.1%} at {255 * eps:.3g}/255"
     return "not reached"
@@ -104,15 +104,15 @@ def certificates(folder, epochs, limit, sigma):
             denoiser=denoiser,
         )
         row(name, *map(result.certified_accuracy, radii))
-    sizes = ["4/255", "8/255", "16/255"]
-    row("CROWN", "Clean", *sizes)
-    bounded = trained(folder, "bounds", eps=sizes[-1], epochs=epochs)
+    epsilons = ["4/255", "8/255", "16/255"]
+    row("CROWN", "Clean", *epsilons)
+    bounded = trained(folder, "bounds", eps=epsilons[-1], epochs=epochs)
     for name, model in (("standard", standard), ("bounds", bounded)):
-        result = classguard.bound(model.path, folder, sizes, limit=limit)
+        result = classguard.bound(model.path, folder, epsilons, limit=limit)
         row(
             name,
             (result.predictions() == result.labels).mean(),
-            *map(result.certified_accuracy, sizes),
+            *map(result.certified_accuracy, epsilons),
         )
 
 

@@ -46,14 +46,14 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
 
     take("start")
     attack = {"attack": "pgd", "attack_goal": "hide", "attack_eps": "8/255,16/255"}
-    sizes = {"eps": "2/255,4/255,8/255,16/255,32/255"}
+    epsilons = {"eps": "2/255,4/255,8/255,16/255,32/255"}
     for model in models:
-        load(model=model, data=data, **sizes | attack | dict(settings))
+        load(model=model, data=data, **epsilons | attack | dict(settings))
         window.pages.setCurrentWidget(window.check)
         if not session.runs:
             take("check")
         run()
-    session.select(session.shown.rule.sizes[-2], len(session.shown.attacks) - 1)
+    session.select(session.shown.rule.epsilons[-2], len(session.shown.attacks) - 1)
     session.focus_on(group=Group.CAUGHT, order=Order.FARTHEST)
     take("window")
     window.pages.setCurrentWidget(window.decide)
@@ -72,7 +72,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     results.inspector.witness.mode.setCurrentText("Heat map")
     session.focus_on(
         group=Group.ALL,
-        span=session.shown.drawn.histogram.span(*session.shown.rule.sizes[1:3]),
+        span=session.shown.drawn.histogram.span(*session.shown.rule.epsilons[1:3]),
         positive=True,
     )
     take("distances", "Dark")

@@ -20,7 +20,7 @@ import torch
 from peers import bare_rates, fastest_pgd
 from reference import ROOT, timed
 
-from classguard.epsilons import DEFAULT_SIZES
+from classguard.epsilons import DEFAULT_EPSILONS
 from classguard.imagenet import preset_classes
 from classguard.runs.settings import SetupSettings, as_text
 from classguard.runs.setup.assembly import set_up
@@ -109,7 +109,7 @@ def main(words, rounds):
         (forward, both), peer, each = limits(model, own.get("norm", "linf"))
         settings = MODELS[model] | own | {"limit": count}
         if job not in ("certify", "train"):
-            settings.setdefault("eps", as_text("eps", DEFAULT_SIZES[own.get("norm", "linf")]))
+            settings.setdefault("eps", as_text("eps", DEFAULT_EPSILONS[own.get("norm", "linf")]))
         results = [one_round(job, settings, window) for _ in range(rounds)]
         seconds, share = np.min([times for times, _ in results], 0), min(results)[1]
         theirs = count * (gradients * each + passes / forward)

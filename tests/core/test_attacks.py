@@ -25,10 +25,10 @@ norms = pytest.mark.parametrize("norm", ["linf", "l2"])
 @given(seed=st.integers(0, 1000), eps=st.floats(1e-5, 0.9), steps=st.integers(1, 4))
 def test_an_attack_stays_in_its_ball_and_in_the_box(norm, seed, eps, steps):
     x = torch.rand(4, *toys.SHAPE, generator=torch.Generator().manual_seed(seed)).round(decimals=1)
-    ball, sizes = NORMS[norm], torch.full((4,), eps)
-    start = random_start(x, ball, sizes, [np.random.default_rng(seed)] * 4)
+    ball, epsilons = NORMS[norm], torch.full((4,), eps)
+    start = random_start(x, ball, epsilons, [np.random.default_rng(seed)] * 4)
     loss_and_grad, targets = partial(differentiate, toys.linear()), only(torch.arange(4), 4)
-    z, _ = finish(pgd(loss_and_grad, x, targets, ball, sizes, steps, start))
+    z, _ = finish(pgd(loss_and_grad, x, targets, ball, epsilons, steps, start))
     assert ((z >= 0) & (z <= 1)).all()
     assert (ball.distance(x, z) <= eps).all()
 

@@ -304,10 +304,10 @@ def test_the_three_states_and_the_strict_rule_follow_from_the_bracket(tmp_path):
     model = network(["conv"], 1)
     with torch.no_grad():  # so that every class occurs
         model[-1].bias -= model(toys.images(40)).mean(0)
-    sizes = "0.05/255,0.5/255,4/255"
-    result = classguard.bound(model, toys.labelled(model), sizes, protect=0, method="interval")
+    epsilons = "0.05/255,0.5/255,4/255"
+    result = classguard.bound(model, toys.labelled(model), epsilons, protect=0, method="interval")
     radii, distances, rule = result.radii(), result.distances(), result.info.rule
-    for eps in result.info.settings.sizes:
+    for eps in result.info.settings.epsilons:
         row, certified, rejected = (
             result.metrics(eps),
             radii >= eps,

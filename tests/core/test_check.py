@@ -103,9 +103,9 @@ def test_twelve_bit_images_read_as_sixteen_stop_the_run():
 @pytest.mark.parametrize("norm", ["linf", "l2"])
 def test_the_suggested_sizes_straddle_the_median_distance(norm):
     model = toys.linear(2)
-    sizes = classguard.check(model, X, 0, norm=norm).forecast.sizes
+    epsilons = classguard.check(model, X, 0, norm=norm).forecast.epsilons
     exact = toys.boundary_distances(model, X, norm)[:, 0]
-    assert sizes[-3] < np.median(exact[np.isfinite(exact)]) < 1.5 * sizes[-1]
+    assert epsilons[-3] < np.median(exact[np.isfinite(exact)]) < 1.5 * epsilons[-1]
 
 
 def test_the_disk_estimate_is_near_the_files_size():

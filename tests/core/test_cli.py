@@ -287,7 +287,7 @@ def test_each_of_the_papers_experiments_has_its_sizes(name, norm, first):
         {"model": "m", "data": "d"}, f"paper:{name}", "protect"
     )
     assert (settings.norm, settings.search) == ("linf", "published")
-    assert settings.sizes == pytest.approx([2**power / 255 for power in range(1, 6)])
+    assert settings.epsilons == pytest.approx([2**power / 255 for power in range(1, 6)])
     attacks = [(each.norm, round(255 * each.eps), each.steps) for each in settings.attacks[1:]]
     assert attacks == [(norm, first * 2**power, 50) for power in range(5) if first]
 

@@ -259,7 +259,7 @@ def test_a_guard_can_be_pickled(run, tmp_path, fashion, monkeypatch, from_file):
 
 def test_guards_of_format_1_and_from_its_runs_say_what_they_lack(tmp_path, caplog):
     old = classguard.open_run(shutil.copy(STORED / "format-1.cgrun", tmp_path))
-    advice = old.calibrate(tmp_path / "g", eps=old.info.settings.sizes[0])
+    advice = old.calibrate(tmp_path / "g", eps=old.info.settings.epsilons[0])
     for path in (STORED / "guard-1.json", tmp_path / "g"):
         unfamiliar, outputs, search = Guard.load(path).lacks
         assert ("unfamiliar" in unfamiliar, "outputs" in outputs, "search" in search) == (True,) * 3

@@ -77,8 +77,8 @@ def test_counts_equal_a_tally_made_one_image_at_a_time(rows, eps):
     assert {name: getattr(cell, name) for name in tally} == tally
     assert cell.share("rejection_rate").value == held / len(rows)
     groups = members(records, RULE, 0, eps)
-    sizes = [groups[group].sum() for group in (Group.CAUGHT, Group.MISSED, Group.NEEDLESS)]
-    assert sizes == [tally["true_rejections"], tally["fn"], tally["false_rejections"]]
+    epsilons = [groups[group].sum() for group in (Group.CAUGHT, Group.MISSED, Group.NEEDLESS)]
+    assert epsilons == [tally["true_rejections"], tally["fn"], tally["false_rejections"]]
 
 
 @given(images, st.sampled_from([(0,), (0, 2), None]))

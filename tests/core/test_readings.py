@@ -310,10 +310,15 @@ def test_a_steep_model_gets_smaller_sizes_but_the_usual_attacks_and_limits():
     info, exact = result.info, toys.boundary_distances(model, x, "linf")[:, 0]
     median = np.median(exact[np.isfinite(exact)])
     assert median < usual[0] / 4
-    assert info.settings.sizes == (*info.added_sizes, *usual)
-    assert info.added_sizes[0] < info.initial_level(info.rule) < median < 2 * info.added_sizes[-1]
-    assert info.limit_sizes == info.settings.attack_eps == usual
-    assert classguard.protect(model, x, 0, eps=usual).info.settings.sizes == usual
+    assert info.settings.epsilons == (*info.added_epsilons, *usual)
+    assert (
+        info.added_epsilons[0]
+        < info.initial_level(info.rule)
+        < median
+        < 2 * info.added_epsilons[-1]
+    )
+    assert info.limit_epsilons == info.settings.attack_eps == usual
+    assert classguard.protect(model, x, 0, eps=usual).info.settings.epsilons == usual
 
 
 class Patchy(list):

@@ -47,10 +47,10 @@ def test_the_other_shortcut_and_normalisation_are_recognised(reference, model, r
 def test_hidden_airplanes_are_rejected_at_the_attacks_own_size(reference, model):
     with np.load(reference / "cifar10/test.npz") as file:
         airplanes = file["images"][file["labels"] == 0][-16:]
-    sizes = [level / 255 for level in (2, 4, 8, 16)]
+    epsilons = [level / 255 for level in (2, 4, 8, 16)]
     data = airplanes, [0] * len(airplanes)
-    result = classguard.protect(reference / "models" / model, data, 0, eps=sizes, attack="pgd")
-    rows = [result.metrics(eps, attack) for attack, eps in enumerate(sizes, 1)]
+    result = classguard.protect(reference / "models" / model, data, 0, eps=epsilons, attack="pgd")
+    rows = [result.metrics(eps, attack) for attack, eps in enumerate(epsilons, 1)]
     assert sum(row.known_witnesses for row in rows) > 20
     assert sum(row.search_failures for row in rows) == 0
 

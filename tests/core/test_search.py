@@ -40,16 +40,16 @@ def test_on_a_linear_model_distances_are_within_2_percent_of_the_closed_form(nor
 
 @pytest.mark.parametrize(("model", "norm", "sizes", "witnesses", "mean", "gradients"), REACHED)
 def test_on_a_network_the_search_is_no_weaker_and_no_dearer_than_recorded(
-    model, norm, sizes, witnesses, mean, gradients
+    model, norm, epsilons, witnesses, mean, gradients
 ):
     """Rounding differs between CPUs, which may move one image across each ε."""
-    options = {"norm": norm, "eps": sizes, "limit": 300, "precision": "float32"}
+    options = {"norm": norm, "eps": epsilons, "limit": 300, "precision": "float32"}
     result = classguard.protect(f"demo:{model}", "demo:fashion-mnist", "coat", **options)
     searched = result.distances() > 0
     distances = result.distances()[searched]
-    found = (distances[:, None] <= np.array(sizes)).sum(0)
+    found = (distances[:, None] <= np.array(epsilons)).sum(0)
     assert (found >= np.array(witnesses) - 1).all()
-    assert np.minimum(distances, sizes[-1]).mean() <= 1.005 * mean
+    assert np.minimum(distances, epsilons[-1]).mean() <= 1.005 * mean
     assert result.records.steps[searched].mean() <= 1.05 * gradients
 
 
@@ -83,9 +83,9 @@ def test_distances_match_a_linear_programme_where_the_box_and_several_classes_bi
 @pytest.mark.parametrize("search", ["nearest", "published"])
 def test_every_witness_is_real(norm, search, tmp_path):
     model, x = toys.convolutional(), (4 * toys.images() - 1.5).clamp(0, 1)
-    sizes = SIZES[norm]
+    epsilons = SIZES[norm]
     result = classguard.protect(
-        model, x, [0, 2], norm=norm, eps=sizes, search=search, attack_eps=sizes[1]
+        model, x, [0, 2], norm=norm, eps=epsilons, search=search, attack_eps=epsilons[1]
     )
     result.export(witnesses=tmp_path / "w.npz")
     with np.load(tmp_path / "w.npz") as file:
@@ -95,8 +95,8 @@ def test_every_witness_is_real(norm, search, tmp_path):
     assert len(index) == ((recorded > 0) & np.isfinite(recorded)).sum() > 20
     assert witness.dtype == np.float32
     assert 0 <= witness.min() <= witness.max() <= 1
-    sizes = np.linalg.norm((witness - given).reshape(len(index), -1), ORDERS[norm], axis=1)
-    assert (sizes <= recorded[index, attack]).all()
+    epsilons = np.linalg.norm((witness - given).reshape(len(index), -1), ORDERS[norm], axis=1)
+    assert (epsilons <= recorded[index, attack]).all()
     assert np.array_equal(given[attack == 0], x.numpy()[index[attack == 0]])
     assert all(model(torch.tensor(one[None])).argmax() in (0, 2) for one in witness)
 

@@ -9,11 +9,11 @@ import toys
 from classguard import InputError, RunSettings
 from classguard.epsilons import (
     format_distance,
+    format_eps,
     format_radius,
-    format_size,
-    listed_size,
+    listed_eps,
+    parse_eps,
     parse_numbers,
-    parse_size,
 )
 from classguard.runs.settings import as_text
 
@@ -99,8 +99,8 @@ def test_a_list_is_read_as_it_was_meant_or_refused_with_a_spelling_that_is(words
         ("l2", [0.12341, 0.12349, 0.23456], ["0.1234", "0.1235", "0.235"]),
     ],
 )
-def test_a_runs_sizes_share_a_unit_and_have_three_figures(norm, sizes, printed):
-    assert [format_distance(size, norm, sizes) for size in sizes] == printed
+def test_a_runs_sizes_share_a_unit_and_have_three_figures(norm, epsilons, printed):
+    assert [format_distance(size, norm, epsilons) for size in epsilons] == printed
 
 
 @given(
@@ -109,11 +109,11 @@ def test_a_runs_sizes_share_a_unit_and_have_three_figures(norm, sizes, printed):
     st.sets(st.floats(1, 2) | st.floats(1, 1.002), min_size=1, max_size=8),
 )
 def test_printed_sizes_differ_and_lead_back_to_the_listed_ones(norm, base, factors):
-    sizes = sorted({base * factor for factor in factors})
-    printed = [format_distance(size, norm, sizes) for size in sizes]
-    assert [listed_size(text, norm, sizes) for text in printed] == sizes
-    assert [parse_size(text) for text in printed] == pytest.approx(sizes, rel=0.0051)
-    assert parse_size(format_radius(base, norm)) <= base * (1 + 1e-9)
+    epsilons = sorted({base * factor for factor in factors})
+    printed = [format_distance(size, norm, epsilons) for size in epsilons]
+    assert [listed_eps(text, norm, epsilons) for text in printed] == epsilons
+    assert [parse_eps(text) for text in printed] == pytest.approx(epsilons, rel=0.0051)
+    assert parse_eps(format_radius(base, norm)) <= base * (1 + 1e-9)
 
 
 def test_a_size_from_the_table_can_be_typed_back():
@@ -129,8 +129,8 @@ def test_a_size_from_the_table_can_be_typed_back():
 
 def test_a_certified_table_of_many_sizes_is_printed_whole():
     levels = [0.0625, 0.125, 0.25, 0.5, 1, 2, 4, 8, 16, 32]
-    sizes = [level / 255 for level in levels]
-    text = repr(classguard.bound(toys.linear(), toys.images(2), sizes))
+    epsilons = [level / 255 for level in levels]
+    text = repr(classguard.bound(toys.linear(), toys.images(2), epsilons))
     headings = " ".join(line for line in text.splitlines() if "ℓ∞ radius" in line)
     assert re.findall(r"(\S+)/255", headings) == list(map(str, levels))
     assert "…" not in text
@@ -160,7 +160,7 @@ def test_senseless_settings_are_refused_by_name(values, says):
 
 @given(st.integers(1, 5000))
 def test_a_fraction_of_255_survives_being_shown_and_typed_again(level):
-    assert parse_numbers(format_size(level / 255)) == pytest.approx([level / 255], rel=1e-12)
+    assert parse_numbers(format_eps(level / 255)) == pytest.approx([level / 255], rel=1e-12)
 
 
 def test_attack_sizes_alone_add_pgd_rows_beside_the_clean_one():

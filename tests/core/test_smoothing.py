@@ -176,9 +176,9 @@ def test_no_batch_grows_with_the_number_of_samples_and_all_are_full():
     classguard.certify(
         toys.linear(), toys.images(16), SIGMA, samples=5000, denoiser=Spy(), batch_size=128
     )
-    sizes = [len(batch) for batch in Spy.seen]
-    assert max(sizes) <= 128
-    assert np.average(sizes, weights=sizes) > 110
+    epsilons = [len(batch) for batch in Spy.seen]
+    assert max(epsilons) <= 128
+    assert np.average(epsilons, weights=epsilons) > 110
 
 
 def test_the_strict_rule_holds_back_exactly_what_is_not_certified():

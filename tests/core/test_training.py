@@ -67,8 +67,10 @@ def test_the_papers_adversary_draws_each_size_uniformly_up_to_eps():
     model.register_forward_pre_hook(spy)
     x, y = torch.full((400, *toys.SHAPE), 0.5), torch.arange(400) % 4
     classguard.train(model, (x, y), "pgd", eps=0.2, **ONE_STEP | {"batch_size": 400})
-    sizes = (seen[-1] - 0.5).abs().amax((1, 2, 3)).sort().values
-    assert (sizes - torch.linspace(0, 0.2, 400)).abs().max() < 0.2 * 1.63 / 400**0.5  # Kolmogorov
+    epsilons = (seen[-1] - 0.5).abs().amax((1, 2, 3)).sort().values
+    assert (
+        epsilons - torch.linspace(0, 0.2, 400)
+    ).abs().max() < 0.2 * 1.63 / 400**0.5  # Kolmogorov
 
 
 def test_gaussian_training_sees_fresh_unclipped_noise_of_sigma():
@@ -168,16 +170,16 @@ def test_a_batch_that_does_not_fit_is_cut_and_gives_the_same_step():
 
 
 def test_a_short_training_spends_fewer_gradients_on_its_trials_than_on_learning():
-    model, sizes = toys.convolutional(), []
+    model, epsilons = toys.convolutional(), []
 
     def count(_, inputs):
-        sizes.append(len(inputs[0]) * torch.is_grad_enabled())
+        epsilons.append(len(inputs[0]) * torch.is_grad_enabled())
 
     model.register_forward_pre_hook(count)
     data = toys.images(80), torch.arange(80) % 4
     classguard.train(model, data, "pgd", epochs=1, batch_size=40, holdout=0)
     learning = 80 * (10 + 1)
-    assert learning <= sum(sizes) < 2 * learning
+    assert learning <= sum(epsilons) < 2 * learning
 
 
 @pytest.mark.parametrize("mask", [torch.tensor([True, False]), torch.tensor([0, -torch.inf])])
@@ -204,8 +206,10 @@ def test_the_presets_hold_the_papers_schedules():
     assert rates("cifar10", [0, 99, 100, 149, 150]) == pytest.approx([0.1, 0.1, 0.01, 0.01, 1e-3])
     expected = [0.04, 0.1, 0.1, 0.01, 1e-3, 1e-4]
     assert rates("imagenet", [2, 5, 29, 30, 60, 80]) == pytest.approx(expected, rel=0.01)
-    sizes = [(each.epochs, each.batch_size) for each in map(SCHEDULES.get, ("cifar10", "imagenet"))]
-    assert sizes == [(200, 32), (90, 8 * 32)]
+    epsilons = [
+        (each.epochs, each.batch_size) for each in map(SCHEDULES.get, ("cifar10", "imagenet"))
+    ]
+    assert epsilons == [(200, 32), (90, 8 * 32)]
 
 
 @given(st.sampled_from(list(SCHEDULES)), st.integers(1, 500))

@@ -58,7 +58,7 @@ class CertifiedTable(QWidget):
 
     def _choose(self, _line: int, column: int) -> None:
         if column > 1 and self._session.on_screen.rule.scale.norm:
-            self._session.select(self._session.on_screen.rule.sizes[column - 2])
+            self._session.select(self._session.on_screen.rule.epsilons[column - 2])
             self._session.focus_on(group=Group.CERTIFIED)
 
 
@@ -101,9 +101,9 @@ class CertifiedPlot(Plot):
         if list(found := self._series()) != list(self.traces):
             self._build()
         for title, (run, each) in found.items():
-            sizes = chart_sizes(run.info)
-            listed = np.isin(sizes, run.rule.sizes) & (each.kind != "envelope")
-            self.traces[title].set(self._scale * sizes, 100 * each.values, listed)
+            epsilons = chart_sizes(run.info)
+            listed = np.isin(epsilons, run.rule.epsilons) & (each.kind != "envelope")
+            self.traces[title].set(self._scale * epsilons, 100 * each.values, listed)
 
     def _mark(self) -> None:
         if self._drawn != self._session.on_screen.attack:
@@ -112,8 +112,10 @@ class CertifiedPlot(Plot):
 
     def _go_to(self, point: QPointF) -> None:
         if (shown := self._session.on_screen).rule.scale.norm:
-            sizes = shown.drawn.curve.levels
-            self._session.select(float(sizes[np.abs(self._scale * sizes - point.x()).argmin()]))
+            epsilons = shown.drawn.curve.levels
+            self._session.select(
+                float(epsilons[np.abs(self._scale * epsilons - point.x()).argmin()])
+            )
             self._session.focus_on(group=Group.CERTIFIED)
 
 

@@ -10,7 +10,7 @@ from classguard_app.widgets.following import Following
 from classguard_app.widgets.plot import Plot, Trace
 
 
-class SizePlot(Plot):
+class EpsPlot(Plot):
     def __init__(self, session: Session) -> None:
         meaning = "What each level gains, and what it costs in review. Click to set it."
         super().__init__("Recall and rejection rate against the level", meaning)

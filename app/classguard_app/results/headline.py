@@ -70,7 +70,7 @@ class Headline(QWidget):
 
     def _write(self) -> None:
         shown = self._session.on_screen
-        row, sizes = shown.row, shown.drawn.curve.levels
+        row, epsilons = shown.row, shown.drawn.curve.levels
         whose = f"{shown.letter}: " if len(self._session.runs) > 1 else ""
         self.subject.setText(whose + shown.figures.heading)
         self.sentence.setText(trade_off(row))
@@ -82,6 +82,6 @@ class Headline(QWidget):
         self.attack.setCurrentIndex(shown.attack)
         self.strip.present(shown.drawn.states)
         self.slider.blockSignals(True)
-        self.slider.setRange(0, len(sizes) - 1)
-        self.slider.setValue(int(np.searchsorted(sizes, shown.level)))
+        self.slider.setRange(0, len(epsilons) - 1)
+        self.slider.setValue(int(np.searchsorted(epsilons, shown.level)))
         self.slider.blockSignals(False)

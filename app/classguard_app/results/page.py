@@ -8,7 +8,7 @@ from classguard_app.inspector.panel import Inspector
 from classguard_app.results.certified import CertifiedPlot, CertifiedTable
 from classguard_app.results.class_bars import ClassBars
 from classguard_app.results.curve_plot import CurvePlot
-from classguard_app.results.eps_plot import SizePlot
+from classguard_app.results.eps_plot import EpsPlot
 from classguard_app.results.evasion_table import EvasionTable
 from classguard_app.results.group_bar import GroupBar
 from classguard_app.results.headline import Headline
@@ -32,7 +32,7 @@ class Results(QWidget):
         self.setMinimumSize(720, 500)
         self.headline = Headline(session)
         self.table, self.certified = MetricTable(session), CertifiedTable(session)
-        self.trade_off, self.by_size = CurvePlot(session), SizePlot(session)
+        self.trade_off, self.by_size = CurvePlot(session), EpsPlot(session)
         self.histogram, self.by_class = HistogramPlot(session), ClassBars(session)
         self.certified_plot, self.evasions = CertifiedPlot(session), EvasionTable(session)
         # The inspector comes first: it must clear itself before the grid picks an image.

@@ -101,7 +101,7 @@ class CheckPage(QWidget):
         self._list_readings(overview)
         self.labels.fill(LABEL_HEADINGS, overview.labels, MAPPED, numbers_from=2)
         self.labels.setVisible(bool(overview.labels))
-        self.use_sizes.setEnabled(bool(check.forecast.sizes))
+        self.use_sizes.setEnabled(bool(check.forecast.epsilons))
         self.crop.present(overview)
 
     def _list_readings(self, overview: Overview) -> None:
@@ -141,7 +141,7 @@ class CheckPage(QWidget):
 
     def _choose_sizes(self) -> None:
         if self._overview is not None:
-            self.chose.emit({"eps": as_text("eps", self._overview.check.forecast.sizes)})
+            self.chose.emit({"eps": as_text("eps", self._overview.check.forecast.epsilons)})
 
     def _map(self, item: QTableWidgetItem) -> None:
         if self._overview is not None:

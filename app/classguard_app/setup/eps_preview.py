@@ -6,7 +6,7 @@ from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QImage, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from classguard.epsilons import NormName, format_distance, format_size
+from classguard.epsilons import NormName, format_distance, format_eps
 from classguard.runs.preflight.previews import changed_by
 from classguard.runs.store.pictures import Array
 from classguard_app.inspector.image_pane import to_qimage
@@ -17,7 +17,7 @@ MOST = 4  # sizes
 SIDE = 48
 
 
-class SizePreview(QWidget):
+class EpsPreview(QWidget):
     def __init__(self, reader: Worker, name: str) -> None:
         super().__init__()
         named(
@@ -31,15 +31,15 @@ class SizePreview(QWidget):
         self.setFixedHeight(SIDE + self.fontMetrics().height())
         self.hide()
 
-    def present(self, image: Array, sizes: Sequence[float], norm: NormName | None) -> None:
+    def present(self, image: Array, epsilons: Sequence[float], norm: NormName | None) -> None:
         """With no `norm`, the sizes are of Gaussian noise."""
-        self.setVisible(bool(sizes))
-        last = len(sizes) - 1
-        spread = [sizes[round(at * last / (MOST - 1))] for at in range(MOST) if sizes]
+        self.setVisible(bool(epsilons))
+        last = len(epsilons) - 1
+        spread = [epsilons[round(at * last / (MOST - 1))] for at in range(MOST) if epsilons]
         top, left = (max(0, (side - SIDE) // 2) for side in image.shape[1:])
 
         def title(size: float) -> str:
-            return format_distance(size, norm, sizes) if norm else format_size(size)
+            return format_distance(size, norm, epsilons) if norm else format_eps(size)
 
         def draw() -> dict[str, QImage]:
             return {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from classguard.attacks.conditions import knows_rejector
-from classguard.epsilons import DEFAULT_SIZES
+from classguard.epsilons import DEFAULT_EPSILONS
 from classguard.models.settings import DESCRIPTION
 from classguard.runs.settings import RunSettings, as_text
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
@@ -53,7 +53,7 @@ def hints(texts: Texts) -> dict[str, str]:
     l2 = texts["norm"] == "l2"
     as_radius = l2 and texts["sigma"] is not None
     adaptive = knows_rejector(texts["attack"])
-    least, *_, most = (as_text("eps", [size]) for size in DEFAULT_SIZES["l2" if l2 else "linf"])
+    least, *_, most = (as_text("eps", [size]) for size in DEFAULT_EPSILONS["l2" if l2 else "linf"])
     return {
         "model": "file, timm:name, hf:name…",
         "data": "folder, CSV, .npz, cifar10…",

@@ -14,7 +14,7 @@ from classguard.reports.setup_report import Overview
 from classguard.runs.settings import RunSettings, SetupSettings, as_text
 from classguard_app.setup import form_fields
 from classguard_app.setup.class_list import ClassList
-from classguard_app.setup.eps_preview import SizePreview
+from classguard_app.setup.eps_preview import EpsPreview
 from classguard_app.setup.form_fields import ADVANCED, ATTACK, CERTIFY, PROTECTION, SOURCES
 from classguard_app.widgets.fields import Entry, editor
 from classguard_app.widgets.fold import Fold
@@ -39,7 +39,7 @@ class SetupPanel(QWidget):
         }
         self.status, self.estimate = label(muted=True), label(muted=True, wrap=False)
         self.classes = ClassList(reader)
-        self.eps_preview, self.sigma_preview = SizePreview(reader, "ε"), SizePreview(reader, "σ")
+        self.eps_preview, self.sigma_preview = EpsPreview(reader, "ε"), EpsPreview(reader, "σ")
         self.any_change = QCheckBox("Any change of class instead")
         self.any_change.setToolTip(
             tip("Hold back every image that lies within ε of another class.")
@@ -99,7 +99,7 @@ class SetupPanel(QWidget):
     def present(self, overview: Overview) -> None:
         settings = overview.check.info.settings
         self.estimate.setText(overview.estimate)
-        self.eps_preview.present(overview.fitted, settings.sizes, settings.norm)
+        self.eps_preview.present(overview.fitted, settings.epsilons, settings.norm)
         self.sigma_preview.present(overview.fitted, settings.sigmas, None)
 
     def _lay_out(self) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFormLayout, QWidget
 
 from classguard.data.settings import DataSettings
-from classguard.epsilons import format_size
+from classguard.epsilons import format_eps
 from classguard.errors import InputError
 from classguard.models.settings import ModelSettings
 from classguard.runs.settings import as_text
@@ -80,7 +80,7 @@ class TrainForm(QWidget):
         """Show in the blank fields what they stand for."""
         for name, value in settings.completed():
             if name != "data" and isinstance(field := self.fields.get(name), Entry):
-                text = format_size(value) if name == "eps" and value else as_text(name, value)
+                text = format_eps(value) if name == "eps" and value else as_text(name, value)
                 field.setPlaceholderText(text if text and name != "arch" else "automatic")
 
     def _applies(self, name: str) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rich.console import Console
 
 from classguard.api.sources import Model, log, sources_of
-from classguard.epsilons import parse_size
+from classguard.epsilons import parse_eps
 from classguard.errors import InputError, printable
 from classguard.guard.file import describe_guard, write_guard
 from classguard.protection.goals import Goal, Limits
@@ -29,7 +29,7 @@ from classguard.runs.setup.reopening import set_up_again
 from classguard.runs.store.pictures import Pictures
 from classguard.runs.store.runfile import RunFile
 
-Size = float | str
+TypedEpsilon = float | str
 
 
 class Result:
@@ -54,7 +54,7 @@ class Result:
     def complete(self) -> bool:
         return len(self.records) == self.info.total
 
-    def predictions(self, attack: int = 0, sigma: Size | None = None) -> NDArray[np.int64]:
+    def predictions(self, attack: int = 0, sigma: TypedEpsilon | None = None) -> NDArray[np.int64]:
         """The smoothed classifier's in a run that has one, and −1 where it abstains."""
         return self._classifier(sigma).predictions(self.records)[:, attack]
 
@@ -62,24 +62,30 @@ class Result:
         """For the model itself: 0 for a protected prediction, infinite if no witness was found."""
         return self.records.nearest[:, attack]
 
-    def radii(self, attack: int = 0, sigma: Size | None = None) -> NDArray[np.float64]:
+    def radii(self, attack: int = 0, sigma: TypedEpsilon | None = None) -> NDArray[np.float64]:
         """Certified distances to the run's targets, in its norm, and NaN where there is none.
 
         They are about the same classifier as `predictions`.
         """
         return self._classifier(sigma).radii(self.records)[:, attack]
 
-    def certified_accuracy(self, radius: Size, attack: int = 0, sigma: Size | None = None) -> float:
+    def certified_accuracy(
+        self, radius: TypedEpsilon, attack: int = 0, sigma: TypedEpsilon | None = None
+    ) -> float:
         """The share of the images that the classifier of `predictions` gets provably right."""
         wanted = self._classifier(sigma).sigma
-        sizes = np.array([radius and self.info.search_rule.scale.parse(radius)], float)
-        for each in series(self.info, self.records, attack, False, sizes):
+        epsilons = np.array([radius and self.info.search_rule.scale.parse(radius)], float)
+        for each in series(self.info, self.records, attack, False, epsilons):
             if each.kind in ("smoothed", "bound") and each.sigma == wanted:
                 return float(each.values[0])
         raise InputError("This run certifies no class; use certify(), or bound() with no protect=.")
 
     def rejected(
-        self, eps: Size, attack: int = 0, rule: str | None = None, sigma: Size | None = None
+        self,
+        eps: TypedEpsilon,
+        attack: int = 0,
+        rule: str | None = None,
+        sigma: TypedEpsilon | None = None,
     ) -> NDArray[np.bool_]:
         """Which images are held back at `eps`, the inconclusive ones included."""
         chosen = self._rules(rule, sigma)[0]
@@ -87,31 +93,31 @@ class Result:
 
     def metrics(
         self,
-        eps: Size | None = None,
+        eps: TypedEpsilon | None = None,
         attack: int = 0,
         rule: str | None = None,
-        sigma: Size | None = None,
+        sigma: TypedEpsilon | None = None,
     ) -> Row:
         """One row of the table, at any size up to the largest listed. None is no protection."""
         chosen = self._rules(rule, sigma)[0]
         level = None if eps is None else chosen.scale.parse(eps)
         return rows_at(self.info, self.records, chosen, level)[attack]
 
-    def table(self, rule: str | None = None, sigma: Size | None = None) -> list[Row]:
+    def table(self, rule: str | None = None, sigma: TypedEpsilon | None = None) -> list[Row]:
         rules = self._rules(rule, sigma)
         return [row for each in rules for row in table(self.info, self.records, each)]
 
-    def _rules(self, name: str | None, sigma: Size | None) -> list[Rule]:
+    def _rules(self, name: str | None, sigma: TypedEpsilon | None) -> list[Rule]:
         return self.info.rules_named(
-            name, parse_size(sigma) if sigma else None if sigma is None else 0
+            name, parse_eps(sigma) if sigma else None if sigma is None else 0
         )
 
-    def _classifier(self, sigma: Size | None) -> Rule:
+    def _classifier(self, sigma: TypedEpsilon | None) -> Rule:
         rules = self.info.smoothed_rules
         if sigma == 0 or (sigma is None and not rules):
             return self.info.search_rule
         for rule in rules:
-            if sigma is None or rule.sigma == parse_size(sigma):
+            if sigma is None or rule.sigma == parse_eps(sigma):
                 return rule
         raise InputError(f"This run was not smoothed at σ = {sigma}; see info.settings.sigmas.")
 
@@ -149,11 +155,13 @@ class Result:
             write_guard(describe_guard(self.info, advice.chosen), out, overwrite)
         return advice
 
-    def evasions(self, rule: str | None = None, sigma: Size | None = None) -> list[Evasion]:
+    def evasions(self, rule: str | None = None, sigma: TypedEpsilon | None = None) -> list[Evasion]:
         """What got past the guard, for each budget of the adaptive attack."""
         return evasions(self.info, self.records, self._rules(rule, sigma)[0])
 
-    def meets(self, min_recall: Size | None = None, max_rejection: Size | None = None) -> bool:
+    def meets(
+        self, min_recall: TypedEpsilon | None = None, max_rejection: TypedEpsilon | None = None
+    ) -> bool:
         """Whether some listed ε meets both limits."""
         limits = Limits.parse({"min_recall": min_recall, "max_rejection": max_rejection})
         return check_limits(self.info, self.records, limits)[0]

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from classguard.attacks.conditions import CONDITIONS, Condition, ConditionName
 from classguard.epsilons import NORM_SYMBOLS, NormName, format_distance
-from classguard.options import AnyCase, Numbers, Options, Size
+from classguard.options import AnyCase, Epsilon, Numbers, Options
 
 Goal = Literal["untargeted", "random", "hide"]
 
@@ -28,7 +28,7 @@ class AttackSettings(Options):
         description="Any wrong class, one wrong class drawn at random, or hiding the images of "
         "the protected classes.",
     )
-    attack_against: Size | None = Field(
+    attack_against: Epsilon | None = Field(
         None,
         description="The protection ε that the adaptive attack knows, and tries to get past. "
         "[default: the middle of --eps]",

@@ -33,7 +33,7 @@ class Bounder:
                 raise refusal("this model, whose trace gives other logits than it does itself")
 
     def radius(
-        self, image: Tensor, leader: int, targets: Tensor, sizes: Sequence[float]
+        self, image: Tensor, leader: int, targets: Tensor, epsilons: Sequence[float]
     ) -> Steps[float]:
         """Within this distance no point is predicted in `targets`. NaN if none is proved."""
         if (rest := self.at_rest(image)) is None:
@@ -47,7 +47,7 @@ class Bounder:
             outer = outer if margin > 0 else propagator  # every later size is smaller
             return margin
 
-        return (yield from largest_size(margin_at, diameter(self.norm, image.numel()), sizes))
+        return (yield from largest_size(margin_at, diameter(self.norm, image.numel()), epsilons))
 
     def at_rest(self, image: Tensor) -> BoundPropagator | None:
         """The neurons at the image itself, if they bear the model out."""

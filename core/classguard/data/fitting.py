@@ -7,7 +7,7 @@ from PIL import Image
 from classguard.data.formats.image_limits import check_pixels
 from classguard.data.imageset import Pixels
 from classguard.errors import InputError
-from classguard.frames import Frame, Size, describe_size
+from classguard.frames import Frame, ImageSize, describe_size
 
 LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)  # ITU-R 601, as Pillow uses
 
@@ -37,7 +37,7 @@ def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
     return planes
 
 
-def scaled_size(size: Size, frame: Frame) -> Size:
+def scaled_size(size: ImageSize, frame: Frame) -> ImageSize:
     """The size of an image after scaling, and before its centre is cut out or padded."""
     target = frame.resize or frame.size or size
     (height, width), (to_height, to_width) = size, target
@@ -48,7 +48,7 @@ def scaled_size(size: Size, frame: Frame) -> Size:
     return max(1, to_width * height // width), to_width
 
 
-def kept_region(size: Size, frame: Frame) -> tuple[float, float, float, float]:
+def kept_region(size: ImageSize, frame: Frame) -> tuple[float, float, float, float]:
     """The part of an image that reaches the model: left, top, width and height, as shares."""
     scaled = scaled_size(size, frame)
     height, width = (
@@ -57,7 +57,7 @@ def kept_region(size: Size, frame: Frame) -> tuple[float, float, float, float]:
     return (1 - width) / 2, (1 - height) / 2, width, height
 
 
-def _resized(pixels: Pixels, size: Size, frame: Frame) -> Pixels:
+def _resized(pixels: Pixels, size: ImageSize, frame: Frame) -> Pixels:
     check_pixels(size[0] * size[1])  # a sliver grows without bound before it is cropped
     method = Image.Resampling[frame.interpolation.upper()]
     if pixels.dtype == np.uint8 and pixels.shape[2] == 3:
@@ -69,7 +69,7 @@ def _resized(pixels: Pixels, size: Size, frame: Frame) -> Pixels:
     return stacked if stacked.dtype == np.uint8 else stacked.clip(0, 1)
 
 
-def _centred(pixels: Pixels, size: Size, floor: bool) -> Pixels:
+def _centred(pixels: Pixels, size: ImageSize, floor: bool) -> Pixels:
     spare = [have - want for have, want in zip(pixels.shape, size, strict=False)]
     top, left = (max(0, extra // 2 if floor else round(extra / 2)) for extra in spare)
     padding = [(-extra // 2, -extra - -extra // 2) if extra < 0 else (0, 0) for extra in spare]

@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from classguard.errors import InputError, blaming
-from classguard.frames import Fit, Frame, Size
+from classguard.frames import Fit, Frame, ImageSize
 from classguard.models.network import UNNORMALISED, Network, Normalisation
 
 OWN_WAY = "'{}' preprocesses in a way of its own"
@@ -68,7 +68,7 @@ def _close(stated: Tensor, measured: Tensor) -> bool:
     return len(stated) in (1, len(measured)) and torch.allclose(stated, measured, 1e-4, 1e-6)
 
 
-def _frame(processor: Any, config: Any, size: Size) -> Frame:
+def _frame(processor: Any, config: Any, size: ImageSize) -> Frame:
     """`size` is what the processor makes of a square picture."""
     if not processor.do_resize:  # then neither do we, and images must have the model's size
         side: Any = size if processor.do_center_crop else getattr(config, "image_size", None)

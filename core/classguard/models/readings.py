@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from math import prod
 from typing import Any, NamedTuple, get_args
 
-from classguard.frames import Fit, Size, describe_size
+from classguard.frames import Fit, ImageSize, describe_size
 from classguard.models.network import UNNORMALISED, Network, Normalisation
 from classguard.models.settings import ChannelOrder, ModelSettings
 
@@ -39,7 +39,7 @@ class Choice(NamedTuple):
     """One reading of a model. None stands for what the source says, or else the most usual."""
 
     source: int = 0  # a place among the networks that the file may hold
-    size: Size | None = None
+    size: ImageSize | None = None
     fit: Fit | None = None
     colours: Colours = Colours()  # one field, because a wrong half hides the right other half
 
@@ -53,11 +53,11 @@ class Readings:
     networks: Sequence[Network]
     settings: ModelSettings
     channels: int  # that the model is given
-    sizes: Counter[Size]  # of a few of the images
+    sizes: Counter[ImageSize]  # of a few of the images
     labelled: bool  # with two classes or more: on one, a reading that sees nothing else would win
 
     @property
-    def native(self) -> Size | None:
+    def native(self) -> ImageSize | None:
         """The size that the images share, if a model could take them as they are."""
         (height, width), *others = self.sizes
         return None if others or height * width > LARGEST_UNRESIZED else (height, width)
@@ -123,7 +123,7 @@ class Readings:
             settled={**network.settled, **settled, "size": choice.size or own.size, "fit": fit},
         )
 
-    def _sizes(self) -> list[Size | None]:
+    def _sizes(self) -> list[ImageSize | None]:
         first, native = self.networks[0], self.native
         own = first.frame.size
         if own and "size" not in first.guessed:

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from classguard.errors import InputError, blaming, suggestion
-from classguard.frames import Frame, Size
+from classguard.frames import Frame, ImageSize
 from classguard.imagenet import class_aliases
 from classguard.models.network import Network
 from classguard.models.settings import ArchOptions
@@ -86,11 +86,11 @@ def has_fixed_size(arch: str) -> bool:
     return config is not None and config.fixed_input_size
 
 
-def published_size(arch: str) -> Size:
+def published_size(arch: str) -> ImageSize:
     return as_published(arch, nn.Identity).frame.size or (224, 224)
 
 
-def size_option(arch: str, size: Size) -> ArchOptions:
+def size_option(arch: str, size: ImageSize) -> ArchOptions:
     """What asks the builder for this image size."""
     if arch.startswith("torchvision:maxvit"):
         return {"input_size": size}

@@ -23,7 +23,7 @@ def worst_probabilities(
     logits: Tensor,
     targets: Tensor,
     norm: Norm,
-    sizes: Sequence[float],
+    epsilons: Sequence[float],
     witnesses: Witnesses,
 ) -> Steps[NDArray[np.float64]]:
     """The highest η found in each ball that holds the witness, images × sizes; NaN in the others.
@@ -33,8 +33,8 @@ def worst_probabilities(
     """
     enough = target_probability(logits, targets) + 0.5
     points, highest = witnesses.points.clone(), target_probability(witnesses.logits, targets)
-    worst = np.full((len(images), len(sizes)), np.nan)
-    for column, eps in enumerate(sizes):
+    worst = np.full((len(images), len(epsilons)), np.nan)
+    for column, eps in enumerate(epsilons):
         within = witnesses.distance <= eps
         for steps in ROUNDS:
             (rows,) = torch.where(torch.tensor(within, device=images.device) & (highest < enough))

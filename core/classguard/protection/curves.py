@@ -46,15 +46,15 @@ def spanning_levels(scores: NDArray[np.float64], points: int = 120) -> NDArray[n
 
 
 def share_reaching(
-    radii: NDArray[np.float64], sizes: NDArray[np.float64], weights: NDArray[np.float64]
+    radii: NDArray[np.float64], epsilons: NDArray[np.float64], weights: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    """For each of the rising `sizes`, the share of the images whose radius is at least that.
+    """For each of the rising `epsilons`, the share of the images whose radius is at least that.
 
     With the radius of every wrong prediction set to NaN, this is the certified accuracy.
     """
-    beyond = np.searchsorted(sizes, np.nan_to_num(radii, nan=-np.inf), "right")
+    beyond = np.searchsorted(epsilons, np.nan_to_num(radii, nan=-np.inf), "right")
     with np.errstate(invalid="ignore"):
-        return np.bincount(beyond, weights, len(sizes) + 1)[:0:-1].cumsum()[::-1] / weights.sum()
+        return np.bincount(beyond, weights, len(epsilons) + 1)[:0:-1].cumsum()[::-1] / weights.sum()
 
 
 def states(records: Records, rule: Rule, attack: int) -> NDArray[np.float64]:

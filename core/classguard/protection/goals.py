@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from classguard.errors import InputError
-from classguard.options import AnyCase, Options, Percent, Size
+from classguard.options import AnyCase, Epsilon, Options, Percent
 from classguard.protection.rules import RuleName, rule_class
 
 
@@ -18,8 +18,8 @@ class Goal(Options):
     review: Percent | None = Field(
         None, description="Or: send at most this share of all images to review."
     )
-    eps: Size | None = Field(None, description="Or: take this ε, with no promise.")
-    level: Size | None = Field(None, description="Or: take this level of a rule that has no ε.")
+    eps: Epsilon | None = Field(None, description="Or: take this ε, with no promise.")
+    level: Epsilon | None = Field(None, description="Or: take this level of a rule that has no ε.")
     confidence: Percent = Field(0.95, ge=0.5, lt=1, description="How sure the promise must be.")
     prevalence: Percent | None = Field(
         None,
@@ -31,7 +31,9 @@ class Goal(Options):
         description="Hold back what has a witness, what is not certified, or what has a high "
         "protected probability. [default: the run's own]",
     )
-    sigma: Size | None = Field(None, description="Which smoothed classifier, for the strict rule.")
+    sigma: Epsilon | None = Field(
+        None, description="Which smoothed classifier, for the strict rule."
+    )
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -84,7 +84,7 @@ def cells(
     held, labelled = status >= Status.REJECTED, records.truth != NO_CLASS
     positive = rule.positive(records)
     known = np.zeros_like(held) if level is None else rule.known_witness(records, level)
-    column = rule.sizes.index(level) if level in rule.sizes else None
+    column = rule.epsilons.index(level) if level in rule.epsilons else None
 
     def cell(attack: int) -> Cell:
         truth = (~positive[:, attack]).astype(np.int8) + ~labelled

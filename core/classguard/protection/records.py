@@ -55,7 +55,9 @@ class Records:
     votes: NDArray[np.float64]  # N × A × G × TOP_VOTES × 2: the leading classes, with their votes
 
     @classmethod
-    def blank(cls, images: int, attacks: int, searches: int, sizes: int, sigmas: int = 0) -> Self:
+    def blank(
+        cls, images: int, attacks: int, searches: int, epsilons: int, sigmas: int = 0
+    ) -> Self:
         """Records of images about which nothing is known, which are therefore inconclusive."""
         return cls(
             index=np.zeros(images, np.int64),
@@ -69,7 +71,7 @@ class Records:
             distance=np.full((images, attacks, searches), np.inf),
             failed=np.ones((images, attacks, searches), bool),
             steps=np.zeros((images, attacks, searches), np.int64),
-            worst=np.full((images, attacks, sizes), np.nan),
+            worst=np.full((images, attacks, epsilons), np.nan),
             harder=np.full((images, attacks), np.inf),
             radius=np.full((images, attacks), np.nan),
             voted=np.full((images, attacks, sigmas), NO_CLASS),

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from classguard.bounds.settings import METHOD_NAMES
-from classguard.epsilons import format_distance, format_radius, format_size
+from classguard.epsilons import format_distance, format_eps, format_radius
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule, Status
 from classguard.runs.info import RunInfo
@@ -96,7 +96,7 @@ def smoothing_text(info: RunInfo, records: Records, row: int, attack: int, place
         claims[0] += f" within ℓ2 {format_radius(radius, 'l2')}{cap}"
     if (clearance := records.clearance[at]) > 0:
         claims.append(f"stays clear of the protected set within {format_radius(clearance, 'l2')}")
-    sigma = format_size(info.settings.sigmas[place])
+    sigma = format_eps(info.settings.sigmas[place])
     return f"Smoothed at σ = {sigma}, it {', and '.join(claims)}; {records.draws[at]:,} samples."
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.bounds.settings import METHOD_NAMES
-from classguard.epsilons import NORM_SYMBOLS, format_size
+from classguard.epsilons import NORM_SYMBOLS, format_eps
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.smoothed import SmoothedRule
@@ -46,11 +46,13 @@ def chart_title(info: RunInfo, protection: bool) -> str:
 
 
 def chart_sizes(info: RunInfo) -> NDArray[np.float64]:
-    return np.union1d(np.linspace(0, 1.15 * info.settings.sizes[-1], 231), info.settings.sizes)
+    return np.union1d(
+        np.linspace(0, 1.15 * info.settings.epsilons[-1], 231), info.settings.epsilons
+    )
 
 
 def series(
-    info: RunInfo, records: Records, attack: int, protection: bool, sizes: NDArray[np.float64]
+    info: RunInfo, records: Records, attack: int, protection: bool, epsilons: NDArray[np.float64]
 ) -> list[Series]:
     """An image counts at a size if its prediction is right and holds that far.
 
@@ -70,12 +72,12 @@ def series(
             else (predictions == label) | (not info.labelled)
         )
         proved = np.where(right & (predictions != NO_CLASS), np.nan_to_num(radii), np.nan)
-        return share_reaching(proved, sizes, weights)
+        return share_reaching(proved, epsilons, weights)
 
     def smoothed(rule: SmoothedRule) -> Series:
         radii = (records.clearance if protection else records.class_radius)[:, attack, rule.place]
         values = share(rule.predictions(records)[:, attack], radii / rule.stretch)
-        return Series(f"Smoothed, σ = {format_size(rule.sigma)}", "smoothed", values, rule.sigma)
+        return Series(f"Smoothed, σ = {format_eps(rule.sigma)}", "smoothed", values, rule.sigma)
 
     found = [smoothed(rule) for rule in info.smoothed_rules]
     if len(found) > 1:
@@ -88,7 +90,7 @@ def series(
         if not failed.all() or not len(records):
             # A failed search refutes nothing, so the curve stays an upper bound.
             values = share(predictions, np.nextafter(records.nearest[:, attack], 0))
-            values[sizes > info.settings.sizes[-1]] = np.nan
+            values[epsilons > info.settings.epsilons[-1]] = np.nan
             found.append(Series("Model under attack (no proof)", "search", values))
     return found
 
@@ -98,8 +100,8 @@ def certified_table(
 ) -> tuple[list[str], list[list[str]]]:
     """Headings and rows, in percent. The envelope has its σ's plain accuracy in brackets."""
     proves = info.settings.smooths_radii or info.settings.method
-    sizes = np.array([0, *(info.settings.sizes if proves else ())])
-    found = series(info, records, attack, protection, sizes)
+    epsilons = np.array([0, *(info.settings.epsilons if proves else ())])
+    found = series(info, records, attack, protection, epsilons)
     smoothed = np.array([each.values for each in found if each.kind == "smoothed"])
 
     def cell(each: Series, column: int) -> str:
@@ -109,8 +111,13 @@ def certified_table(
             return f"({100 * smoothed[smoothed[:, column].argmax(), 0]:.1f}) {100 * value:.1f}"
         return f"{100 * value:.1f}"
 
-    headings = [f"{NORM_SYMBOLS[info.settings.norm]} radius", *(size_text(info, s) for s in sizes)]
-    return headings, [[each.title, *(cell(each, at) for at in range(len(sizes)))] for each in found]
+    headings = [
+        f"{NORM_SYMBOLS[info.settings.norm]} radius",
+        *(size_text(info, s) for s in epsilons),
+    ]
+    return headings, [
+        [each.title, *(cell(each, at) for at in range(len(epsilons)))] for each in found
+    ]
 
 
 def in_parts(

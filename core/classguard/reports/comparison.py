@@ -51,10 +51,10 @@ def all_columns(entries: Sequence[Entry]) -> list[Column]:
 def as_list(entries: Sequence[Entry]) -> Sheet:
     """Like rows of different runs lie next to each other."""
     columns, several = all_columns(entries), _several(entries)
-    sizes = {size for each in entries for size in each.row.rule.scale.listed}
+    epsilons = {size for each in entries for size in each.row.rule.scale.listed}
 
     def line(entry: Entry) -> list[Spot]:
-        labels = [str(entry.row.attack), entry.row.label(sizes), *[entry.run] * several]
+        labels = [str(entry.row.attack), entry.row.label(epsilons), *[entry.run] * several]
         return [
             *(Spot(entry, label=text) for text in labels),
             *(_figure(entry, each) for each in columns),
@@ -69,14 +69,14 @@ def as_list(entries: Sequence[Entry]) -> Sheet:
 
 def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
     rows = {_level(each): each.row for each in entries}
-    sizes, several = sorted(rows), _several(entries)
+    epsilons, several = sorted(rows), _several(entries)
     lines: dict[tuple[str, int], list[Spot]] = {}
     for entry in sorted(entries, key=lambda each: (_attack_order(each), each.run)):
         texts = str(entry.row.attack), *[entry.run] * several
         labels = [Spot(entry, label=text) for text in texts]
-        line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(sizes))
-        line[len(labels) + sizes.index(_level(entry))] = _figure(entry, column)
-    headings = [(rows[size].label(sizes), column.meaning) for size in sizes]
+        line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(epsilons))
+        line[len(labels) + epsilons.index(_level(entry))] = _figure(entry, column)
+    headings = [(rows[size].label(epsilons), column.meaning) for size in epsilons]
     return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
 
 

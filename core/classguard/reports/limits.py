@@ -12,7 +12,7 @@ from classguard.runs.info import RunInfo
 
 
 def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
-    """Whether one of the run's `limit_sizes` meets them all, and a sentence that says so."""
+    """Whether one of the run's `limit_epsilons` meets them all, and a sentence that says so."""
     if limits.min_recall is not None and not (info.protected and info.labelled):
         raise InputError("--min-recall needs a protected class and labelled images; drop it.")
     if len(records) < info.total:
@@ -21,7 +21,7 @@ def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool,
     # An unread image may have lost its label too.
     wanted = np.isin(records.label, info.protected or ())
     wanted |= records.unread & (records.label == NO_CLASS)
-    for eps in info.limit_sizes:
+    for eps in info.limit_epsilons:
         rows = rows_at(info, records, info.rule, eps)
         unjudged = (info.rule.decide(records, eps)[wanted] == Status.INCONCLUSIVE).sum(0).tolist()
         if not (shortfall := _shortfall(rows, limits, unjudged)):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from classguard.epsilons import format_share, format_size
+from classguard.epsilons import format_eps, format_share
 from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
@@ -102,7 +102,7 @@ def advise(info: RunInfo, records: Records, goal: Goal) -> Advice:
 
 def level_text(info: RunInfo, calibration: Calibration) -> str:
     rule = info.build_rule(calibration.rule)
-    smoothed = f", smoothed at σ = {format_size(calibration.sigma)}" if calibration.sigma else ""
+    smoothed = f", smoothed at σ = {format_eps(calibration.sigma)}" if calibration.sigma else ""
     return rule.scale.phrase(calibration.level(rule)) + smoothed
 
 

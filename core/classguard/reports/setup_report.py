@@ -12,7 +12,7 @@ from rich.text import Text
 
 from classguard.data.fitting import fitted, kept_region
 from classguard.data.labels import UNLABELLED
-from classguard.frames import Frame, Size
+from classguard.frames import Frame, ImageSize
 from classguard.models.readings import describe
 from classguard.reports.table import DASH
 from classguard.runs.preflight.checking import Check, check_run
@@ -37,7 +37,7 @@ class Overview:
     choices: list[dict[str, Any]]  # the settings for each reading
     labels: list[tuple[str, ...]]
     original: Array  # one image, reduced if it is large
-    original_size: Size
+    original_size: ImageSize
     fitted: Array
     kept: tuple[float, float, float, float]
 

@@ -84,7 +84,7 @@ def write_samples(file: RunFile, records: Records, path: Path) -> None:
 
 def _base(info: RunInfo, records: Records) -> Callable[[int, int], Cells]:
     rule, settings = info.search_rule, info.settings
-    statuses, radii = rule.decide(records, rule.sizes[-1]), rule.radii(records)
+    statuses, radii = rule.decide(records, rule.epsilons[-1]), rule.radii(records)
     # A row must explain the table at every ε, also where the search broke down after a witness.
     statuses[np.isfinite(records.nearest) & (statuses != Status.PROTECTED)] = Status.REJECTED
     statuses[records.failed.any(2)] = Status.INCONCLUSIVE

@@ -158,7 +158,7 @@ def table(info: RunInfo, records: Records, rule: Rule) -> list[Row]:
 
 
 def size_text(info: RunInfo, size: float) -> str:
-    return format_distance(size, info.settings.norm, info.settings.sizes)
+    return format_distance(size, info.settings.norm, info.settings.epsilons)
 
 
 def percent(value: float | None) -> str:

@@ -79,7 +79,7 @@ class BatchEvaluator:
         self._classifier, self._info, self._settings = classifier, info, info.settings
         self._norm = NORMS[info.settings.norm]
         self._protected = classifier.mask(info.protected or ())
-        self._search = NearestSearch(classifier, self._norm, info.settings.sizes)
+        self._search = NearestSearch(classifier, self._norm, info.settings.epsilons)
         self._searching = searching and not info.erratic  # else nothing found would hold
         proving &= info.settings.job in ("certify", "bound")
         self._prover = Prover(setup, classifier, info) if proving else None
@@ -149,7 +149,7 @@ class BatchEvaluator:
         if self._settings.search == "nearest":
             return [(yield from self._search.submit(images, searched.logits, targets))]
         found = []
-        for eps in self._settings.sizes:
+        for eps in self._settings.epsilons:
             randoms = self._randoms(samples, searched.row, searched.attack, SEARCH_STREAM)
             search = published_search(self._classifier, images, targets, self._norm, eps, randoms)
             found.append((yield from search))
@@ -188,7 +188,7 @@ class BatchEvaluator:
     def _rejector(self) -> Rejector | None:
         if (eps := self._settings.against) is None:
             return None
-        search = NearestSearch(self._classifier, self._norm, self._settings.sizes)
+        search = NearestSearch(self._classifier, self._norm, self._settings.epsilons)
         return Rejector(self._norm, eps, partial(search.distances, self._protected))
 
     def _conclude(self, block: _Block) -> Steps[Evaluated]:
@@ -210,7 +210,7 @@ class BatchEvaluator:
         nearest = Witnesses.nearest(searches)
         if self._settings.costed:
             records.worst[at] = yield from worst_probabilities(
-                self._classifier, *shown, self._norm, self._settings.sizes, nearest
+                self._classifier, *shown, self._norm, self._settings.epsilons, nearest
             )
         if self._prover is not None:
             record_votes(records, (block.smoothed.row, block.smoothed.attack), block.counters)

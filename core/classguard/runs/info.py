@@ -49,7 +49,7 @@ class RunInfo(BaseModel, frozen=True):
     labelled: bool = True  # whether any image has a label
     erratic: bool = False  # the model gives one image different outputs, so no search counts
     misleading: bool = False  # its gradient belies its real changes, so no search clears an image
-    added_sizes: tuple[float, ...] = ()  # those of its ε that were added to suit the model
+    added_epsilons: tuple[float, ...] = ()  # those of its ε that were added to suit the model
     shape: tuple[int, int, int]  # channels, height, width
     frame: Frame | None = None  # how an image is brought to that shape
     total: int  # images in the finished run
@@ -82,16 +82,16 @@ class RunInfo(BaseModel, frozen=True):
     def initial_level(self, rule: Rule) -> float:
         """Where the slider and a report start: the middle of the levels that suit the model."""
         listed = rule.scale.listed
-        return listed[2 if self.added_sizes and rule.scale.norm else len(listed) // 2]
+        return listed[2 if self.added_epsilons and rule.scale.norm else len(listed) // 2]
 
     @property
-    def limit_sizes(self) -> tuple[float, ...]:
+    def limit_epsilons(self) -> tuple[float, ...]:
         """Where CI limits are judged. A weaker model must not pass by being given smaller sizes."""
-        return tuple(size for size in self.settings.sizes if size not in self.added_sizes)
+        return tuple(size for size in self.settings.epsilons if size not in self.added_epsilons)
 
     def build_rule(self, name: RuleName) -> Rule:
         """For the model itself, whether or not the run has the evidence for it."""
-        about = self.protected, self.settings.sizes, self.strata, self.settings.norm
+        about = self.protected, self.settings.epsilons, self.strata, self.settings.norm
         return rule_class(name)(*about, self.settings.search == "published")
 
     @property
@@ -100,7 +100,7 @@ class RunInfo(BaseModel, frozen=True):
 
     @property
     def smoothed_rules(self) -> list[SmoothedRule]:
-        about = self.protected, self.settings.sizes, self.strata, self.settings.norm
+        about = self.protected, self.settings.epsilons, self.strata, self.settings.norm
         return [
             SmoothedRule(*about, sigma=sigma, place=place, stretch=self._stretch)
             for place, sigma in enumerate(self.settings.sigmas)
@@ -131,7 +131,7 @@ class RunInfo(BaseModel, frozen=True):
     def procedures(self) -> list[Procedure]:
         """How each σ is certified."""
         settings = self.settings
-        radii = tuple(self._stretch * size for size in settings.sizes)
+        radii = tuple(self._stretch * size for size in settings.epsilons)
         pooled = bool(settings.multi_label)
         about = settings.samples, settings.alpha, settings.form, bool(settings.fixed), radii
         return [
@@ -147,11 +147,15 @@ class RunInfo(BaseModel, frozen=True):
     @property
     def searches(self) -> int:
         """Per image: one nearest-witness search serves every ε, and the published one a single."""
-        return len(self.settings.sizes) if self.settings.search == "published" else 1
+        return len(self.settings.epsilons) if self.settings.search == "published" else 1
 
     def class_name(self, output: int) -> str:
         return "–" if output == NO_CLASS else self.class_names[output]
 
     def blank_records(self, images: int) -> Records:
-        attacks, sizes, sigmas = self.settings.attacks, self.settings.sizes, self.settings.sigmas
-        return Records.blank(images, len(attacks), self.searches, len(sizes), len(sigmas))
+        attacks, epsilons, sigmas = (
+            self.settings.attacks,
+            self.settings.epsilons,
+            self.settings.sigmas,
+        )
+        return Records.blank(images, len(attacks), self.searches, len(epsilons), len(sigmas))

@@ -46,7 +46,7 @@ class Prover:
     def block_size(self) -> int:
         settings = self._info.settings
         # What sequential sampling draws, fitted to published CIFAR-10 and ImageNet votes.
-        usual = 7 * settings.samples**0.5 * (1 + len(settings.sizes)) / 2
+        usual = 7 * settings.samples**0.5 * (1 + len(settings.epsilons)) / 2
         draws = settings.samples if settings.fixed else min(settings.samples, usual)
         each = (settings.selection + draws) * len(settings.sigmas) * len(settings.attacks)
         return int(np.clip(BLOCK_SAMPLES // max(each, 1), 1, BLOCK))
@@ -77,7 +77,7 @@ class Prover:
             for row, attack, image, leader, mask in zip(
                 *at, images, logits.argmax(1).tolist(), targets, strict=True
             ):
-                radius = self._bounder.radius(image, leader, mask, self._info.settings.sizes)
+                radius = self._bounder.radius(image, leader, mask, self._info.settings.epsilons)
                 records.radius[row, attack] = yield from radius
 
 

@@ -13,7 +13,13 @@ from classguard.attacks.conditions import CONDITIONS, knows_rejector
 from classguard.attacks.settings import Attack, AttackSettings
 from classguard.bounds.settings import BoundSettings
 from classguard.data.settings import DataSettings, SampleSettings
-from classguard.epsilons import DEFAULT_SIZES, SMALLEST_SIZE, checked_sizes, format_size, parse_size
+from classguard.epsilons import (
+    DEFAULT_EPSILONS,
+    SMALLEST_EPS,
+    checked_epsilons,
+    format_eps,
+    parse_eps,
+)
 from classguard.errors import InputError, suggestion
 from classguard.files import existing
 from classguard.models.settings import ModelSettings, Precision, is_factory
@@ -99,7 +105,7 @@ class RunSettings(
         if self.sigma is None:
             if given := self._changed(SmoothingSettings, DenoiserSettings):
                 raise InputError(f"{flag(given[0])} is for smoothing; add --sigma.")
-        elif not self.sigma or min(self.sigma) < SMALLEST_SIZE or len(self.sigma) > MOST_SIGMAS:
+        elif not self.sigma or min(self.sigma) < SMALLEST_EPS or len(self.sigma) > MOST_SIGMAS:
             raise InputError(f"--sigma takes 1 to {MOST_SIGMAS} positive numbers, such as 0.25.")
         else:
             check_sigma(max(self.sigma))
@@ -129,7 +135,7 @@ class RunSettings(
             raise InputError("The goal 'hide' needs a protected class; choose another goal.")
         if self.attack is None and not self.attack_eps and self._changed(AttackSettings):
             raise InputError("The attack is described but not chosen; add --attack pgd or fgsm.")
-        _ = self.sizes, self.attacks  # each refuses a size that makes no sense
+        _ = self.epsilons, self.attacks  # each refuses a size that makes no sense
         return self
 
     def _changed(self, *groups: type[Options]) -> list[str]:
@@ -152,19 +158,19 @@ class RunSettings(
         return cls.parse(merged if protects else {**merged, "protect": None})
 
     @property
-    def sizes(self) -> tuple[float, ...]:
+    def epsilons(self) -> tuple[float, ...]:
         """The protection sizes, rising."""
         typed = [*(self.eps or ()), *filter(None, self.radius or ())]
         usual = [round(times * sigma, 9) for sigma in self.sigmas for times in USUAL_RADII]
-        sizes = typed or (usual if self.norm == "l2" else ()) or DEFAULT_SIZES[self.norm]
-        return checked_sizes([*sizes, *filter(None, [self.attack_against])], self.norm)
+        epsilons = typed or (usual if self.norm == "l2" else ()) or DEFAULT_EPSILONS[self.norm]
+        return checked_epsilons([*epsilons, *filter(None, [self.attack_against])], self.norm)
 
     @property
     def against(self) -> float | None:
         """The protection ε that the adaptive attack knows."""
         if not knows_rejector(self.attack):
             return None
-        return self.attack_against or self.sizes[len(self.sizes) // 2]
+        return self.attack_against or self.epsilons[len(self.epsilons) // 2]
 
     @property
     def sigmas(self) -> tuple[float, ...]:
@@ -191,11 +197,11 @@ class RunSettings(
         if name == "none":
             return (Attack(),)
         norm = self.attack_norm or self.norm
-        usual = [times * self.against for times in (0.5, 1, 2)] if self.against else self.sizes
-        sizes = self.attack_eps or (usual if norm == self.norm else DEFAULT_SIZES[norm])
+        usual = [times * self.against for times in (0.5, 1, 2)] if self.against else self.epsilons
+        epsilons = self.attack_eps or (usual if norm == self.norm else DEFAULT_EPSILONS[norm])
         names = [*filter(None, [CONDITIONS[name].starts_from]), name]
         steps = {each: CONDITIONS[each].steps or self.attack_steps for each in names}
-        listed = checked_sizes([size for size in sizes if size], norm)
+        listed = checked_epsilons([size for size in epsilons if size], norm)
         return Attack(), *(
             Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=count, listed=listed)
             for eps in listed
@@ -266,7 +272,7 @@ def as_text(name: str, value: Any) -> str:
 
 
 def _exactly(size: float) -> str:
-    return short if parse_size(short := format_size(size)) == size else repr(size)
+    return short if parse_eps(short := format_eps(size)) == size else repr(size)
 
 
 def _needs_json(name: str, value: object) -> bool:

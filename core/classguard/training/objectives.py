@@ -11,7 +11,7 @@ from classguard.attacks.attacker import attacked
 from classguard.attacks.settings import Attack
 from classguard.bounds.settings import METHOD_NAMES, Method
 from classguard.bounds.worst_case import least_leads
-from classguard.epsilons import format_size
+from classguard.epsilons import format_eps
 from classguard.models.devices import bytes_per_image, in_batches
 from classguard.models.gradient_check import gradient_error
 from classguard.models.gradients import Loss, LossAndGrad
@@ -108,8 +108,8 @@ class Adversarial(Standard):
         attack, randoms = self._attack, _randoms(batch)
         attacks = [attack] * len(batch)
         if attack.goal == "random":
-            sizes = (attack.eps * random.random() for random in randoms)
-            attacks = [attack.model_copy(update={"eps": size}) for size in sizes]
+            epsilons = (attack.eps * random.random() for random in randoms)
+            attacks = [attack.model_copy(update={"eps": size}) for size in epsilons]
         return self._attacked(batch, attacks, randoms)
 
 
@@ -118,7 +118,7 @@ class Gaussian(Objective):
 
     def __init__(self, trainee: Trainee, sigma: float) -> None:
         super().__init__(trainee)
-        self._sigma, self.threat = sigma, f"under noise of σ = {format_size(sigma)}"
+        self._sigma, self.threat = sigma, f"under noise of σ = {format_eps(sigma)}"
 
     def inputs(self, batch: Batch) -> Steps[Tensor]:
         yield from ()
@@ -158,7 +158,7 @@ class Bounded(Objective):
     def __init__(self, trainee: Trainee, eps: float, method: Method) -> None:
         super().__init__(trainee)
         self._eps, self._method = eps, method
-        self.threat = f"verified by {METHOD_NAMES[method]} at {format_size(eps)}"
+        self.threat = f"verified by {METHOD_NAMES[method]} at {format_eps(eps)}"
 
     def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
         share = min(1, max(0, (progress - RAMP[0]) / (RAMP[1] - RAMP[0])))

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from classguard.bounds.settings import Method
 from classguard.epsilons import NormName
-from classguard.options import AnyCase, Options, Size
+from classguard.options import AnyCase, Epsilon, Options
 
 Recipe = Literal["standard", "fgsm", "pgd", "gaussian", "bounds", "denoiser", "stability"]
 ScheduleName = Literal["fine-tune", "short", "cifar10", "imagenet"]
@@ -33,7 +33,7 @@ class RecipeSettings(Options):
         description="Train on clean, attacked or noisy images, or on convex bounds; or train a "
         "denoiser for the pixels' squared error, or for the stability of the model's predictions.",
     )
-    eps: Size | None = Field(
+    eps: Epsilon | None = Field(
         None, description="The size to withstand. [default: 8/255; in ℓ2, 0.5; for bounds, 2/255]"
     )
     norm: Annotated[NormName | None, AnyCase] = Field(
@@ -50,7 +50,9 @@ class RecipeSettings(Options):
     method: Annotated[Method | None, AnyCase] = Field(
         None, description="The convex bound to train on. [default: interval]"
     )
-    sigma: Size | None = Field(None, description="The noise's standard deviation. [default: 0.25]")
+    sigma: Epsilon | None = Field(
+        None, description="The noise's standard deviation. [default: 0.25]"
+    )
     denoiser_size: Annotated[Literal["small", "full"] | None, AnyCase] = Field(
         None, description="A new DnCNN has 6 layers of 32 channels, or 17 of 64. [default: small]"
     )
@@ -71,7 +73,7 @@ class ScheduleSettings(Options):
     micro_batch: int | None = Field(
         None, gt=0, description="The most images in one pass. [default: what fits in memory]"
     )
-    rate: Size | None = Field(None, description="The highest learning rate.")
+    rate: Epsilon | None = Field(None, description="The highest learning rate.")
     optimiser: Annotated[Literal["sgd", "adam"] | None, AnyCase] = Field(
         None, description="[default: adam for bounds and denoisers, else sgd]"
     )

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from classguard.errors import InputError, blaming, suggestion
-from classguard.frames import Frame, Size, describe_size
+from classguard.frames import Frame, ImageSize, describe_size
 from classguard.models import zoos
 from classguard.models.checkpoints import builder_options
 from classguard.models.checkpoints.custom_heads import (
@@ -51,7 +51,7 @@ def title(arch: str) -> str:
     return "Small CNN" if arch == "small-cnn" else arch.partition(":")[2]
 
 
-def new_frame(arch: str, channels: int, size: Size | None) -> Frame:
+def new_frame(arch: str, channels: int, size: ImageSize | None) -> Frame:
     """The input of a model that is yet to be trained. Without a `size`, images are cropped."""
     if ":" not in arch:
         return Frame(channels, size or (32, 32), None if size else "crop")
@@ -68,7 +68,7 @@ def untrained(arch: str, classes: int, frame: Frame, shortcut: Shortcut) -> nn.M
     return _taking(frame.size, arch, classes, {})
 
 
-def skeleton(arch: str, size: Size = (32, 32), shortcut: Shortcut = "centred") -> nn.Module:
+def skeleton(arch: str, size: ImageSize = (32, 32), shortcut: Shortcut = "centred") -> nn.Module:
     """The architecture as published, with no trained weights."""
     if ":" in arch:
         return zoos.skeleton(arch, 1000, {})
@@ -76,7 +76,7 @@ def skeleton(arch: str, size: Size = (32, 32), shortcut: Shortcut = "centred") -
 
 
 def networks(
-    arch: str, weights: Weights, options: ArchOptions | None, size: Size | None
+    arch: str, weights: Weights, options: ArchOptions | None, size: ImageSize | None
 ) -> list[Network]:
     """What `weights` are, if they are of this architecture. The rest is what the user gave."""
     # Depthwise convolutions take one channel too, so any that takes three decides.
@@ -106,7 +106,7 @@ def networks(
 
 
 def _from_zoo(
-    arch: str, weights: Weights, channels: int, given: ArchOptions, asked: Size | None
+    arch: str, weights: Weights, channels: int, given: ArchOptions, asked: ImageSize | None
 ) -> list[Network]:
     published = zoos.as_published(arch, nn.Identity)
     frame, usual = replace(published.frame, channels=channels), builder_options.usual_options(arch)
@@ -134,7 +134,7 @@ def _from_zoo(
 
 
 def filled(
-    arch: str, weights: Weights, size: Size | None, shortcut: Shortcut, options: ArchOptions
+    arch: str, weights: Weights, size: ImageSize | None, shortcut: Shortcut, options: ArchOptions
 ) -> nn.Module:
     """The architecture with these weights, and with the `options` that they do not tell."""
     if ":" in arch:
@@ -153,8 +153,8 @@ def _as_published(arch: str, weights: Weights) -> bool:
 
 
 def _told(
-    arch: str, weights: Weights, given: ArchOptions, asked: Size | None
-) -> tuple[ArchOptions, Size | None]:
+    arch: str, weights: Weights, given: ArchOptions, asked: ImageSize | None
+) -> tuple[ArchOptions, ImageSize | None]:
     """The builder's options, and the image size if they hold one."""
     given = {name: value for name, value in given.items() if name != ACTIVATION}
     options = builder_options.auxiliary_heads(arch, weights) | given
@@ -170,7 +170,7 @@ def _told(
     return options | (zoos.size_option(arch, size) if size else {}), size
 
 
-def _taking(size: Size | None, arch: str, classes: int, options: ArchOptions) -> nn.Module:
+def _taking(size: ImageSize | None, arch: str, classes: int, options: ArchOptions) -> nn.Module:
     """As published, unless it must be built anew to take images of this size."""
     module = zoos.skeleton(arch, classes, options)
     if size is None or not zoos.has_fixed_size(arch) or size == zoos.published_size(arch):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from classguard.errors import InputError
-from classguard.frames import Size
+from classguard.frames import ImageSize
 from classguard.models import zoos
 from classguard.models.checkpoints.fingerprints import HEADS, aligned
 from classguard.models.settings import ArchOptions
@@ -55,8 +55,8 @@ def _features(weights: Weights) -> int:
 
 
 def built_size(
-    arch: str, weights: Weights, options: ArchOptions, asked: Size | None
-) -> Size | None:
+    arch: str, weights: Weights, options: ArchOptions, asked: ImageSize | None
+) -> ImageSize | None:
     """The image size that the weights were built for, if they do not fit the published one."""
 
     def misfits(more: ArchOptions) -> list[tuple[int, int]]:

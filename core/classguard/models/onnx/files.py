@@ -15,7 +15,7 @@ from torch import Tensor
 
 from classguard.errors import InputError, UnreadableError, blaming
 from classguard.files import check_size, reading
-from classguard.frames import Size
+from classguard.frames import ImageSize
 from classguard.models.formats import LARGEST_MODEL
 from classguard.models.onnx.graph import Graph
 
@@ -29,7 +29,7 @@ class OnnxFile:
     shape: list[int | None]  # of the input, with None for a size that is free
     runtime: Callable[[Tensor], object] | None  # takes and returns what `graph` does
     class_names: tuple[str, ...] | None
-    size: Size | None  # as the metadata gives it
+    size: ImageSize | None  # as the metadata gives it
     is_ultralytics: bool
 
 
@@ -134,7 +134,7 @@ def _class_names(metadata: Mapping[str, str]) -> tuple[str, ...] | None:
     return None
 
 
-def _size(metadata: Mapping[str, str]) -> Size | None:
+def _size(metadata: Mapping[str, str]) -> ImageSize | None:
     match _literal(metadata.get("imgsz", "")):
         case int(side) if side > 0:
             return side, side

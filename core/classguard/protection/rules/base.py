@@ -38,7 +38,7 @@ class Rule(ABC):
     """Arrays are N × A, images by attacks. Only `score` bears on which images are held back."""
 
     protected: tuple[int, ...] | None  # None: any change of class is a witness
-    sizes: tuple[float, ...]  # the run's listed ε
+    epsilons: tuple[float, ...]  # the run's listed ε
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
     norm: NormName = "linf"
     published: bool = False  # whether the run searched at each size separately
@@ -59,7 +59,7 @@ class Rule(ABC):
     @property
     def scale(self) -> Scale:
         snaps = self.published and self.needs == "search"
-        return Scale("ε", self.sizes, (0.0, self.sizes[-1]), self.norm, snaps)
+        return Scale("ε", self.epsilons, (0.0, self.epsilons[-1]), self.norm, snaps)
 
     def statuses(self, records: Records, level: float) -> tuple[ArrayLike, ArrayLike]:
         """The Status of each image if it is accepted, and if it is held back."""
@@ -84,7 +84,7 @@ class Rule(ABC):
         if level is not None:
             self.scale.check(level)
             if self.scale.snaps:
-                records = records.by_search[self.sizes.index(level)]
+                records = records.by_search[self.epsilons.index(level)]
             accepted, held = self.statuses(records, level)
             status[:] = np.where(self.scores(records) <= level, held, accepted)
         np.copyto(status, self.unanswered(records), "unsafe", self.predictions(records) == NO_CLASS)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.epsilons import NormName, format_distance, listed_size, parse_size
+from classguard.epsilons import NormName, format_distance, listed_eps, parse_eps
 from classguard.errors import InputError, listing
 
 
@@ -32,8 +32,8 @@ class Scale:
 
     def parse(self, typed: object) -> float:
         if self.norm:
-            return listed_size(typed, self.norm, self.listed)
-        return self.sign * parse_size(typed)
+            return listed_eps(typed, self.norm, self.listed)
+        return self.sign * parse_eps(typed)
 
     def text(self, level: float, beside: Iterable[float] = ()) -> str:
         """With enough digits to differ from the listed sizes, and from those `beside` them."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from classguard.epsilons import format_size
+from classguard.epsilons import format_eps
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Status
 from classguard.protection.rules.strict import StrictRule
@@ -19,7 +19,7 @@ class SmoothedRule(StrictRule):
     needs = "votes"
 
     def __str__(self) -> str:
-        return f"{self.title}, smoothed at σ = {format_size(self.sigma)}"
+        return f"{self.title}, smoothed at σ = {format_eps(self.sigma)}"
 
     def predictions(self, records: Records) -> NDArray[np.int64]:
         return records.voted[:, :, self.place]

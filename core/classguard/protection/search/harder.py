@@ -40,12 +40,12 @@ def search_harder(
     ranked = logits[0].masked_fill(~targets[0], -torch.inf).argsort(descending=True)
     rivals = int((targets[0] & logits[0].isfinite()).sum())
     aim = only(ranked[torch.arange(starts) % rivals], classifier.classes)
-    sizes = image.new_tensor([reach])
-    start = random_start(images, norm, sizes.expand(starts), [random] * starts).clamp(0, 1)
+    epsilons = image.new_tensor([reach])
+    start = random_start(images, norm, epsilons.expand(starts), [random] * starts).clamp(0, 1)
     state = replace(SearchState.start(images, logits, masks, aim), point=start)
     state.exact_logits.fill_(torch.nan)
     for step in range(CONFIG.max_steps * (2 if starts == STARTS else 1)):
-        state = advance(exact, state, norm, sizes)
+        state = advance(exact, state, norm, epsilons)
         best = state.distance.argmin().expand(starts)
         shared = {"distance": state.distance[best], "witness": state.witness[best]}
         # Sharing too early would pull every start into the first basin that one of them finds.

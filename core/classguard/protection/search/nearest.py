@@ -19,9 +19,9 @@ from classguard.steps import Steps
 
 
 class NearestSearch:
-    def __init__(self, classifier: Classifier, norm: Norm, sizes: Sequence[float]) -> None:
+    def __init__(self, classifier: Classifier, norm: Norm, epsilons: Sequence[float]) -> None:
         self._classifier, self._norm = classifier, norm
-        self._sizes = torch.tensor(sizes, dtype=torch.float32, device=classifier.device)
+        self._epsilons = torch.tensor(epsilons, dtype=torch.float32, device=classifier.device)
         self._state: SearchState | None = None
         self._owners: dict[int, tuple[Candidates, int]] = {}  # by row, where its result goes
         self._active = 0  # images that needed a gradient when the state was last read
@@ -50,7 +50,7 @@ class NearestSearch:
         """An image on which a low-precision surrogate has failed is searched again in float32."""
         found = confirm(self._classifier, images, targets, self._norm, candidates)
         if self._classifier.low_precision and len(rows := np.flatnonzero(found.failed)):
-            exact = NearestSearch(self._classifier.exact(), self._norm, self._sizes.tolist())
+            exact = NearestSearch(self._classifier.exact(), self._norm, self._epsilons.tolist())
             again = yield from exact.alone(images[rows], logits[rows], targets[rows])
             for field in fields(Witnesses):
                 getattr(found, field.name)[rows] = getattr(again, field.name)
@@ -81,7 +81,7 @@ class NearestSearch:
         count = min(self._active, self._classifier.batch_size)
         rows = state.resting.int().argsort(stable=True)[:count]
         before = state[rows]
-        after = advance(self._classifier, before, self._norm, self._sizes)
+        after = advance(self._classifier, before, self._norm, self._epsilons)
         state[rows] = after.unless(before.resting, before) if self._unwatched > 1 else after
         self._steps += 1
         if self._steps % self._unwatched == 0:

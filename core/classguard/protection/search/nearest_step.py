@@ -21,23 +21,23 @@ MIN_RADIUS = 1e-6
 ROUNDING = 5e-6  # a distance this near to a listed ε, relatively, may be recorded above it
 
 
-def advance(model: Classifier, before: SearchState, norm: Norm, sizes: Tensor) -> SearchState:
+def advance(model: Classifier, before: SearchState, norm: Norm, epsilons: Tensor) -> SearchState:
     """Take one gradient step. No result is read on the host, so a GPU need not synchronise."""
     local, steps = linearize(model, before, norm), before.steps
     state, opened = _record(before, local), steps > CONFIG.opening_steps
     found = state.distance.isfinite()
-    below, reachable = _next_listed(state, local, state.distance, sizes)
+    below, reachable = _next_listed(state, local, state.distance, epsilons)
     converged = found & _converged(state, local, state.distance)
     finished = (converged | (~found & opened)) & ~reachable
     done = local.failed | (steps + 1 >= CONFIG.max_steps) | finished
 
-    radius = _next_radius(state, local).clamp_min(MIN_RADIUS).minimum(sizes[-1])
+    radius = _next_radius(state, local).clamp_min(MIN_RADIUS).minimum(epsilons[-1])
     close = converged | ((radius - below).abs() < CONFIG.snap * below)
     snapped = found & reachable & close & ((radius > below) | (state.misses > 0))
     radius = just_inside(torch.where(snapped, below, radius))
 
     # A witness must be verified anyway, so a point that should be the last gets no gradient.
-    final = _converged(state, local, radius) & ~_next_listed(state, local, radius, sizes)[1]
+    final = _converged(state, local, radius) & ~_next_listed(state, local, radius, epsilons)[1]
     final &= (steps > 0) & (local.boundary - CONFIG.step_gain * local.gap <= radius)
     imprecise = local.boundary_error > CONFIG.max_boundary_error * radius
     return replace(
@@ -89,13 +89,13 @@ def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchStat
 
 
 def _next_listed(
-    state: SearchState, local: Linearization, distance: Tensor, sizes: Tensor
+    state: SearchState, local: Linearization, distance: Tensor, epsilons: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The largest listed ε below `distance`, and whether a witness within it is still plausible.
 
     Early gradients understate what is reachable, so the allowance starts large and shrinks.
     """
-    below = torch.where(sizes < (distance * (1 + ROUNDING))[:, None], sizes, 0).amax(1)
+    below = torch.where(epsilons < (distance * (1 + ROUNDING))[:, None], epsilons, 0).amax(1)
     reach = local.boundary - (CONFIG.reach + CONFIG.early_reach / (state.steps + 1)) * local.gap
     return below, (below > 0) & (reach <= below)
 

@@ -26,10 +26,10 @@ def published_search(
     """PGD toward the target set at one ε. Only its last iterate is a candidate."""
     if not len(images):
         return Candidates.pending(images, targets)
-    sizes = images.new_full((len(images),), eps)
-    start = random_start(images, norm, sizes, randoms)
+    epsilons = images.new_full((len(images),), eps)
+    start = random_start(images, norm, epsilons, randoms)
     points, usable = yield from pgd(
-        classifier.differentiate, images, targets, norm, sizes, STEPS, start
+        classifier.differentiate, images, targets, norm, epsilons, STEPS, start
     )
     every = torch.ones_like(usable)
     unknown = images.new_full(targets.shape, torch.nan)

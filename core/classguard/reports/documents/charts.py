@@ -34,14 +34,14 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
     named = list(zip(map(str, info.settings.attacks), figures.attacks, strict=True))
     scale, clean = figures.rule.scale, figures.attacks[0].curve
     (factor, unit), symbol = axis_unit(scale.norm), scale.symbol
-    listed, sizes = np.isin(clean.levels, scale.listed), factor * np.abs(clean.levels)
-    lines = [_line("Rejection rate, clean", sizes, clean.rejection_rate, -1, listed, True)]
+    listed, epsilons = np.isin(clean.levels, scale.listed), factor * np.abs(clean.levels)
+    lines = [_line("Rejection rate, clean", epsilons, clean.rejection_rate, -1, listed, True)]
     if info.labelled:
         yield trade_off_chart(
             f"{prefix}trade-off", info, named, f"{info.gain} against the rejection rate."
         )
         lines += [
-            _line(f"{info.gain}, {title}", sizes, drawn.curve.recall, place, listed)
+            _line(f"{info.gain}, {title}", epsilons, drawn.curve.recall, place, listed)
             for place, (title, drawn) in enumerate(named)
         ]
     caption = f"What each {symbol} gains, and what it costs."
@@ -50,11 +50,11 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
 
 def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:
     scale, unit = axis_unit(info.settings.norm)
-    sizes, title = chart_sizes(info), chart_title(info, protection)
-    listed, lines = np.isin(sizes, info.settings.sizes), []
+    epsilons, title = chart_sizes(info), chart_title(info, protection)
+    listed, lines = np.isin(epsilons, info.settings.epsilons), []
     for place, each in enumerate(drawn.charts[protection].series):
         dashed = each.kind in ("envelope", "search")
-        lines.append(_line(each.title, scale * sizes, each.values, place, listed, dashed))
+        lines.append(_line(each.title, scale * epsilons, each.values, place, listed, dashed))
     name = f"{prefix}certified-{'protection' if protection else 'accuracy'}"
     across = f"{NORM_SYMBOLS[info.settings.norm]} radius{unit}"
     return Chart(name, f"{title}, on clean images.", across, "Certified, %", lines)

@@ -56,7 +56,7 @@ def search_again_harder(
     )
     targets = target_classes(logits, classifier.mask(info.protected or ()))
     known, random = float(record.nearest[0, attack]), np.random.default_rng()
-    reach = min(1.25 * known, info.settings.sizes[-1])
+    reach = min(1.25 * known, info.settings.epsilons[-1])
     found = yield from search_harder(
         classifier, image, targets, NORMS[info.settings.norm], reach, random
     )

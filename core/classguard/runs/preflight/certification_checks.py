@@ -11,7 +11,7 @@ from classguard.bounds.feasibility import can_prove
 from classguard.bounds.radii import Bounder
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.data.labels import UNLABELLED
-from classguard.epsilons import format_distance, format_radius, format_size
+from classguard.epsilons import format_distance, format_eps, format_radius
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.runs.info import RunInfo
@@ -36,7 +36,7 @@ def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iter
         before, after = (float((p[:count] == truth[:count]).float().mean()) for p in (clean, noisy))
         what = "right" if info.labelled else "as without it"
         text = (
-            f"Under noise of σ = {format_size(procedure.sigma)}, the model"
+            f"Under noise of σ = {format_eps(procedure.sigma)}, the model"
             f"{' with its denoiser' if setup.denoiser else ''} gets {after:.0%} of {count} {what}"
         )
         if after < 0.6 * before:
@@ -56,15 +56,15 @@ def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
         )
     elif procedure.form != "predict":
         text = f"{budget} certify an ℓ2 radius of at most {format_radius(cap, 'l2')}"
-        text += f" at σ = {format_size(procedure.sigma)}"
+        text += f" at σ = {format_eps(procedure.sigma)}"
         if info.settings.norm == "linf":
-            size = cap * info.settings.sizes[0] / procedure.radii[0]
+            size = cap * info.settings.epsilons[0] / procedure.radii[0]
             text += f", which is {format_radius(size, 'linf')} in ℓ∞"
         if procedure.sigma == info.settings.sigmas[-1] and cap < procedure.radii[-1]:
             first = next(
-                s for s, r in zip(info.settings.sizes, procedure.radii, strict=True) if r > cap
+                s for s, r in zip(info.settings.epsilons, procedure.radii, strict=True) if r > cap
             )
-            missed = format_distance(first, info.settings.norm, info.settings.sizes)
+            missed = format_distance(first, info.settings.norm, info.settings.epsilons)
             remedy = "raise --samples or --sigma"
             yield Finding("warning", f"{text}, so none at {missed}; {remedy}.")
         else:
@@ -87,14 +87,14 @@ def check_bounds(
     bounder: Bounder, info: RunInfo, images: Tensor, logits: Tensor, targets: Tensor, seconds: float
 ) -> Iterator[Finding]:
     """`seconds` is the time of one gradient, about what a linear bound on one neuron costs."""
-    smallest, name = info.settings.sizes[0], METHOD_NAMES[bounder.method]
+    smallest, name = info.settings.epsilons[0], METHOD_NAMES[bounder.method]
     margins, order = hard_margin(logits, targets).sort()
     rows = order[margins < 0][:TRIED]  # the farthest from their targets stand the best chance
     if not len(rows) or can_prove(bounder, images[rows], logits[rows], targets[rows], smallest):
         return
     relus = [node.size for node in bounder.output.lineage if node.rectifies is not None]
     slow = bounder.method != "interval" and sum(relus) * seconds > SLOW
-    size = format_distance(smallest, info.settings.norm, info.settings.sizes)
+    size = format_distance(smallest, info.settings.norm, info.settings.epsilons)
     remedies = ["smoothing ('classguard certify')", "a smaller --eps"]
     remedies += ["--method crown"] if bounder.method != "crown" and len(relus) < 8 else []
     yield Finding(

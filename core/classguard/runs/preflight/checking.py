@@ -23,7 +23,7 @@ from classguard.runs.info import RunInfo
 from classguard.runs.preflight.certification_checks import check_bounds, check_smoothing
 from classguard.runs.preflight.findings import Finding, enforce, setup_findings
 from classguard.runs.preflight.forecast import Forecast, forecast, measure
-from classguard.runs.preflight.planning import describe_run, with_smaller_sizes
+from classguard.runs.preflight.planning import describe_run, with_smaller_epsilons
 from classguard.runs.preflight.unseen import select_images
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
@@ -80,7 +80,7 @@ def check_run(
     share = float(classifier.mask(info.protected or ())[predictions[: len(images)]].float().mean())
     measured = measure(classifier, settings.norm, images[:count], targets)
     if not (settings.eps or settings.sigma):
-        info = with_smaller_sizes(info, measured.sizes)
+        info = with_smaller_epsilons(info, measured.epsilons)
     expected = forecast(measured, info, images[0].cpu().numpy(), share)
     bounder, tried = bounder_for(setup, classifier, info), (images[:count], logits[:count], targets)
     findings = (
@@ -205,9 +205,9 @@ def _gradients(info: RunInfo, classifier: Classifier, without_gradient: float) -
 
 
 def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
-    if expected.sizes and not info.settings.sigma:
-        sizes = (format_distance(size, info.settings.norm) for size in expected.sizes)
-        yield Finding("note", f"Sizes that suit this model: ε = {listing(sizes)}.")
+    if expected.epsilons and not info.settings.sigma:
+        epsilons = (format_distance(size, info.settings.norm) for size in expected.epsilons)
+        yield Finding("note", f"Sizes that suit this model: ε = {listing(epsilons)}.")
     yield Finding("note", f"{info.total:,} images take {expected}.")
     if folder is not None:
         free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free

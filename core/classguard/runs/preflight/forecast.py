@@ -26,7 +26,7 @@ ROW_BYTES = 80
 class Forecast:
     seconds: float  # the gradients of the attacks and searches, times the time of one
     size: int  # of the run file, in bytes
-    sizes: tuple[float, ...]  # a range of ε over which the rejections go from few to most
+    epsilons: tuple[float, ...]  # a range of ε over which the rejections go from few to most
     proves: bool  # the run also makes certificates, whose time is not estimated
 
     def __str__(self) -> str:
@@ -42,7 +42,7 @@ def rough_time(seconds: float) -> timedelta:
 class Measured:
     seconds: float  # that one image's gradient takes
     classes: int
-    sizes: tuple[float, ...]
+    epsilons: tuple[float, ...]
     without_gradient: float  # the share of the images
 
 
@@ -53,8 +53,8 @@ def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Ten
     seconds = (time.perf_counter() - began) / len(images)
     usable = np.isfinite(grad_norm) & (grad_norm > 0)
     distances = -margin.cpu().numpy()[usable] / grad_norm[usable]
-    sizes = _doubling_up_to(distances[distances > 0], norm == "linf")
-    return Measured(seconds, classifier.classes, sizes, 1 - float(usable.mean()))
+    epsilons = _doubling_up_to(distances[distances > 0], norm == "linf")
+    return Measured(seconds, classifier.classes, epsilons, 1 - float(usable.mean()))
 
 
 def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: float) -> Forecast:
@@ -72,7 +72,7 @@ def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: f
     rows = ROW_BYTES * len(settings.attacks) * info.searches
     size = min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
     seconds, proves = info.total * gradients * measured.seconds, settings.sigma or settings.method
-    return Forecast(seconds, int(size), measured.sizes, bool(proves))
+    return Forecast(seconds, int(size), measured.epsilons, bool(proves))
 
 
 def _doubling_up_to(distances: NDArray[np.float32], under_one: bool) -> tuple[float, ...]:

@@ -19,8 +19,8 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     protected = _protected(settings, setup)
     reader = setup.reader.preferring(protected)
     typed = [(settings.eps, settings.norm), (settings.attack_eps, settings.attacks[-1].norm)]
-    for sizes, norm in typed:
-        for size in sorted(set(sizes or ()) - set(settings.radius or ())):
+    for epsilons, norm in typed:
+        for size in sorted(set(epsilons or ()) - set(settings.radius or ())):
             refuse_beyond(diameter(norm, math.prod(setup.shape)), size, norm)
     selection = select_images(settings, setup)
     if not len(indices := candidates(reader, selection.holdout, selection.unseen)):
@@ -35,7 +35,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
             **dict(setup.settings),
             protect=settings.protect or protected,
             holdout=selection.holdout,
-            eps=settings.sizes,
+            eps=settings.epsilons,
             certificate=settings.form if settings.sigma else None,
             attack_eps=sorted({attack.eps for attack in settings.attacks[1:]}) or None,
             attack_against=settings.against,
@@ -63,12 +63,12 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     )
 
 
-def with_smaller_sizes(info: RunInfo, suited: Sequence[float]) -> RunInfo:
+def with_smaller_epsilons(info: RunInfo, suited: Sequence[float]) -> RunInfo:
     """On a standard model, even the least of the usual sizes rejects most images."""
-    own = info.settings.sizes
+    own = info.settings.epsilons
     added = tuple(size for size in suited if size < own[0])
     settings = info.settings.but(eps=(*added, *own))
-    return info.model_copy(update={"settings": settings, "added_sizes": added})
+    return info.model_copy(update={"settings": settings, "added_epsilons": added})
 
 
 def image_order(info: RunInfo, reader: Reader) -> NDArray[np.int64]:

@@ -14,7 +14,7 @@ from classguard.data.fitting import fitted
 from classguard.data.imageset import ImageSet, Pixels
 from classguard.data.labels import UNLABELLED, Labels
 from classguard.errors import InputError, NoMemoryError, summary
-from classguard.frames import Frame, Size
+from classguard.frames import Frame, ImageSize
 from classguard.models.classifier import Classifier
 from classguard.models.network import Network
 from classguard.models.outputs import Logits
@@ -30,7 +30,7 @@ class Probe:
     """Only two of the images are kept, since each may be a large photo."""
 
     originals: Sequence[Pixels]
-    sizes: Counter[Size]
+    sizes: Counter[ImageSize]
     channels: int
     labelled: bool
 

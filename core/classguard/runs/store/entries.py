@@ -61,7 +61,7 @@ def _inputs(block: Evaluated) -> Iterator[Row]:
 def _pictures(info: RunInfo, block: Evaluated, cutoff: float) -> Iterator[Row]:
     """The truly protected images rank first, and then the nearest."""
     records, rule = block.records, info.search_rule
-    nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.sizes[-1], 1), 1)
+    nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.epsilons[-1], 1), 1)
     ranks = nearness + 2 * ~rule.positive(records)
     for (row, attack), pictures in block.pictures.items():
         if ranks[row, attack] < cutoff:

@@ -20,7 +20,7 @@ Fetch = Callable[..., tuple[Any, NDArray[np.float64]]]
 
 def method_rows(info: RunInfo) -> Iterator[Row]:
     settings, targets = info.settings, json.dumps(info.protected)
-    about = "base", settings.norm, targets, json.dumps({"eps": settings.sizes})
+    about = "base", settings.norm, targets, json.dumps({"eps": settings.epsilons})
     yield SEARCH, settings.search, *about
     yield HARDER, "by-hand", *about
     if settings.costed:
@@ -36,11 +36,11 @@ def method_rows(info: RunInfo) -> Iterator[Row]:
 
 def _stored_eps(info: RunInfo) -> tuple[float, ...]:
     """The `eps` column of each search. The file format has 0 for one that serves every ε."""
-    return info.settings.sizes if info.settings.search == "published" else (0.0,)
+    return info.settings.epsilons if info.settings.search == "published" else (0.0,)
 
 
 def evidence_rows(info: RunInfo, records: Records) -> Iterator[Row]:
-    index, searches, sizes = records.index.tolist(), _stored_eps(info), info.settings.sizes
+    index, searches, epsilons = records.index.tolist(), _stored_eps(info), info.settings.epsilons
     for row, attack, search in np.ndindex(records.distance.shape):
         at = row, attack, search
         size = records.distance[at] if math.isfinite(records.distance[at]) else None
@@ -49,7 +49,7 @@ def evidence_rows(info: RunInfo, records: Records) -> Iterator[Row]:
         key = SEARCH, index[row], attack, searches[search]
         yield *key, outcome, size, None, None, int(records.steps[at]), None
     for row, attack, column in np.argwhere(~np.isnan(records.worst)).tolist():
-        key = WORST_POINT, index[row], attack, sizes[column]
+        key = WORST_POINT, index[row], attack, epsilons[column]
         yield *key, "measured", None, None, records.worst[row, attack, column], None, None
     for row, attack in np.argwhere(~np.isnan(records.radius)).tolist():
         yield BOUND, index[row], attack, 0, "certified", records.radius[row, attack], *[None] * 4
@@ -73,7 +73,7 @@ def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
     records.distance[at] = np.where(np.isnan(size), np.inf, size)
     records.failed[at], records.steps[at] = failed, steps
     at, (eps, worst) = of(WORST_POINT, "eps", "probability")
-    records.worst[*at, np.searchsorted(info.settings.sizes, eps)] = worst
+    records.worst[*at, np.searchsorted(info.settings.epsilons, eps)] = worst
     read_by_hand(records, fetch)
     at, (radius,) = of(BOUND, "size")
     records.radius[at] = radius

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from classguard.attacks.settings import Attack
-from classguard.epsilons import checked_sizes
+from classguard.epsilons import checked_epsilons
 from classguard.errors import InputError, listing
 from classguard.options import Source, flag
 from classguard.runs.settings import SetupSettings, check_sigma, with_stored
@@ -48,7 +48,7 @@ class TrainSettings(ScheduleSettings, RecipeSettings, SetupSettings):
         if self.denoises and not self.model:
             raise InputError("A denoiser is trained for a model; give that as --model.")
         if self.eps:
-            checked_sizes([self.eps], self.norm or "linf")
+            checked_epsilons([self.eps], self.norm or "linf")
         if self.sigma:
             check_sigma(self.sigma)
         return self
