@@ -29,7 +29,7 @@ def replay(log, procedure, repeats, seed=0):
     shares = hits[np.searchsorted(radii, log["radius"]).clip(max=len(hits) - 1)] / 100_000
     random, certified, samples = np.random.default_rng(seed), [], []
     for share, correct in [*zip(shares, log["correct"], strict=True)] * repeats:
-        done = counter(procedure, [share, 1 - share], random)
+        done = counted(procedure, [share, 1 - share], random)
         found = done.certificate
         certified.append(correct and found.prediction == 0 and found.radius >= procedure.radii[0])
         samples.append(procedure.selection + done.draws)

@@ -285,7 +285,8 @@ def test_an_untidy_file_prints_nothing(tmp_path):
     content = dicom(SpecificCharacterSet="ISO_IR 100", PatientID="a")
     (tmp_path / "a.dcm").write_bytes(content.replace(b"ISO_IR 100", b"ISO IR 100"))
     code = (
-        "import logging, sys; logging.basicConfig(); from classguard.data.formats.decoding import decode; "
+        "import logging, sys; logging.basicConfig(); "
+        "from classguard.data.formats.decoding import decode; "
         "print(decode(sys.argv[1], 1).shape)"
     )
     words = sys.executable, "-c", code, tmp_path / "a.dcm"

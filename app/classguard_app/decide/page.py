@@ -11,9 +11,9 @@ from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.reports.promise import Advice, advise
 from classguard_app.session import Session
-from classguard_app.views.rule_chooser import rule_chooser
 from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column, row
+from classguard_app.widgets.rule_chooser import rule_chooser
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import chooser, label, named, push_button
 from classguard_app.worker import Ended, Latest

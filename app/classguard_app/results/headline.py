@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QSlider, QWidget
 from classguard.reports.table import cautions, estimates, trade_off
 from classguard_app.results.state_strip import StateStrip
 from classguard_app.session import Session
-from classguard_app.views.rule_chooser import rule_chooser
 from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column
+from classguard_app.widgets.rule_chooser import rule_chooser
 from classguard_app.widgets.text import chooser, label, named, tip
 
 
