@@ -39,7 +39,7 @@ def cifar10():
 def resnet18_and_photos(count):
     """A standard ImageNet model, and a seeded sample of photos with their labels."""
     setup = set_up(SetupSettings(model="timm:resnet18.a1_in1k", data=ROOT / "imagenet"))
-    photos = setup.probes.read(setup.probes.order[::-1][:count].tolist(), setup.reader.frame)
+    photos = setup.read(setup.probes.order[::-1][:count].tolist())
     return setup.network.module().eval(), *photos
 
 

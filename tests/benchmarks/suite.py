@@ -81,7 +81,7 @@ def limits(model, norm):
     """The bare model's two rates, and the fastest peer with its seconds per gradient."""
     setup = set_up(SetupSettings.parse(MODELS[model]))
     images, module = (
-        setup.probes.sample(setup.reader.frame)[0],
+        setup.images,
         Plain(setup.network.module()).eval(),
     )
     name, batch, each = fastest_pgd(module, images, norm)

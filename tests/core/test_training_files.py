@@ -48,7 +48,7 @@ def photos(tmp_path):
 
 def assert_reopens(trained, data):
     setup = set_up(SetupSettings.parse({"model": trained.path, "data": data}))
-    images, _ = setup.probes.sample(setup.reader.frame)
+    images = setup.images
     torch.testing.assert_close(
         setup.classifier.logits(images), trained.model(images), atol=1e-3, rtol=1e-3
     )

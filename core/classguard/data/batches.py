@@ -85,6 +85,10 @@ class Reader:
     def batches(self, indices: Iterable[Sequence[int]]) -> Generator[list[Sample]]:
         return read_ahead(self.read, indices)
 
+    def readable(self, indices: Sequence[int]) -> list[Sample]:
+        (batch,) = self.batches([indices])
+        return [each for each in batch if each.pixels is not None]
+
     def stacked(self, samples: Sequence[Sample], device: torch.device) -> tuple[Tensor, Tensor]:
         """The images and the labels of those that could be read."""
         usable = [each for each in samples if each.pixels is not None]

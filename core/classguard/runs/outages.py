@@ -13,7 +13,7 @@ BATCH = 64  # images
 def stopping_on_outage(setup: Setup, batches: Iterable[list[Sample]]) -> Iterator[list[Sample]]:
     """The same batches. When an image fails, one of each class that was read before is tried."""
     reader = setup.reader
-    known = {each.label: each.index for each in setup.probes.readable(reader.frame)}
+    known = {each.label: each.index for each in setup.probes.samples}
     for batch in batches:
         for label in {each.label for each in batch if each.pixels is None}:
             index = known.get(label, next(iter(known.values())))
@@ -27,7 +27,7 @@ def stopping_on_outage(setup: Setup, batches: Iterable[list[Sample]]) -> Iterato
 
 def readable_now(reader: Reader, indices: Sequence[int]) -> Steps[list[int]]:
     found: list[int] = []
-    for batch in reader.batches(indices[at : at + BATCH] for at in range(0, len(indices), BATCH)):
-        found += [each.index for each in batch if each.pixels is not None]
+    for at in range(0, len(indices), BATCH):
+        found += [each.index for each in reader.readable(indices[at : at + BATCH])]
         yield
     return found

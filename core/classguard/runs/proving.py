@@ -29,7 +29,7 @@ def noise_seed(seed: int, index: int, attack: int, place: int) -> int:
 
 
 def bounder_for(setup: Setup, classifier: Classifier, info: RunInfo) -> Bounder | None:
-    images, _ = setup.probes.sample(setup.reader.frame)
+    images = setup.images
     method = info.settings.method
     return Bounder(classifier, images, info.settings.norm, method) if method else None
 

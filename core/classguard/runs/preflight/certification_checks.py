@@ -25,7 +25,7 @@ TRIED = 8  # images on which bounds are tried
 
 
 def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iterator[Finding]:
-    images, labels = setup.probes.sample(setup.reader.frame)
+    images, labels = setup.probes.batch
     clean = classifier.head(setup.scored.logits).argmax(1)
     truth = torch.where(labels == UNLABELLED, clean, labels)
     for procedure in info.procedures:

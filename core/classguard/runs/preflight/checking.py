@@ -70,7 +70,7 @@ def check_run(
     """`folder` is where the run will go. `known` are the set-up's own findings, if at hand."""
     info = describe_run(settings, setup)
     classifier = setup.operating_at(info.protected, settings.threshold)
-    images, _ = setup.probes.sample(setup.reader.frame)
+    images = setup.images
     reader = setup.reader.preferring(info.protected)
     logits, samples = _with_protected_examples(setup, reader, classifier, info)
     predictions = logits.argmax(1)
@@ -101,16 +101,15 @@ def _with_protected_examples(
     setup: Setup, reader: Reader, classifier: Classifier, info: RunInfo
 ) -> tuple[torch.Tensor, list[Sample]]:
     """The sample's logits and images. A rare protected class is given examples of its own."""
-    logits, samples = classifier.head(setup.scored.logits), setup.probes.readable(reader.frame)
+    logits, samples = classifier.head(setup.scored.logits), setup.probes.samples
     wanted, listed = setup.probes.first, reader.images.labels.values is not None
     protected = set(info.protected or ())
     found = sum(not protected.isdisjoint(each.members) for each in samples)
     if listed and protected and found < wanted // 2:
         unseen = setup.probes.order[setup.probes.count :]
         extra = unseen[np.isin(reader.outputs[unseen], info.protected or ())][:wanted]
-        (batch,) = reader.batches([extra.tolist()])
-        images, _ = reader.stacked(batch, classifier.device)
-        more = [each for each in batch if each.pixels is not None]
+        more = reader.readable(extra.tolist())
+        images, _ = reader.stacked(more, classifier.device)
         return torch.cat([logits, classifier.logits(images)]), [*samples, *more]
     return logits, samples
 

@@ -71,13 +71,13 @@ def _understanding(setup: Setup) -> Iterator[Finding]:
     if unreadable := tried - len(scored.labels):
         text = f"{unreadable} of {tried} sampled images cannot be used; such images are held back."
         yield Finding("warning", text)
-    if setup.original.dtype != np.uint8 and setup.probes.sample(frame)[0].max() <= 1 / 16:
+    if setup.original.dtype != np.uint8 and setup.images.max() <= 1 / 16:
         text = "The images are nearly black; if they hold 12-bit data, give --white 4095."
         yield Finding("stop", text)
 
 
 def _conversion(setup: Setup) -> Iterator[Finding]:
-    images = setup.probes.sample(setup.reader.frame)[0][:CONVERSION_IMAGES]
+    images = setup.images[:CONVERSION_IMAGES]
     if (difference := mismatch(setup.network, images)) is not None:
         yield Finding(
             "stop",

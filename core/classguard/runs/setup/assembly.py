@@ -81,24 +81,33 @@ class Setup:
         return min((count for count in counts if count is not None), default=None)
 
     @property
+    def images(self) -> torch.Tensor:
+        """Of the probe set, on the device."""
+        return self.probes.batch[0]
+
+    def read(self, indices: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The images and labels of those that can be read."""
+        return self.reader.stacked(self.reader.readable(indices), self.classifier.device)
+
+    @property
     def shape(self) -> tuple[int, int, int]:
-        channels, height, width = self.probes.sample(self.reader.frame)[0].shape[1:]
+        channels, height, width = self.images.shape[1:]
         return channels, height, width
 
     @cached_property
     def scored(self) -> Scored:
         """How the chosen reading does on the trial's sample."""
-        logits = self.classifier.logits(self.probes.sample(self.reader.frame)[0])
-        return Scored.of(self.network, logits, self.probes.readable(self.reader.frame))
+        logits = self.classifier.logits(self.images)
+        return Scored.of(self.network, logits, self.probes.samples)
 
     @cached_property
     def erratic(self) -> bool:
-        return is_erratic(self.classifier, self.probes.sample(self.reader.frame)[0])
+        return is_erratic(self.classifier, self.images)
 
     @cached_property
     def misleading(self) -> bool:
         """Whether the gradient belies the real changes."""
-        exact, (images, _) = self.classifier.exact(), self.probes.sample(self.reader.frame)
+        exact, images = self.classifier.exact(), self.images
         return gradient_error(exact.logits, exact.differentiate, images).misleading
 
     @property

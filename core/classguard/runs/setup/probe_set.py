@@ -1,7 +1,6 @@
 """A small, fixed sample of the data, on which a model is tried before a run."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,7 +9,6 @@ from torch import Tensor, nn
 from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
-from classguard.frames import Frame
 from classguard.models.classifier import Classifier
 from classguard.models.head import Head
 from classguard.models.network import Network
@@ -31,18 +29,16 @@ class ProbeSet:
         if reader.images.labels.values is not None:  # the labelled images first
             unlabelled = reader.outputs[self.order] == UNLABELLED
             self.order = self.order[np.argsort(unlabelled, kind="stable")]
-        self._samples: dict[Frame, tuple[list[Sample], tuple[Tensor, Tensor]]] = {}
 
-    def sample(self, frame: Frame) -> tuple[Tensor, Tensor]:
-        """Images and their labels."""
-        return self._sampled(frame)[1]
+    @cached_property
+    def samples(self) -> list[Sample]:
+        """Those of the first `count` images that can be read."""
+        return self.reader.readable(self.order[: self.count].tolist())
 
-    def readable(self, frame: Frame) -> list[Sample]:
-        """The same images, with all that is known of them."""
-        return self._sampled(frame)[0]
-
-    def read(self, indices: Sequence[int], frame: Frame) -> tuple[Tensor, Tensor]:
-        return self._read(indices, frame)[1]
+    @cached_property
+    def batch(self) -> tuple[Tensor, Tensor]:
+        """Their images and labels."""
+        return self.reader.stacked(self.samples, self.device)
 
     def classifier(
         self,
@@ -50,7 +46,7 @@ class ProbeSet:
         batch_size: int | None = None,
         precision: Precision | None = "float32",
     ) -> Classifier:
-        images, _ = self.sample(self.reader.frame)
+        images, _ = self.batch
         if not len(images):
             raise InputError("None of the images that were tried can be read; check the data.")
         return self.wrap(network, network.module(), images[:2], batch_size, precision)
@@ -69,16 +65,3 @@ class ProbeSet:
         if (subset := self.reader.labels.subset) is not None:
             classifier.head = Head(classifier.mask(subset))
         return classifier
-
-    def _sampled(self, frame: Frame) -> tuple[list[Sample], tuple[Tensor, Tensor]]:
-        if frame not in self._samples:
-            self._samples[frame] = self._read(self.order[: self.count].tolist(), frame)
-        return self._samples[frame]
-
-    def _read(
-        self, indices: Sequence[int], frame: Frame
-    ) -> tuple[list[Sample], tuple[Tensor, Tensor]]:
-        reader = replace(self.reader, frame=frame)
-        (batch,) = reader.batches([indices])
-        readable = [each for each in batch if each.pixels is not None]
-        return readable, reader.stacked(readable, self.device)

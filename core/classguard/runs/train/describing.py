@@ -65,7 +65,7 @@ def _zoo_name(source: str) -> str:
 
 def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     """Whether the architecture's name alone brings the same model back."""
-    images = setup.probes.sample(setup.reader.frame)[0][:2]
+    images = setup.images[:2]
     with suppress(Exception):  # it has no name, or was built with options of its own
         rebuilt = described("", setup.network.body().state_dict(), card, _no_base)
         both = (

@@ -46,9 +46,7 @@ def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tup
             )
         learner = _denoiser(settings, setup) if settings.denoises else copied(setup.network.body())
     module = setup.network.module() if settings.denoises else setup.network.around(learner)
-    trainee = Trainee(
-        module, learner, setup.classifier, setup.probes.sample(setup.reader.frame)[0][:2]
-    )
+    trainee = Trainee(module, learner, setup.classifier, setup.images[:2])
     if not trainee.weights:
         raise InputError("The model has no weights to train; give one that does, or --arch.")
     if settings.recipe != "denoiser" and (fault := setup.classifier.gradient_fault):

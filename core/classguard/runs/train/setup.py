@@ -148,7 +148,7 @@ def _settled(
 
 def _batch(setup: Setup, indices: NDArray[np.int64]) -> Batch:
     """An image with no label takes the model's own prediction."""
-    images, labels = setup.probes.read(indices.tolist(), setup.reader.frame)
+    images, labels = setup.read(indices.tolist())
     unlabelled = labels == UNLABELLED
     labels[unlabelled] = setup.classifier.logits(images[unlabelled]).argmax(1)
     return Batch(images, labels, np.arange(len(labels)))
@@ -170,7 +170,7 @@ def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objec
             return objectives.Stability(trainee, sigma)
         case "bounds":
             method = settings.method or "interval"
-            images, _ = setup.probes.sample(setup.reader.frame)
+            images = setup.images
             Bounder(setup.classifier, images, "linf", method)  # refuses what it cannot cover
             return objectives.Bounded(trainee, attack.eps, method)
 
