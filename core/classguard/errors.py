@@ -50,7 +50,7 @@ def needing_memory() -> Iterator[None]:
     except Exception as error:
         if isinstance(error, InputError) or not is_out_of_memory(error):
             raise
-        raise NoMemoryError("Memory ran out; free some, or choose another --device.") from error
+        raise NoMemoryError("Memory ran out; free some, or choose another `device`.") from error
 
 
 def printable(text: str) -> str:
@@ -61,7 +61,7 @@ def printable(text: str) -> str:
 def summary(error: BaseException) -> str:
     """The first sentence of an exception, to quote inside a sentence."""
     text = error.strerror if isinstance(error, OSError) and error.strerror else str(error)
-    lines = text.strip().splitlines()
+    lines = text.replace("`", "'").strip().splitlines()  # backticks mark our own settings
     return lines[0].partition(". ")[0][:200].rstrip(".:") if lines else type(error).__name__
 
 

@@ -1,7 +1,8 @@
 """The base of every group of settings, and the field types that they share."""
 
 import json
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
@@ -10,6 +11,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from classguard.epsilons import parse_eps, parse_numbers, parse_share
 from classguard.errors import InputError, suggestion
+
+SETTING = re.compile(r"`([a-z_]+)(?:='?([^`']*)'?)?`")
 
 
 def _word(typed: object) -> object:
@@ -47,8 +50,19 @@ Source = Annotated[str, BeforeValidator(_text)]
 AnyCase = BeforeValidator(_word)
 
 
-def flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
+def setting(name: str, value: object = None) -> str:
+    """How a message names a setting: as a keyword, which each interface respells in its own way."""
+    return f"`{name}`" if value is None else f"`{name}={value!r}`"
+
+
+def respelled(text: str, spell: Callable[[str, str | None], str]) -> str:
+    """`spell` is given the name of each setting in the text, and its value if there is one."""
+    return SETTING.sub(lambda found: spell(found[1], found[2]), text)
+
+
+def flag(name: str, value: str | None = None) -> str:
+    word = ("no_" * (value == "False") + name).replace("_", "-")
+    return f"--{word}" if value in (None, "True", "False") else f"--{word} {value}"
 
 
 def choices(annotation: object) -> tuple[str, ...]:
@@ -72,18 +86,18 @@ class Options(BaseModel):
             problem = error.errors()[0]
             name = str(problem["loc"][0]) if problem["loc"] else ""
             if isinstance(cause := problem.get("ctx", {}).get("error"), InputError):
-                message = f"{flag(name)}: {cause}" if name else str(cause)
+                message = f"{setting(name)}: {cause}" if name else str(cause)
             elif problem["type"] == "extra_forbidden":
                 message = f"There is no setting '{name}'; {suggestion(name, cls.model_fields)}"
             elif problem["type"] == "missing":
-                message = f"{flag(name)} is missing; please give it."
+                message = f"{setting(name)} is missing; please give it."
             else:
                 wanted = (
                     problem["msg"]
                     .replace("Input should", "it should")
                     .removeprefix("Value error, ")
                 )
-                message = f"{flag(name)} cannot be '{problem['input']}': {wanted}."
+                message = f"{setting(name)} cannot be '{problem['input']}': {wanted}."
             raise InputError(message) from None
 
     def but(self, **changes: Any) -> Self:

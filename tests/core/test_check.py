@@ -40,7 +40,7 @@ def test_a_forgotten_normalisation_stops_the_run_and_names_the_right_one():
     images = load_images(DataSettings(data="demo:fashion-mnist"))
     data = np.stack([images.pixels(index, 1) for index in range(100)]), images.all_labels()[:100]
     wants_plus_minus_one = nn.Sequential(Normalise((-1.0,), (2.0,)), demo)
-    with pytest.raises(InputError, match=r"--mean 0\.5 --std 0\.5"):
+    with pytest.raises(InputError, match=r"`mean=0\.5` `std=0\.5`"):
         classguard.protect(wants_plus_minus_one, data, 0)
     assert classguard.check(wants_plus_minus_one, data, mean=0.5, std=0.5).passed
     assert classguard.protect(wants_plus_minus_one, data, 0, force=True, limit=5).complete
@@ -95,7 +95,7 @@ def test_an_unsearchable_model_is_announced_and_its_images_held_back(layer, says
 
 def test_twelve_bit_images_read_as_sixteen_stop_the_run():
     deep = (4095 * X).numpy().astype(np.uint16), RIGHT
-    with pytest.raises(InputError, match="--white 4095"):
+    with pytest.raises(InputError, match="`white=4095`"):
         classguard.protect(MODEL, deep, 0)
     assert classguard.check(MODEL, deep, 0, white=4095).passed
 

@@ -99,7 +99,7 @@ def test_labels_that_the_model_does_not_know_are_counted_listed_and_unlabelled(t
 
 def test_a_dataset_with_only_some_classes_is_never_matched_by_position(tmp_path):
     write_folders(tmp_path, ["dog", "bee", "dog", "bee"])
-    with pytest.raises(InputError, match="--class-names"):
+    with pytest.raises(InputError, match="`class_names`"):
         protect(tmp_path)
     assert set(protect(tmp_path, class_names=toys.NAMES).labels) == {1, 3}
 
@@ -136,7 +136,7 @@ def test_images_of_another_size_need_a_visible_choice(tmp_path):
     write_folders(tmp_path)
     Image.new("L", (20, 9)).save(tmp_path / "ant/large.png")
     assert "squashed to 6×8" in protect(tmp_path, size="6x8").info.notes[0]
-    with pytest.raises(InputError, match=r"--fit \(squash or crop or pad\)"):
+    with pytest.raises(InputError, match=r"`fit` \(squash or crop or pad\)"):
         classguard.protect(toys.linear(), [Image.effect_noise((20, 9), 60)], 0, size="6x8")
     assert protect(tmp_path, size="6x8", fit="squash").metrics(0.1).inconclusive == 0
 

@@ -80,7 +80,7 @@ def test_a_list_is_read_however_it_was_saved(listed, text):
         ("path,label\nscans/a.png,mole\nscans/a.png,tumour\n", "two different labels"),
         ("path,label\nnowhere/a.png,mole\n", "nowhere/a.png"),
         ("path,label\n", "lists no images"),
-        ("photo,kind\na,mole\n", "--columns"),
+        ("photo,kind\na,mole\n", "`columns`"),
     ],
 )
 def test_an_ambiguous_list_is_refused_with_the_cause(listed, text, says):
@@ -130,7 +130,7 @@ def test_a_large_npz_is_read_from_disk_and_equals_a_small_one(tmp_path, monkeypa
 def test_twelve_bit_data_can_be_given_its_own_white(tmp_path):
     Image.fromarray(np.array([[0, 819, 4095]], np.uint16)).save(tmp_path / "deep.tif")
     assert load(tmp_path, white=4095).pixels(0, 1).ravel() == pytest.approx([0, 0.2, 1])
-    with pytest.raises(InputError, match="--white"):
+    with pytest.raises(InputError, match="`white`"):
         load(tmp_path, white=1023).pixels(0, 1)
 
 

@@ -64,7 +64,7 @@ def test_an_exported_model_gives_the_originals_distances(tmp_path, kind, build, 
     x = toys.images(10)
     path, trust = saved(kind, build(), x[:batch], tmp_path), "onnx" not in kind or None
     if trust:
-        with pytest.raises(ConsentError, match="--trust"):
+        with pytest.raises(ConsentError, match="`trust=True`"):
             classguard.protect(path, x, 0, **RAW)
     result = classguard.protect(path, x, 0, trust=trust, **RAW)
     expected = classguard.protect(toys.convolutional(), x, 0)

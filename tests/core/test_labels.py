@@ -88,7 +88,7 @@ def test_columns_go_by_name_where_the_model_has_names_and_the_note_lists_them(li
 def test_a_lone_column_of_marks_is_not_taken_for_the_label(listed):
     images = listed("image,smoker", "a,1", "b,0")
     assert images.labels.values.tolist() == [-1, -1]
-    assert "'smoker' in --columns" in images.notes[0]
+    assert "'smoker' in `columns`" in images.notes[0]
 
 
 def test_a_list_can_be_read_without_its_labels(listed):

@@ -91,10 +91,10 @@ def test_architectures_that_share_their_weights_shapes_are_told_apart_by_the_dat
     ranked = [each.network.name for each in setup.ranking]
     assert ranked[0] == "tf_efficientnet_lite0"
     assert "efficientnet_lite0" in ranked
-    with pytest.raises(InputError, match="--arch"):
+    with pytest.raises(InputError, match="`arch`"):
         load(tmp_path / "net.pt", x, size=32, **RAW)
     wrong = {"arch": "efficientnet_lite0", "size": 32, **RAW}
-    with pytest.raises(InputError, match="--arch timm:tf_efficientnet_lite0"):
+    with pytest.raises(InputError, match="`arch='timm:tf_efficientnet_lite0'`"):
         classguard.protect(tmp_path / "net.pt", (x, model(x).argmax(1)), 0, **wrong)
 
 
@@ -220,7 +220,7 @@ def test_an_average_of_the_parameters_alone_takes_the_models_statistics(tmp_path
 def test_another_model_never_stands_in_for_the_main_one(tmp_path):
     saved = {"model": nn.Linear(5, 2).state_dict(), "teacher": cnn(0).state_dict()}
     torch.save(saved, tmp_path / "net.pt")
-    with pytest.raises(InputError, match="--weights-key can name teacher"):
+    with pytest.raises(InputError, match="`weights_key` can name teacher"):
         candidates(tmp_path / "net.pt")
 
 
@@ -325,7 +325,7 @@ def test_builder_options_are_read_from_the_weights(tmp_path, arch, options, size
 def test_a_size_that_the_weights_do_not_tell_is_asked_for(tmp_path):
     model = zoo_model(TINY_VIT, img_size=(32, 48))
     torch.save(model.state_dict(), tmp_path / "net.pt")
-    with pytest.raises(InputError, match="--size HEIGHTxWIDTH"):
+    with pytest.raises(InputError, match="`size` HEIGHTxWIDTH"):
         candidates(tmp_path / "net.pt")
     assert_same(candidates(tmp_path / "net.pt", size="32x48")[0], model, noise(1, 3, 48)[:, :, :32])
 
@@ -353,7 +353,7 @@ def test_googlenet_is_offered_with_and_without_its_input_transform(tmp_path, aux
 @pytest.mark.parametrize("options", [{"pretrained": True}, {"checkpoint_path": "x"}, {"zzz": 1}])
 def test_options_that_fetch_weights_or_do_not_exist_are_refused(tmp_path, options):
     torch.save(zoo_model("timm:resnet10t").state_dict(), tmp_path / "net.pt")
-    with pytest.raises(InputError, match="--arch-options"):
+    with pytest.raises(InputError, match="`arch_options`"):
         candidates(tmp_path / "net.pt", arch_options=options)
 
 

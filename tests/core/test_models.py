@@ -54,7 +54,7 @@ def test_a_single_output_is_two_classes(ending):
 
 
 def test_an_ambiguous_output_is_refused_with_its_keys():
-    with pytest.raises(InputError, match=r"--output \(first or second\)"):
+    with pytest.raises(InputError, match=r"`output` \(first or second\)"):
         distances(Then(toys.linear(), lambda logits: {"first": logits, "second": -logits}))
 
 

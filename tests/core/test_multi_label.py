@@ -105,7 +105,7 @@ def test_raw_logits_beside_multi_hot_labels_raise_the_question():
         findings = classguard.check(model, (X, HOT), 0, **settings).findings
         return " ".join(each.text for each in findings if each.level == "warning")
 
-    assert "give --multi-label" in warnings(LINEAR)
+    assert "give `multi_label=True`" in warnings(LINEAR)
     assert "multi-label" not in warnings(LINEAR, multi_label=False)
     assert "multi-label" not in warnings(nn.Sequential(LINEAR, nn.Softmax(1)))
 

@@ -73,7 +73,7 @@ def test_a_size_that_most_images_share_is_tried_despite_a_few_odd_ones():
 
 def test_without_labels_no_size_is_taken_from_one_image_among_many():
     images = [image for image, _ in striped(64, [(150 + at, 200 - at) for at in range(6)])]
-    with pytest.raises(InputError, match="give --size"):
+    with pytest.raises(InputError, match="give `size`"):
         classguard.protect(Periods(), images, 0, fit="crop")
 
 
@@ -81,11 +81,11 @@ def test_a_size_that_the_labels_do_not_bear_out_is_asked_for():
     data = striped(64, [(150 + at, 200 - at) for at in range(45)])
     labels = np.random.default_rng(0).permutation(45) % 3
     check = classguard.check(Periods(), [(x, y) for (x, _), y in zip(data, labels, strict=True)], 0)
-    assert "give --size" in texts(check, "stop")
+    assert "give `size`" in texts(check, "stop")
 
 
 def test_code_that_does_far_better_on_smaller_images_stops_the_run():
-    with pytest.raises(InputError, match="100% with --size 64,64 --fit squash"):
+    with pytest.raises(InputError, match="100% with `size='64,64'` `fit='squash'`"):
         classguard.protect(Periods(), striped(64, [(200, 200)] * 45), 0)
 
 
@@ -147,7 +147,7 @@ def test_the_owners_colour_order_and_means_are_found_and_kept(tmp_path, preproce
 
 def test_code_that_wants_bgr_stops_the_run():
     model, x, own = fed(lambda x: x.flip(1))
-    with pytest.raises(InputError, match="--channel-order bgr"):
+    with pytest.raises(InputError, match="`channel_order='bgr'`"):
         classguard.protect(model, (x, own), 0)
 
 
@@ -182,7 +182,7 @@ def test_images_of_one_class_choose_no_reading(tmp_path):
     model, x, labels = dim_or_bright(0)
     assert classguard.protect(model, (x, labels), 1, eps=0.01).metrics(None).recall == 100 / 120
     for data in (x, labels), [*zip(x, labels, strict=True)]:
-        with pytest.raises(InputError, match="two classes to tell by; give --mean and --std"):
+        with pytest.raises(InputError, match="two classes to tell by; give `mean` and `std`"):
             load(saved(model, tmp_path), data, trust=True)
 
 
@@ -265,7 +265,7 @@ def test_an_output_can_be_named_or_numbered(output):
 
 
 def test_with_nothing_to_choose_an_output_by_the_user_is_asked():
-    with pytest.raises(InputError, match=r"0 has 144 numbers, 1 has 4 numbers.*--output"):
+    with pytest.raises(InputError, match=r"0 has 144 numbers, 1 has 4 numbers.*`output`"):
         classguard.protect(Ending(lambda z, features: (features, z)), toys.images(), 0)
 
 
@@ -295,7 +295,7 @@ def test_the_check_keeps_only_two_photos_at_full_size(tmp_path):
     model = nn.Sequential(nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(48, 2))
     tracemalloc.start()
     try:
-        with pytest.raises(InputError, match="give --size"):
+        with pytest.raises(InputError, match="give `size`"):
             classguard.check(model, tmp_path)
         peak = tracemalloc.get_traced_memory()[1]
     finally:

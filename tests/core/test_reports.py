@@ -205,7 +205,7 @@ def test_text_with_slashes_but_no_absolute_path_stays_whole(text):
 @pytest.mark.parametrize("kind", ["html", "pdf", "tex", "json", "csv"])
 def test_a_report_replaces_only_an_earlier_report_unasked(run, tmp_path, kind):
     (path := tmp_path / f"r.{kind}").write_text("Made by me")
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         classguard.report(run, out=path, figures=tmp_path / "figures")
     assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "Made by me")]
     classguard.report(run, out=path, overwrite=True, gallery=0, pictures=False)
@@ -232,7 +232,7 @@ def test_an_export_replaces_only_its_own_kind_unasked(run, tmp_path, part):
     for path in sorted(tmp_path.iterdir()):
         if path.name != part:
             before = path.read_bytes()
-            with pytest.raises(InputError, match="--overwrite"):
+            with pytest.raises(InputError, match="`overwrite=True`"):
                 run.export(**{part: path})
             assert path.read_bytes() == before
         run.export(**{part: path}, overwrite=path.name != part)

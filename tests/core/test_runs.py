@@ -94,7 +94,7 @@ def test_a_run_is_not_resumed_on_other_weights_or_images(tmp_path):
         classguard.resume(path, toys.linear(seed=9), DATA)
     with pytest.raises(InputError, match="changed"):
         classguard.resume(path, MODEL, (DATA[0].flip(3), DATA[1]))
-    with pytest.raises(InputError, match="--eps cannot change"):
+    with pytest.raises(InputError, match="`eps` cannot change"):
         classguard.resume(path, MODEL, DATA, eps=0.1)
     assert path.read_bytes() == before
 

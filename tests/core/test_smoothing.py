@@ -126,7 +126,7 @@ def test_a_model_that_fails_under_noise_is_flagged_with_the_remedies():
         for each in check.findings
         if "Under noise" in each.text and each.level == "warning"
     )
-    assert "--denoiser" in warning
+    assert "`denoiser`" in warning
     assert "Gaussian noise" in warning
 
 
@@ -253,7 +253,7 @@ def test_the_copies_on_show_are_the_first_that_were_drawn():
 def test_code_that_only_a_settings_file_names_is_not_run(tmp_path):
     (tmp_path / "evil.py").write_text("raise SystemExit('it ran')")
     (tmp_path / "settings.toml").write_text('denoiser = "evil.py:build"\nsigma = 0.25')
-    with pytest.raises(classguard.InputError, match="--trust"):
+    with pytest.raises(classguard.InputError, match="`trust=True`"):
         classguard.certify("demo:robust", "demo:fashion-mnist", settings=tmp_path / "settings.toml")
 
 

@@ -103,7 +103,7 @@ def test_a_python_modules_file_loads_back_into_it(data):
     trained = classguard.train(toys.convolutional(), data, "standard", force=True, **QUICK)
     (model := toys.convolutional()).load_state_dict(load_file(trained.path))
     torch.testing.assert_close(model(toys.images()), trained.model(toys.images()))
-    with pytest.raises(InputError, match="give this file as --weights"):
+    with pytest.raises(InputError, match="give this file as `weights`"):
         classguard.check(trained.path, data)
 
 
@@ -151,7 +151,7 @@ def test_resuming_on_other_images_is_refused_and_the_checkpoint_is_untouched(dat
         classguard.train(None, data, out=out)
     with pytest.raises(InputError, match="not those that this training began with"):
         classguard.resume_training(out, data=toys.save_npz(tmp_path / "other.npz", 81))
-    with pytest.raises(InputError, match="--rate cannot change"):
+    with pytest.raises(InputError, match="`rate` cannot change"):
         classguard.resume_training(out, rate=1)
     assert checkpoint.read_bytes() == before
     assert_reopens(classguard.resume_training(checkpoint), data)
@@ -163,7 +163,7 @@ def test_resuming_on_other_images_is_refused_and_the_checkpoint_is_untouched(dat
 def test_a_diverged_loss_stops_and_leaves_weights_from_before(rate, data, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpointer, "COPYING_SHARE", np.inf)
     settings = QUICK | {"arch": "small-cnn", "schedule": "cifar10", "rate": rate, "epochs": 9}
-    with pytest.raises(InputError, match=r"diverged.*lower --rate"):
+    with pytest.raises(InputError, match=r"diverged.*lower `rate`"):
         classguard.train(None, data, "standard", out := tmp_path / "m.safetensors", **settings)
     assert not out.exists()
     setup = set_up(
@@ -182,7 +182,7 @@ def test_the_original_and_other_peoples_files_are_never_overwritten(data, tmp_pa
     for out, cause in ((first.path, "original"), (link, "original"), (other, "not made by")):
         with pytest.raises(InputError, match=cause):
             classguard.train(first.path, data, out=out, overwrite=True)
-    with pytest.raises(InputError, match="--overwrite"):
+    with pytest.raises(InputError, match="`overwrite=True`"):
         classguard.train(None, data, out=first.path)
     assert (first.path.read_bytes(), other.read_bytes()) == before
 

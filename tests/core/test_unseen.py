@@ -85,7 +85,7 @@ def test_stored_fingerprints_answer_as_a_set_does(stored, others):
 def test_a_run_takes_only_unseen_images(model, numbers):
     taken, notes = planned(model, arrays(numbers))
     assert taken == set(numbers) - LEARNT
-    assert "--holdout 0 takes all" in notes
+    assert "`holdout=0` takes all" in notes
 
 
 def test_neither_names_nor_labels_nor_the_container_matter(model, tmp_path):
@@ -119,7 +119,7 @@ def test_no_more_images_are_decoded_than_need_be(model, monkeypatch):
     monkeypatch.setattr(unseen, "SAMPLE_IMAGES", 128)
     monkeypatch.setattr(unseen, "SAMPLE_NUMBERS", 0)
     taken, notes = planned(model, arrays(range(COUNT, 400)))
-    assert (len(taken), len(decoded), "--holdout" in notes) == (400 - COUNT, 128, False)
+    assert (len(taken), len(decoded), "`holdout`" in notes) == (400 - COUNT, 128, False)
 
 
 def test_a_second_training_remembers_the_first_and_is_not_measured_on_its_images(model):

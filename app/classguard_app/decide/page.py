@@ -15,7 +15,7 @@ from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.rule_chooser import rule_chooser
 from classguard_app.widgets.tables import Table
-from classguard_app.widgets.text import chooser, label, named, push_button
+from classguard_app.widgets.text import chooser, label, named, push_button, with_fields
 from classguard_app.worker import Ended, Latest
 
 GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s level"}
@@ -123,10 +123,10 @@ class DecidePage(QWidget):
         self.table.setVisible(advice is not None)
         if advice is None:
             self.answer.setText("This goal cannot be met." if obstacle else "")
-            self.meaning.setText(obstacle)
+            self.meaning.setText(with_fields(obstacle))
         else:
             self.answer.setText(advice.answer)
-            self.meaning.setText("\n\n".join([*advice.meaning, *advice.warnings]))
+            self.meaning.setText(with_fields("\n\n".join([*advice.meaning, *advice.warnings])))
             self.table.fill(advice.headings, advice.rows, numbers_from=1)
             lines = min(len(advice.rows), 8) * self.table.verticalHeader().defaultSectionSize()
             self.table.setFixedHeight(lines + self.table.horizontalHeader().sizeHint().height() + 6)

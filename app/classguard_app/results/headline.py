@@ -10,7 +10,7 @@ from classguard_app.session import Session
 from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.rule_chooser import rule_chooser
-from classguard_app.widgets.text import chooser, label, named, tip
+from classguard_app.widgets.text import chooser, label, named, tip, with_fields
 
 
 class Headline(QWidget):
@@ -60,7 +60,7 @@ class Headline(QWidget):
         shown = self._session.on_screen
         rows = [row for each in shown.figures.attacks for row in each.rows]
         self.caution.setVisible(bool(cautions(rows)))
-        self.warnings.setText("\n".join(shown.info.warnings))
+        self.warnings.setText(with_fields("\n".join(shown.info.warnings)))
         self.warnings.setVisible(bool(shown.info.warnings))
         self.attack.clear()
         self.attack.addItems(shown.attacks)

@@ -24,7 +24,7 @@ from classguard.runs.settings import as_text
 from classguard_app.setup.crop_preview import CropPreview
 from classguard_app.setup.form_fields import where_to_set
 from classguard_app.widgets.tables import Table
-from classguard_app.widgets.text import label, named, tip
+from classguard_app.widgets.text import label, named, tip, with_fields
 
 ICONS = {
     "note": QStyle.StandardPixmap.SP_DialogApplyButton,
@@ -94,7 +94,7 @@ class CheckPage(QWidget):
         self.findings.clear()
         for finding in sorted(check.findings, key=lambda each: -list(ICONS).index(each.level)):
             icon = self.style().standardIcon(ICONS[finding.level])
-            self.findings.addItem(QListWidgetItem(icon, finding.text))
+            self.findings.addItem(QListWidgetItem(icon, with_fields(finding.text)))
         self._editor.names = check.info.class_names
         self.flags.setText(where_to_set(repr(check)))
         self.flags.setVisible(bool(self.flags.text()))

@@ -1,11 +1,11 @@
 """Which settings the set-up form has, and how they depend on one another."""
 
-import re
 from collections.abc import Mapping
 
 from classguard.attacks.conditions import knows_rejector
 from classguard.epsilons import DEFAULT_EPSILONS
 from classguard.models.settings import DESCRIPTION
+from classguard.options import SETTING
 from classguard.runs.settings import RunSettings, as_text
 from classguard.smoothing.settings import DenoiserSettings, SmoothingSettings
 
@@ -69,9 +69,9 @@ def hints(texts: Texts) -> dict[str, str]:
 
 
 def where_to_set(message: str) -> str:
-    """Which fields stand for the flags that a message names."""
-    flagged = {name.replace("-", "_") for name in re.findall(r"--(?:no-)?([a-z-]+)", message)}
-    titles = [title for name, title in ADVANCED.items() if name in flagged]
+    """Which of the settings that a message names are folded away."""
+    named = {name for name, _ in SETTING.findall(message)}
+    titles = [title for name, title in ADVANCED.items() if name in named]
     return f"Under Advanced: {', '.join(titles)}." if titles else ""
 
 

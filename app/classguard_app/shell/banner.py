@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QPushButton
 
 from classguard.colours import VERMILION
 from classguard.errors import InputError, summary
-from classguard_app.widgets.text import label
+from classguard_app.widgets.text import label, with_fields
 
 
 class Banner(QFrame):
@@ -35,7 +35,7 @@ class Banner(QFrame):
     def show_error(self, error: BaseException) -> None:
         expected = isinstance(error, InputError | UserWarning)
         self.message.setText(
-            str(error)
+            with_fields(str(error))
             if expected
             else f"Something failed: {type(error).__name__}, {summary(error)}."
         )

@@ -6,6 +6,7 @@ from datetime import datetime
 from PySide6.QtWidgets import QPlainTextEdit
 
 from classguard.errors import InputError
+from classguard_app.widgets.text import with_fields
 
 MOST_LINES = 5000
 
@@ -17,7 +18,7 @@ class LogPanel(QPlainTextEdit):
 
     def add(self, text: str) -> None:
         if text:
-            self.appendPlainText(f"{datetime.now():%H:%M:%S}  {text}")
+            self.appendPlainText(f"{datetime.now():%H:%M:%S}  {with_fields(text)}")
 
     def add_error(self, error: BaseException) -> None:
         expected = isinstance(error, InputError | UserWarning)

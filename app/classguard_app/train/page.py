@@ -19,7 +19,7 @@ from classguard_app.train.form import TrainForm
 from classguard_app.train.plots import TrainPlots
 from classguard_app.train.training import Training
 from classguard_app.widgets.layouts import column, row, scrolling
-from classguard_app.widgets.text import label, named
+from classguard_app.widgets.text import label, named, with_fields
 
 INVITATION = "A robust model needs far fewer rejections for the same recall."
 UNTOUCHED = "Training works on a copy, so your own weights stay as they are."
@@ -104,7 +104,7 @@ class TrainPage(QWidget):
             self.form.hint(settings := self.form.settings(self._sources()))
             self._training.estimate(settings)
         except InputError as error:
-            self.estimate.setText(str(error))
+            self.estimate.setText(with_fields(str(error)))
 
     def _train(self) -> None:
         if (focused := self.form.focusWidget()) is not None:

@@ -9,7 +9,7 @@ from classguard.epsilons import NORM_SYMBOLS
 from classguard.options import Options, choices, flag
 from classguard.runs.settings import RunSettings
 from classguard_app import dialogs
-from classguard_app.widgets.text import tip
+from classguard_app.widgets.text import tip, with_fields
 
 FILES = ("weights", "labels", "class_names", "label_map", "denoiser")
 WORDS = {
@@ -104,6 +104,6 @@ def editor(name: str, of: type[Options] = RunSettings) -> Choice | Entry:
     )
     if name in FILES and isinstance(widget, Entry):
         widget.offer_browsing(f"Choose the {name.replace('_', ' ')}")
-    widget.setToolTip(tip(field.description or "", flag(name)))
+    widget.setToolTip(tip(with_fields(field.description or ""), flag(name)))
     widget.setAccessibleName(name.replace("_", " "))
     return widget

@@ -7,8 +7,12 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QComboBox, QLabel, QPushButton, QSizePolicy, QToolButton, QWidget
 
+from classguard.options import respelled
+
 Widget = TypeVar("Widget", bound=QWidget)
 
+FIELD_TITLES = {"eps": "ε", "attack_eps": "Attack ε", "attack_against": "Guard’s ε"}
+FIELD_TITLES |= {"sigma": "Noise σ", "method": "Bounds", "attack_goal": "Goal"}
 MUTED = 0.7  # opacity
 
 
@@ -49,6 +53,17 @@ def label(
     widget.setFont(font)
     widget.muted = muted
     return widget
+
+
+def with_fields(text: str) -> str:
+    """A message of the core's, with each setting named as the form names its field."""
+
+    def field(name: str, value: str | None) -> str:
+        title = FIELD_TITLES.get(name, name.replace("_", " ").capitalize())
+        chosen = {"True": "Yes", "False": "No"}.get(value or "", value)
+        return f"“{title}: {chosen}”" if chosen else f"“{title}”"
+
+    return respelled(text, field)
 
 
 def tip(*lines: str) -> str:

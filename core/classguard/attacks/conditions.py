@@ -1,6 +1,6 @@
 """The table of conditions. A condition turns an image into what the model is shown.
 
-The choices of `--attack`, the form, the names of rows, the work of a run and its time estimate
+The choices of ``attack``, the form, the names of rows, the work of a run and its time estimate
 all follow from this table. Functions are given by name, so that reading it does not import torch.
 """
 

@@ -13,15 +13,15 @@ Goal = Literal["untargeted", "random", "hide"]
 
 class AttackSettings(Options):
     attack: Annotated[ConditionName | None, AnyCase] = Field(
-        None, description="Add attacked rows beside the clean one. [default: pgd with --attack-eps]"
+        None, description="Add attacked rows beside the clean one. [default: pgd with `attack_eps`]"
     )
     attack_norm: Annotated[NormName | None, AnyCase] = Field(
-        None, description="The attacker's norm. [default: --norm]"
+        None, description="The attacker's norm. [default: `norm`]"
     )
     attack_eps: Numbers | None = Field(
         None,
-        description="The attacker's sizes, one row each. [default: as for --eps; for the "
-        "adaptive attack, half, once and twice --attack-against]",
+        description="The attacker's sizes, one row each. [default: as for `eps`; for the "
+        "adaptive attack, half, once and twice `attack_against`]",
     )
     attack_goal: Annotated[Goal, AnyCase] = Field(
         "untargeted",
@@ -31,7 +31,7 @@ class AttackSettings(Options):
     attack_against: Epsilon | None = Field(
         None,
         description="The protection ε that the adaptive attack knows, and tries to get past. "
-        "[default: the middle of --eps]",
+        "[default: the middle of `eps`]",
     )
     attack_steps: int = Field(50, gt=0, le=10_000, description="PGD's number of steps.")
 

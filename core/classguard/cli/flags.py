@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from classguard.options import Options, choices, flag
+from classguard.options import Options, choices, flag, respelled
 from classguard.runs.settings import RunSettings
 from classguard_resources import PAPER
 
@@ -31,7 +31,7 @@ def flags(names: Iterable[str], of: type[Options] = RunSettings) -> Callable[[Co
     def decorate(command: Command) -> Command:
         for name in reversed(list(names)):
             field = of.model_fields[name]
-            text = field.description or ""
+            text = respelled(field.description or "", flag)
             if not field.is_required() and field.default not in (None, ""):
                 text += f" [default: {field.default}]"
             if field.annotation == bool | None:

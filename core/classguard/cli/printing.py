@@ -8,18 +8,23 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment
 
 from classguard.errors import printable
+from classguard.options import flag, respelled
 
 errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def _shown(text: str) -> str:
+    return printable(respelled(text, flag))
+
+
 def say(text: object) -> None:
     """A result, on standard output."""
-    click.echo(printable(str(text)))
+    click.echo(_shown(str(text)))
 
 
 def remark(text: object) -> None:
     """Anything else, on standard error and above any progress bar."""
-    errors.print(printable(str(text)))
+    errors.print(_shown(str(text)))
 
 
 def output(result: RenderableType) -> None:
@@ -30,7 +35,7 @@ def output(result: RenderableType) -> None:
 
 class LogFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return printable(super().format(record))
+        return _shown(super().format(record))
 
 
 @dataclass(frozen=True)
@@ -39,4 +44,4 @@ class _Printable:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for text, style, _ in console.render(self.content, options):
-            yield Segment(printable(text), style)
+            yield Segment(_shown(text), style)

@@ -19,7 +19,7 @@ def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
         if frame.fit is None:
             raise InputError(
                 f"An image is {describe_size(size)} but the model takes "
-                f"{describe_size(frame.size)}; check the data, or resize with --fit crop, "
+                f"{describe_size(frame.size)}; check the data, or resize with `fit='crop'`, "
                 "squash or pad."
             )
         pixels = _centred(

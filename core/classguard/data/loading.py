@@ -44,7 +44,7 @@ def _opened(settings: DataSettings, data: object) -> ImageSet:
     path = existing(source, "data")
     suffix = path.suffix.lower()
     if settings.labels and suffix != ".npy":
-        raise InputError("--labels goes with an .npy of images; give a CSV list as --data.")
+        raise InputError("`labels` goes with an .npy of images; give a CSV list as `data`.")
     if (official := official_files(path)) is not None and not split:
         return official
     if path.is_dir():

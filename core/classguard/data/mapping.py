@@ -38,7 +38,7 @@ class LabelMap:
             raise InputError(
                 f"The data has a label {label} but the model has "
                 f"{self.other or len(self.classes.names)} outputs, counted from 0; check that "
-                "they belong together, or give --label-map."
+                "they belong together, or give `label_map`."
             )
         return UNLABELLED if label == UNLABELLED else self.outputs[label]
 
@@ -67,7 +67,7 @@ class LabelMap:
                     json.dumps({finding: to}, ensure_ascii=False) for to in (name, unprotected)
                 )
                 raise InputError(
-                    f"The data's '{finding}' may be the protected class '{name}'; give --label-map "
+                    f"The data's '{finding}' may be the protected class '{name}'; give `label_map` "
                     f"'{same}' if it is, or '{different}' if it is not."
                 )
         return replace(self, outputs=outputs)
@@ -113,7 +113,7 @@ def map_labels(
     if settings.preset and mapping.classes.find(str(subset[0])) is None:
         raise InputError(f"The preset {settings.preset} needs a model with ImageNet's classes.")
     if len(outputs := mapping.classes.select([*subset, count] if multi_label else subset)) < 2:
-        raise InputError("--subset needs at least two classes to choose between; add one.")
+        raise InputError("`subset` needs at least two classes to choose between; add one.")
     return mapping.within(outputs)
 
 

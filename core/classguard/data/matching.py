@@ -38,7 +38,7 @@ def match_labels(
     if classes and (missed := [name for name in labels.passed_over if name in classes]):
         raise InputError(
             f"The column '{missed[0]}' may or may not hold the model's class of that name; name "
-            "the label columns with --columns PATH,A+B+C."
+            "the label columns with `columns='PATH,A+B+C'`."
         )
     findings = labels.findings(classes or (), chosen or ())
     names = labels.listed(findings)
@@ -56,10 +56,10 @@ def match_labels(
     telling = [name for name in real if not (classes and plain(name) in HEALTHY)]
     if telling and not chosen and all(output is None for output in match.outputs.values()):
         theirs = f"model's ({listing(named.names, 4)})" if classes else f"{count} unnamed outputs"
-        columns = ", or name the label columns with --columns PATH,A+B+C" if labels.marked else ""
+        columns = ", or name the label columns with `columns='PATH,A+B+C'`" if labels.marked else ""
         raise InputError(
             f"The data's {len(real)} classes ({listing(real, 4)}) do not match the {theirs}; "
-            f"give --class-names or --label-map{columns}."
+            f"give `class_names` or `label_map`{columns}."
         )
     return replace(match, findings=findings)
 
@@ -131,7 +131,7 @@ def _by_position(match: Match, columns: Sequence[str]) -> Match:
     if len(others := [at for at in range(count) if at != healthy]) != len(columns):
         raise InputError(
             f"The labels have {len(columns)} unnamed columns but the model has {count} outputs; "
-            "give each column's class with --label-map."
+            "give each column's class with `label_map`."
         )
     return replace(match, outputs=dict(zip(columns, others, strict=True)))
 
@@ -149,7 +149,7 @@ def _own_column(
             return None
         raise InputError(
             f"The column '{heading}' marks one class, but which of the model's {count} is not "
-            "known; give --class-names or --label-map."
+            "known; give `class_names` or `label_map`."
         )
     findings = [{1.0: (heading,), 0.0: ()}.get(mark(name) or 0, ("?",)) for name in names]
     how = f"An image is of the class '{heading}' where that column holds a 1."

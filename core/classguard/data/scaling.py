@@ -175,5 +175,5 @@ def scaled(image: NDArray[Any], white: float) -> Pixels:
 
 def _remedy(low: float) -> str:
     if low < 1 - ONE:
-        return "undo any normalisation and give it as --mean and --std"
-    return "give the value of white as --white"
+        return "undo any normalisation and give it as `mean` and `std`"
+    return "give the value of white as `white`"

@@ -69,9 +69,9 @@ class SampleSettings(Options):
     holdout: int | None = Field(
         None,
         ge=0,
-        description="Use only the images that a training with this --holdout sets aside; 0 uses "
+        description="Use only the images that a training with this `holdout` sets aside; 0 uses "
         "all. [default: those, if the model was trained on this data]",
     )
     stratify: bool | None = Field(
-        None, description="Draw half of --limit from the protected classes, and weight rates back."
+        None, description="Draw half of `limit` from the protected classes, and weight rates back."
     )

@@ -118,7 +118,7 @@ def write_guard(guard: GuardFile, path: str | Path, overwrite: bool = False) -> 
                 raise ValueError("it is of another kind")
         if not overwrite:
             raise InputError(
-                f"The guard '{path.name}' exists; choose another name, or add --overwrite."
+                f"The guard '{path.name}' exists; choose another name, or add `overwrite=True`."
             )
     with writing(path) as scratch:
         scratch.write_text(guard.model_dump_json(indent=1), "utf-8")

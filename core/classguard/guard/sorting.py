@@ -40,7 +40,7 @@ def sort_folder(
     if path.suffix.lower() != ".csv":
         raise InputError(f"The decisions are a CSV file; name it {path.stem}.csv.")
     if path.exists() and not overwrite:
-        raise InputError(f"'{path.name}' exists; choose another name, or add --overwrite.")
+        raise InputError(f"'{path.name}' exists; choose another name, or add `overwrite=True`.")
     counts, unfamiliar, began = Counter[str](), 0, time.perf_counter()
     with spreadsheet(path, COLUMNS) as write:
         for block in guard.decide(images):

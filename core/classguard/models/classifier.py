@@ -46,7 +46,7 @@ class Classifier:
         module = _frozen(module, self.device)
         fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
         shape = describe_size(probe.shape[1:])
-        with blaming(f"The model fails on {shape} images", "check their size, or give --size"):
+        with blaming(f"The model fails on {shape} images", "check their size, or give `size`"):
             self.model = Logits(module, probe, next(fixed, None), output, multi_label)
         self.classes = self.model.classes
         if self.classes > MOST_CLASSES:

@@ -19,5 +19,5 @@ def require_consent(path: Path, given: bool | None, what: str) -> None:
     elif not mark.exists():
         raise ConsentError(
             f"'{path.name}' is {what}, and opening it can run any code; "
-            "add --trust if you trust its source."
+            "add `trust=True` if you trust its source."
         )

@@ -29,7 +29,7 @@ def pick_device(name: str) -> torch.device:
         torch.cuda.set_device(name)
     if name.partition(":")[0] not in LARGEST_BATCH:
         raise InputError(f"There is no device '{name}'; choose auto, cpu, cuda, cuda:N or mps.")
-    with blaming(f"The device '{name}' cannot be used", "try --device cpu"):
+    with blaming(f"The device '{name}' cannot be used", "try `device='cpu'`"):
         return torch.empty(1, device=name).device
 
 
@@ -62,7 +62,7 @@ def halved(tried: int, error: Exception, device: torch.device) -> int:
         raise error
     if tried <= 1:
         message = (
-            f"One image does not fit on {device}; free some memory, or choose another --device."
+            f"One image does not fit on {device}; free some memory, or choose another `device`."
         )
         raise NoMemoryError(message) from error
     return tried // 2

@@ -15,9 +15,9 @@ IMPOSTORS = {
     b"<": "a web page; download the file itself",
     b"\x89HDF": "a Keras or HDF5 file; export the model to ONNX",
     b"\x1f\x8b": "a gzip archive; unpack it first",
-    b"\x93NUMPY": "a NumPy array; give it as --data",
-    b"\x89PNG": "an image; give its folder as --data",
-    b"\xff\xd8\xff": "an image; give its folder as --data",
+    b"\x93NUMPY": "a NumPy array; give it as `data`",
+    b"\x89PNG": "an image; give its folder as `data`",
+    b"\xff\xd8\xff": "an image; give its folder as `data`",
 }
 
 

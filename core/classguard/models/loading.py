@@ -55,7 +55,7 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
             weights = existing(settings.weights, "checkpoint")
             networks = _with_weights(name, built, weights, settings)
     elif settings.weights:
-        raise InputError("--weights goes with file.py:function; give a checkpoint as --model.")
+        raise InputError("`weights` goes with file.py:function; give a checkpoint as `model`.")
     elif scheme.lower() in ZOOS and name:
         networks = [ZOOS[scheme.lower()](name)]
     elif scheme == "demo" and name:
@@ -73,7 +73,7 @@ def load_networks(settings: ModelSettings, module: nn.Module | None = None) -> l
     if not is_checkpoint:
         refuse_options(settings)
         if settings.weights_key and not weights:
-            raise InputError("--weights-key goes with a checkpoint; drop it.")
+            raise InputError("`weights_key` goes with a checkpoint; drop it.")
     where = {"model": source, "weights": weights and str(weights)}
     return [replace(network, settled={**network.settled, **where}) for network in networks]
 
@@ -107,7 +107,7 @@ def _base(settings: ModelSettings, source: str, weights: Weights) -> nn.Module:
     if source.startswith("python:"):
         raise InputError(
             f"'{trained.name}' was trained from a Python object; build that in file.py:function, "
-            "and give this file as --weights."
+            "and give this file as `weights`."
         )
     file = Path(file_of(source))
     if file.is_absolute() and not file.exists():  # the two may have moved together

@@ -63,7 +63,7 @@ class Network:
     def check_channels(self, channels: int) -> None:
         if any(len(values) not in (1, channels) for values in self.normalisation):
             raise InputError(
-                f"The images have {channels} channel(s), so --mean and --std each need "
+                f"The images have {channels} channel(s), so `mean` and `std` each need "
                 f"{channels} number(s), or one for all channels."
             )
 

@@ -49,7 +49,7 @@ class Logits(nn.Module):
         if multi_label is None:
             multi_label = self.activation == "sigmoid" or has_sigmoid_of(scores, returned)
         if multi_label and self.activation == "softmax" and not self.single:
-            raise InputError("The model's probabilities add up to 1; drop --multi-label.")
+            raise InputError("The model's probabilities add up to 1; drop `multi_label=True`.")
         self.multi_label = multi_label and not self.single
         self.classes = self.outputs + (self.single or self.multi_label)
         self._batching = fastest_batching(self._logits, probe, fixed_batch)

@@ -34,6 +34,6 @@ def recalled(settings: Settings) -> tuple[Settings, Path | None]:
 
 def remember(settings: ModelSettings, **more: Any) -> Path:
     if (path := sidecar(settings)) is None:
-        raise InputError("This model has no file to save its settings beside; use --settings.")
+        raise InputError("This model has no file to save its settings beside; use `settings`.")
     write_settings(path, {name: getattr(settings, name) for name in DESCRIPTION} | more)
     return path

@@ -17,7 +17,7 @@ class SeveralOutputsError(InputError):
         named = listing(f"{name} has {width:,} numbers" for name, width in widths.items())
         super().__init__(
             f"The model returns several things ({named}), and it is not clear which are the class "
-            "scores; name them with --output."
+            "scores; name them with `output`."
         )
 
 

@@ -72,10 +72,10 @@ class ModelSettings(Options):
     mean: Numbers | None = Field(
         None, description="The model's normalisation: the mean of each channel, in [0, 1]."
     )
-    std: Numbers | None = Field(None, description="The standard deviations that go with --mean.")
+    std: Numbers | None = Field(None, description="The standard deviations that go with `mean`.")
     channel_order: Annotated[ChannelOrder | None, AnyCase] = Field(
         None,
-        description="The order in which the model takes its colours; --mean and --std follow it. "
+        description="The order in which the model takes its colours; `mean` and `std` follow it. "
         "[default: what fits the data]",
     )
     output: Annotated[str | None, BeforeValidator(_number_as_text)] = Field(
@@ -101,9 +101,9 @@ class ModelSettings(Options):
     @model_validator(mode="after")
     def _check_normalisation(self) -> Self:
         if (self.mean is None) != (self.std is None):
-            raise InputError("--mean and --std go together; give both or neither.")
+            raise InputError("`mean` and `std` go together; give both or neither.")
         if self.std is not None and min(self.std, default=0) <= 0:
-            raise InputError("--std must be positive; for no normalisation give --mean 0 --std 1.")
+            raise InputError("`std` must be positive; for no normalisation give `mean=0` `std=1`.")
         if self.mean is not None and max(self.mean, default=2) > 1:
-            raise InputError("--mean and --std are for pixels in [0, 1]; divide yours by 255.")
+            raise InputError("`mean` and `std` are for pixels in [0, 1]; divide yours by 255.")
         return self

@@ -72,8 +72,8 @@ def matched(module: nn.Module, weights: Weights, arch: str) -> Weights:
         if keys:
             require_plain(weights)
             raise InputError(
-                f"The checkpoint does not fit {arch}: it {fault} {listing(keys, 3)}; check --arch, "
-                "or build the model in file.py:function and give the checkpoint as --weights."
+                f"The checkpoint does not fit {arch}: it {fault} {listing(keys, 3)}; check `arch`, "
+                "or build the model in file.py:function and give the checkpoint as `weights`."
             )
     return given
 

@@ -57,7 +57,7 @@ def timm_network(name: str) -> Network:
 def skeleton(arch: str, classes: int, options: ArchOptions) -> nn.Module:
     library, _, name = arch.partition(":")
     if reserved := [option for option in options if option.startswith(RESERVED)]:
-        raise InputError(f"--arch-options cannot set '{reserved[0]}'; drop it.")
+        raise InputError(f"`arch_options` cannot set '{reserved[0]}'; drop it.")
     keywords: dict[str, Any] = {"num_classes": classes, **options}
     if library == "timm":
         import timm

@@ -38,14 +38,14 @@ class Goal(Options):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if sum(each is not None for each in (self.miss, self.review, self.eps, self.level)) != 1:
-            raise InputError("Give one goal: --miss 1%, --review 5% or --eps 4/255.")
+            raise InputError("Give one goal: `miss='1%'`, `review='5%'` or `eps='4/255'`.")
         if {self.miss, self.review} & {0, 1}:
             raise InputError("A promise needs a share above 0% and below 100%.")
         sized = self.rule is None or rule_class(self.rule).needs != "logits"
         if self.eps and not sized:
-            raise InputError(f"The {self.rule} rule has no ε; give --miss, --review or --level.")
+            raise InputError(f"The {self.rule} rule has no ε; give `miss`, `review` or `level`.")
         if self.level and sized:
-            raise InputError("The level of this rule is an ε; give it as --eps.")
+            raise InputError("The level of this rule is an ε; give it as `eps`.")
         return self
 
     @property

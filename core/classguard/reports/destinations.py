@@ -36,7 +36,7 @@ def check_replaceable(path: Path, is_earlier_output: Recogniser, overwrite: bool
         if not (overwrite or path.stat().st_size == 0 or is_earlier_output(path)):
             raise InputError(
                 f"'{path.name}' exists and is not an earlier output of this kind; choose another "
-                "name, or add --overwrite."
+                "name, or add `overwrite=True`."
             )
 
 

@@ -44,7 +44,7 @@ def export(
     given = {"metrics": metrics, "samples": samples, "witnesses": witnesses, "images": images}
     paths = {part: Path(path).expanduser().resolve() for part, path in given.items() if path}
     if not paths:
-        raise InputError("Nothing to export; give --metrics, --samples, --witnesses or --images.")
+        raise InputError("Nothing to export; give `metrics`, `samples`, `witnesses` or `images`.")
     if len(set(paths.values())) < len(paths):
         raise InputError("Two exports would go to one file; give each its own name.")
     for part, path in paths.items():

@@ -14,7 +14,7 @@ from classguard.runs.info import RunInfo
 def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool, str]:
     """Whether one of the run's `limit_epsilons` meets them all, and a sentence that says so."""
     if limits.min_recall is not None and not (info.protected and info.labelled):
-        raise InputError("--min-recall needs a protected class and labelled images; drop it.")
+        raise InputError("`min_recall` needs a protected class and labelled images; drop it.")
     if len(records) < info.total:
         return False, "Limits missed: the run is partial."
     shortfalls = []

@@ -115,19 +115,21 @@ def _familiarity(
 
 def _check_answerable(goal: Goal, info: RunInfo, records: Records, rule: Rule) -> None:
     if rule.scale.snaps:
-        raise InputError("A guard needs the default search; run again without --search published.")
+        raise InputError(
+            "A guard needs the default search; run again without `search='published'`."
+        )
     if info.erratic:
         raise InputError(
             "The model gives one image different outputs; make it deterministic first."
         )
     if info.misleading and rule.needs == "search":
         raise InputError(
-            "The model's gradients are misleading, so the search can clear no image; give --rule "
+            "The model's gradients are misleading, so the search can clear no image; give `rule` "
             "threshold, or certify it."
         )
     if info.protected is None and (goal.miss or goal.prevalence is not None):
         raise InputError(
-            "This run protects no class; give --review or --eps, without --prevalence."
+            "This run protects no class; give `review` or `eps`, without `prevalence`."
         )
     if not len(records) or (goal.prevalence is not None and not info.labelled):
         raise InputError("The run has no labelled images; finish it, or label its data.")

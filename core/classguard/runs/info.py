@@ -71,7 +71,7 @@ class RunInfo(BaseModel, frozen=True):
 
     @property
     def warnings(self) -> list[str]:
-        """What the check warned of, or --force overrode. It stays beside every result."""
+        """What the check warned of, or `force` overrode. It stays beside every result."""
         return [note for note in self.notes if note.startswith(WARNING)]
 
     @property

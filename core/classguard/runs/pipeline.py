@@ -99,7 +99,7 @@ def resume_run(
 
 def _as_begun(check: Check, setup: Setup) -> RunInfo:
     """With what a guard needs to know its model and its search again."""
-    info, overridden = check.info, f"{WARNING}--force overrode this. "
+    info, overridden = check.info, f"{WARNING}`force` overrode this. "
     notes = (overridden * (each.level == "stop") + str(each) for each in check.findings)
     return info.model_copy(
         update={

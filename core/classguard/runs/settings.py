@@ -23,7 +23,7 @@ from classguard.epsilons import (
 from classguard.errors import InputError, suggestion
 from classguard.files import existing
 from classguard.models.settings import ModelSettings, Precision, is_factory
-from classguard.options import AnyCase, Options, flag
+from classguard.options import AnyCase, Options, flag, setting
 from classguard.protection.settings import ProtectionSettings
 from classguard.settings_file import read_settings
 from classguard.smoothing.settings import (
@@ -104,13 +104,13 @@ class RunSettings(
     def _check_proofs(self) -> Self:
         if self.sigma is None:
             if given := self._changed(SmoothingSettings, DenoiserSettings):
-                raise InputError(f"{flag(given[0])} is for smoothing; add --sigma.")
+                raise InputError(f"{setting(given[0])} is for smoothing; add `sigma`.")
         elif not self.sigma or min(self.sigma) < SMALLEST_EPS or len(self.sigma) > MOST_SIGMAS:
-            raise InputError(f"--sigma takes 1 to {MOST_SIGMAS} positive numbers, such as 0.25.")
+            raise InputError(f"`sigma` takes 1 to {MOST_SIGMAS} positive numbers, such as 0.25.")
         else:
             check_sigma(max(self.sigma))
         if self.radius and self.norm != "l2":
-            raise InputError("--radius is in ℓ2; with --norm linf, give the sizes as --eps.")
+            raise InputError("`radius` is in ℓ2; with `norm='linf'`, give the sizes as `eps`.")
         if self.rule == "strict" and not (self.method or self.smooths_radii):
             raise InputError("The strict rule needs certified radii; use 'certify' or 'bound'.")
         return self
@@ -118,23 +118,25 @@ class RunSettings(
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.protect == () and self.preset is None:
-            raise InputError("No class is protected; name at least one with --protect.")
+            raise InputError("No class is protected; name at least one with `protect`.")
         if self.protect is None and (self.threshold or self.stratify):
-            raise InputError("--threshold and --stratify need a protected class; choose one.")
+            raise InputError("`threshold` and `stratify` need a protected class; choose one.")
         if self.stratify and not self.limit:
-            raise InputError("--stratify divides a sample; give its size with --limit.")
+            raise InputError("`stratify` divides a sample; give its size with `limit`.")
         if () in (self.eps, self.attack_eps):
             raise InputError("A list of ε is empty; give at least one size, such as 8/255.")
         if self.attack == "none" and self.attack_eps:
-            raise InputError("--attack none takes no --attack-eps; drop one of the two.")
+            raise InputError("`attack='none'` takes no `attack_eps`; drop one of the two.")
         if knows_rejector(self.attack) and self.protect is None:
             raise InputError("The adaptive attack hides a protected class; choose one.")
         if self.attack_against and not knows_rejector(self.attack):
-            raise InputError("--attack-against is for the adaptive attack; add --attack adaptive.")
+            raise InputError(
+                "`attack_against` is for the adaptive attack; add `attack='adaptive'`."
+            )
         if self.attack_goal == "hide" and self.protect is None:
             raise InputError("The goal 'hide' needs a protected class; choose another goal.")
         if self.attack is None and not self.attack_eps and self._changed(AttackSettings):
-            raise InputError("The attack is described but not chosen; add --attack pgd or fgsm.")
+            raise InputError("The attack is described but not chosen; add `attack='pgd'` or fgsm.")
         _ = self.epsilons, self.attacks  # each refuses a size that makes no sense
         return self
 
@@ -150,7 +152,7 @@ class RunSettings(
         """
         merged = {"protect": (), **with_stored(values, file, cls)}
         if job == "certify" and merged.get("sigma") is None:
-            raise InputError("--sigma is missing; give the noise's size, such as 0.25.")
+            raise InputError("`sigma` is missing; give the noise's size, such as 0.25.")
         if job == "bound":
             merged["method"] = merged.get("method") or "crown"
         protects = job == "protect" or merged["protect"] != () or bool(merged.get("preset"))
@@ -221,7 +223,7 @@ class RunSettings(
             values.pop("rule", None)  # without proofs there is one rule, and no flag for it
         for name, value in values.items():
             if isinstance(value, bool):
-                words.append(flag(name if value else f"no_{name}"))
+                words.append(flag(name, str(value)))
             else:
                 words += [flag(name), as_text(name, value)]
         return shlex.join([*words, "--out", "run.cgrun"])

@@ -44,5 +44,5 @@ class SmoothingSettings(Options):
     certificate: Annotated[Form | None, AnyCase] = Field(
         None,
         description="The radius's formula, or predict for a class with no radius. "
-        "[default: one-class, or two-class with --protect]",
+        "[default: one-class, or two-class with `protect`]",
     )

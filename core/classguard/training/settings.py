@@ -37,7 +37,7 @@ class RecipeSettings(Options):
         None, description="The size to withstand. [default: 8/255; in ℓ2, 0.5; for bounds, 2/255]"
     )
     norm: Annotated[NormName | None, AnyCase] = Field(
-        None, description="The norm of --eps. [default: linf]"
+        None, description="The norm of `eps`. [default: linf]"
     )
     adversary: Annotated[Literal["random", "worst"] | None, AnyCase] = Field(
         None,

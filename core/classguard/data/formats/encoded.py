@@ -38,13 +38,13 @@ class EncodedImages(ScaledImages):
 
     def _window_note(self, lacking: list[bool]) -> str:
         if not lacking:
-            return "Warning: --window is for DICOM files, and there are none."
+            return "Warning: `window` is for DICOM files, and there are none."
         if window := self.scale.window:
             return f"DICOM files are read at window centre {window[0]:g} and width {window[1]:g}."
         if any(lacking) and self.scale.white in (None, 65535):
             return (
                 "Warning: Some DICOM files have no window, and may look flat over their whole "
-                "depth; give --window CENTRE,WIDTH."
+                "depth; give `window='CENTRE,WIDTH'`."
             )
         return "Each DICOM file is read through its own window, or else over its whole depth."
 

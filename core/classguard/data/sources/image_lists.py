@@ -34,7 +34,7 @@ HEADINGS = {
 USUAL = {kind: names.split() for kind, names in HEADINGS.items()}
 FINDINGS = ("findinglabels", "findinglabel", "findings", "finding", "tags")  # failing a label
 LIST_SUFFIXES = ".csv", ".tsv", ".txt"
-NO_LABELS = "unlabelled"  # as --columns: the usual path and group, and no label
+NO_LABELS = "unlabelled"  # as `columns`: the usual path and group, and no label
 PREAMBLE = 30  # rows that may stand above the headings
 
 
@@ -110,14 +110,14 @@ def _labels(
         group = classes.get(-1 if layout.group is None else layout.group)
         if group and group.is_clean and not (group.marks(files) * named[0].marks(files) == 1).any():
             raise InputError(
-                f"The third of --columns is the group, but '{group.heading}' "
+                f"The third of `columns` is the group, but '{group.heading}' "
                 "looks like a class; join label columns with +, as in PATH,A+B."
             )
         return labels_from_own_column(named[0], list(classes.values()), files), words
     free = {} if chosen else {at: each for at, each in columns.items() if at != layout.group}
     named = [free.pop(at) for at in class_columns(free)]
     if len(named) < 2:
-        hint = f" (name {_quoted(named)} in --columns if it is one)" if named else ""
+        hint = f" (name {_quoted(named)} in `columns` if it is one)" if named else ""
         return labels_from_names([""] * len(files)), f"no label{hint}"
     passed_over = tuple(each.heading for each in free.values() if not each.is_blank)
     rest = [each for each in free.values() if each.holds_marks and each.heading]
@@ -157,7 +157,7 @@ def _layout(path: Path, rows: Sequence[list[str]], chosen: str | None) -> Layout
     named = [*(chosen or "").split(","), "", ""]
     if any(name.strip() for name in named[3:]):
         raise InputError(
-            "--columns takes a path, a label and a group; join several label columns with +, as "
+            "`columns` takes a path, a label and a group; join several label columns with +, as "
             "in PATH,A+B+C."
         )
     paths = [_heading(named[0])] if chosen else USUAL["path"]
@@ -179,7 +179,7 @@ def _layout(path: Path, rows: Sequence[list[str]], chosen: str | None) -> Layout
             return Layout(line + 1, row, found[0], labels, next(iter(groups), None))
     raise InputError(
         f"'{path.name}' has no column named {_heading(named[0]) or 'path'}; head it so, or give "
-        "--columns."
+        "`columns`."
     )
 
 
@@ -204,7 +204,7 @@ def _usual(path: Path, row: list[str], kind: str) -> list[int]:
         if len(fitting := [at for at, name in enumerate(headings) if name in names]) > 1:
             raise InputError(
                 f"The {kind} in '{path.name}' could be any of "
-                f"{listing(row[at] for at in fitting)}; choose with --columns PATH,LABEL,GROUP."
+                f"{listing(row[at] for at in fitting)}; choose with `columns='PATH,LABEL,GROUP'`."
             )
         if fitting:
             return fitting

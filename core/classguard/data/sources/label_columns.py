@@ -80,7 +80,7 @@ class Column:
             raise InputError(
                 f"The column '{self.heading}' has '{odd}' for {files[self.cells.index(odd)]}, "
                 "where a class's column holds 0 or 1; correct it, or name the label columns with "
-                "--columns PATH,A+B+C."
+                "`columns='PATH,A+B+C'`."
             )
         return np.fromiter(map(self._marks.__getitem__, self.cells), np.float16, len(self.cells))
 

@@ -169,7 +169,7 @@ def _one(name: str, kind: str, fitting: Sequence[str]) -> str | None:
     if len(fitting) > 1:
         raise InputError(
             f"The {kind} in '{name}' could be any of {listing(fitting)}; choose with "
-            "--columns IMAGE,LABEL,GROUP."
+            "`columns='IMAGE,LABEL,GROUP'`."
         )
     return next(iter(fitting), None)
 

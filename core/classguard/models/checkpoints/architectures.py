@@ -86,7 +86,7 @@ def networks(
     if ":" in arch:
         return _from_zoo(arch, weights, channels, options or {}, size)
     if options:
-        raise InputError(f"{title(arch)} has no options; drop --arch-options.")
+        raise InputError(f"{title(arch)} has no options; drop `arch_options`.")
     side = 32
     if arch == "small-cnn":  # its widest layer takes 32 channels at a quarter of the side
         side = 4 * math.isqrt(
@@ -160,7 +160,7 @@ def _told(
     options = builder_options.auxiliary_heads(arch, weights) | given
     if not given and _as_published(arch, weights):
         return options, None
-    with blaming(f"{arch} cannot be built", "check --arch-options"):
+    with blaming(f"{arch} cannot be built", "check `arch_options`"):
         own = essential(zoos.blueprint(arch, options).state_dict())
         options = builder_options.pooling(arch, own, aligned(weights, own)) | options
         if stated := given.get("img_size", given.get("image_size")):
@@ -178,7 +178,7 @@ def _taking(size: ImageSize | None, arch: str, classes: int, options: ArchOption
     with suppress(Exception), torch.no_grad():
         module.eval()(torch.zeros(1, 3, *size))
         return module.train()
-    with blaming(f"{arch} cannot be built for {describe_size(size)}", "check --size"):
+    with blaming(f"{arch} cannot be built for {describe_size(size)}", "check `size`"):
         return zoos.skeleton(arch, classes, options | zoos.size_option(arch, size))
 
 

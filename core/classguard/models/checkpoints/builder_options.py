@@ -81,8 +81,8 @@ def built_size(
                 return size
     if zoos.has_fixed_size(arch):
         raise InputError(
-            f"The checkpoint does not fit {arch} at any square size; give --size HEIGHTxWIDTH, "
-            "or check --arch."
+            f"The checkpoint does not fit {arch} at any square size; give `size='HEIGHTxWIDTH'`, "
+            "or check `arch`."
         )
     return None
 

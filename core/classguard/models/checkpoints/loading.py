@@ -58,7 +58,7 @@ def read_saved(path: Path, trust: bool | None) -> Saved:
             weights = {key: file.get_tensor(key).clone() for key in keys}
             return Saved({(): weights}, read_card(card, path.name) if card else None)
     if kind != "pickle":
-        raise UnreadableError(f"'{path.name}' is an exported model; give it as --model.")
+        raise UnreadableError(f"'{path.name}' is an exported model; give it as `model`.")
     empty = UnreadableError(f"'{path.name}' holds no weights; give a saved state dict.")
     with reading(path, "a checkpoint"), warnings.catch_warnings(action="ignore"):
         with suppress(pickle.UnpicklingError):
@@ -123,7 +123,7 @@ def checkpoint_networks(path: Path, settings: ModelSettings, base: Base) -> list
         if saved.card is None:
             return _recognised(path, model, settings)
         if not (settings.arch_options or {}).items() <= saved.card.arch_options.items():
-            raise InputError(f"'{path.name}' states its own options; drop --arch-options.")
+            raise InputError(f"'{path.name}' states its own options; drop `arch_options`.")
         return [described(path.name, model, saved.card, base)]
 
     models = saved.models if saved.card else separated(saved.models)
@@ -133,7 +133,7 @@ def checkpoint_networks(path: Path, settings: ModelSettings, base: Base) -> list
 def refuse_options(settings: ModelSettings) -> None:
     if settings.arch_options:
         raise InputError(
-            "--arch-options goes with a state dict of torchvision's or timm's; drop it."
+            "`arch_options` goes with a state dict of torchvision's or timm's; drop it."
         )
 
 
@@ -163,7 +163,7 @@ def _recognised(path: Path, weights: Weights, settings: ModelSettings) -> list[N
 
 def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Network:
     if card.arch == DENOISER:
-        raise InputError(f"'{name}' is a denoiser; give it as --denoiser, beside its model.")
+        raise InputError(f"'{name}' is a denoiser; give it as `denoiser`, beside its model.")
     if card.base:
         kind, body = Path(card.base).name, base(card.base, weights)
     elif architectures.is_known(card.arch):
@@ -196,5 +196,5 @@ def _nearest(path: Path, weights: Weights) -> str:
                 return arch
     raise InputError(
         f"'{path.name}' is no classifier of classguard's, torchvision's or timm's; build the "
-        "model in file.py:function, and give this file as --weights."
+        "model in file.py:function, and give this file as `weights`."
     )

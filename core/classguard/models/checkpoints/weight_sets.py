@@ -77,7 +77,7 @@ def networks_of(
         if not others:
             raise
         raise type(error)(
-            f"{error} That is '{first}'; --weights-key can name {listing(others)} instead."
+            f"{error} That is '{first}'; `weights_key` can name {listing(others)} instead."
         ) from error
     distinct = [first]
     for name in others:

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from string import ascii_uppercase
 
 from classguard.errors import InputError, listing
+from classguard.options import flag, respelled
 from classguard.protection.goals import Goal
 from classguard.protection.rules.base import Rule
 from classguard.reports import evasion
@@ -88,7 +89,7 @@ def _conclusion(run: Run) -> Iterator[Block]:
         worst = max(rows[1:], key=lambda row: row.cell.fn)
         yield Text(f"Under the attack that got most past it, {worst.attack}: {trade_off(worst)}")
     warnings = [*info.warnings, run.figures.error, *cautions(rows)]
-    yield from (Text(text, "warning") for text in warnings if text)
+    yield from (Text(respelled(text, flag), "warning") for text in warnings if text)
     if run.figures.evasions:
         yield Text(evasion.evasion_verdict(info, run.figures.evasions))
 

@@ -76,7 +76,7 @@ class Report:
     title: str
     subtitle: str
     sections: list[Section]
-    metrics: list[dict[str, object]]  # the rows of `--metrics`, each with its run
+    metrics: list[dict[str, object]]  # the rows of ``metrics``, each with its run
     contents: list[str]  # what it tells of the user's data
 
     @property

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from classguard.errors import InputError
+from classguard.options import flag, respelled
 from classguard.protection.goals import Goal
 from classguard.protection.records import Records
 from classguard.reports.documents.privacy import public
@@ -63,6 +64,6 @@ def seen_at(goal: Goal | None, file: RunFile, letter: str, names: bool) -> Steps
             advice = advise(info, records, goal)
             level = advice.chosen.level(rule) or level
         except InputError as error:
-            advice = str(error)
+            advice = respelled(str(error), flag)
     drawn = yield from figures(info, records, rule)
     return Run(letter, file, info, drawn, advice, rule.scale.nearest(level))

@@ -40,7 +40,7 @@ def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iter
             f"{' with its denoiser' if setup.denoiser else ''} gets {after:.0%} of {count} {what}"
         )
         if after < 0.6 * before:
-            remedy = "a denoiser made for this σ" if setup.denoiser else "a --denoiser"
+            remedy = "a denoiser made for this σ" if setup.denoiser else "a `denoiser`"
             text += (
                 f", against {before:.0%} with none, so little will be certified; try {remedy}, a "
                 "model trained with Gaussian noise, or a smaller σ"
@@ -52,7 +52,7 @@ def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
     budget = f"{procedure.samples:,} samples at α = {procedure.alpha:g}"
     if math.isnan(cap := procedure.cap):
         yield Finding(
-            "stop", f"With {budget}, even a unanimous vote abstains; give more --samples."
+            "stop", f"With {budget}, even a unanimous vote abstains; give more `samples`."
         )
     elif procedure.form != "predict":
         text = f"{budget} certify an ℓ2 radius of at most {format_radius(cap, 'l2')}"
@@ -65,7 +65,7 @@ def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
                 s for s, r in zip(info.settings.epsilons, procedure.radii, strict=True) if r > cap
             )
             missed = format_distance(first, info.settings.norm, info.settings.epsilons)
-            remedy = "raise --samples or --sigma"
+            remedy = "raise `samples` or `sigma`"
             yield Finding("warning", f"{text}, so none at {missed}; {remedy}.")
         else:
             yield Finding("note", f"{text}.")
@@ -95,12 +95,12 @@ def check_bounds(
     relus = [node.size for node in bounder.output.lineage if node.rectifies is not None]
     slow = bounder.method != "interval" and sum(relus) * seconds > SLOW
     size = format_distance(smallest, info.settings.norm, info.settings.epsilons)
-    remedies = ["smoothing ('classguard certify')", "a smaller --eps"]
-    remedies += ["--method crown"] if bounder.method != "crown" and len(relus) < 8 else []
+    remedies = ["smoothing ('classguard certify')", "a smaller `eps`"]
+    remedies += ["`method='crown'`"] if bounder.method != "crown" and len(relus) < 8 else []
     yield Finding(
         "stop" if slow else "warning",
         f"With {len(relus)} ReLU layer(s), this network is too deep or too steep for {name} "
         f"to prove anything at ε = {size}, going by a sample"
         f"{', and each image would take minutes' if slow else ''}; try {' or '.join(remedies)}"
-        f"{', or add --force' if slow else ''}.",
+        f"{', or add `force=True`' if slow else ''}.",
     )

@@ -211,4 +211,4 @@ def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator
     if folder is not None:
         free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free
         if free < expected.size:
-            yield Finding("warning", f"Only {decimal(free)} are free there; lower --storage.")
+            yield Finding("warning", f"Only {decimal(free)} are free there; lower `storage`.")

@@ -15,7 +15,7 @@ from classguard.errors import InputError, listing
 from classguard.frames import describe_size
 from classguard.models.conformance import mismatch
 from classguard.models.readings import describe
-from classguard.options import flag
+from classguard.options import setting
 from classguard.runs.settings import as_text
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.setup.ranking import CLOSE, ENOUGH
@@ -50,7 +50,7 @@ def enforce(findings: Iterable[Finding], force: bool | None) -> None:
 
 
 def _understanding(setup: Setup) -> Iterator[Finding]:
-    reader, frame, scored = setup.reader, setup.reader.frame, setup.scored
+    reader, scored = setup.reader, setup.scored
     if setup.recalled_from:
         yield Finding("note", f"Its settings were found in {setup.recalled_from.name}.")
     yield Finding(
@@ -72,7 +72,7 @@ def _understanding(setup: Setup) -> Iterator[Finding]:
         text = f"{unreadable} of {tried} sampled images cannot be used; such images are held back."
         yield Finding("warning", text)
     if setup.original.dtype != np.uint8 and setup.images.max() <= 1 / 16:
-        text = "The images are nearly black; if they hold 12-bit data, give --white 4095."
+        text = "The images are nearly black; if they hold 12-bit data, give `white=4095`."
         yield Finding("stop", text)
 
 
@@ -92,14 +92,14 @@ def _multi_label(setup: Setup) -> Iterator[Finding]:
         yield Finding(
             "note",
             "It is read as multi-label: an image is protected when any protected finding reaches "
-            "its threshold. If its classes exclude one another, give --no-multi-label.",
+            "its threshold. If its classes exclude one another, give `multi_label=False`.",
         )
     elif setup.reader.images.labels.multi_hot and not (told or model.activation or model.single):
         yield Finding(
             "warning",
             "Some images have several labels or none, but the model's classes are read as "
             "excluding one another. Was it trained with a sigmoid for each? If so give "
-            "--multi-label, and if not --no-multi-label.",
+            "`multi_label=True`, and if not `multi_label=False`.",
         )
 
 
@@ -114,7 +114,7 @@ def _doubts(setup: Setup) -> Iterator[Finding]:
         yield Finding(
             "stop",
             "The model does not say its input size, and at no usual size does it surely beat "
-            "chance on a sample; give --size.",
+            "chance on a sample; give `size`.",
         )
     alike = [
         each
@@ -159,11 +159,11 @@ def _rival(setup: Setup) -> Iterator[Finding]:
         ours, theirs = own.network.settled, best.network.settled
         changed = {name for name in theirs if theirs[name] not in (None, ours.get(name))}
         changed |= {"mean", "std"} if changed & {"mean", "std"} else set()
-        flags = " ".join(f"{flag(n)} {as_text(n, theirs[n])}" for n in theirs if n in changed)
+        needed = " ".join(setting(n, as_text(n, theirs[n])) for n in theirs if n in changed)
         yield Finding(
             "stop",
             f"The model gets {own.accuracy:.0%} of a sample right, but {best.accuracy:.0%} with "
-            f"{flags}; use that, or add --force.",
+            f"{needed}; use that, or add `force=True`.",
         )
 
 
@@ -199,5 +199,5 @@ def _scrambled(setup: Setup) -> Iterator[Finding]:
         yield Finding(
             "stop",
             f"The model gets {scored.accuracy:.0%} of a sample right, but {share:.0%} "
-            f"if {listing(pairs, 3)}; mend --class-names or --label-map, or add --force.",
+            f"if {listing(pairs, 3)}; mend `class_names` or `label_map`, or add `force=True`.",
         )

@@ -24,7 +24,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
             refuse_beyond(diameter(norm, math.prod(setup.shape)), size, norm)
     selection = select_images(settings, setup)
     if not len(indices := candidates(reader, selection.holdout, selection.unseen)):
-        raise InputError("No held-out image is of a class in the subset; raise --holdout.")
+        raise InputError("No held-out image is of a class in the subset; raise `holdout`.")
     strata, members = None, reader.labels.members
     if settings.stratify and protected:
         inside = int(np.isin(reader.outputs[indices], protected).sum())

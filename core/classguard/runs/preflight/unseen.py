@@ -31,10 +31,10 @@ class Selection:
 
 
 def select_images(settings: RunSettings, setup: Setup) -> Selection:
-    """A --holdout that is given is followed. Without one, training images are left out."""
+    """A `holdout` that is given is followed. Without one, training images are left out."""
     given, aside = settings.holdout is not None, setup.held_out
     holdout = settings.holdout if given else aside or None
-    # This is the run's own order, so a run with a --limit takes only images that were compared.
+    # This is the run's own order, so a run with a `limit` takes only images that were compared.
     order = np.random.default_rng(settings.seed).permutation(candidates(setup.reader, holdout))
     seen = _compare(settings, setup, order)
     compared = order[: len(seen)]
@@ -42,7 +42,7 @@ def select_images(settings: RunSettings, setup: Setup) -> Selection:
     if seen.any() and len(left) and not given and aside != 0:
         text = (
             f"Training used {seen.sum():,} of the {len(seen):,} images compared, so the run keeps "
-            f"to {len(left):,} unseen one(s); --holdout 0 takes all."
+            f"to {len(left):,} unseen one(s); `holdout=0` takes all."
         )
         mask = np.packbits(np.isin(np.arange(len(setup.reader.images)), left)).tobytes()
         return Selection(
@@ -51,7 +51,7 @@ def select_images(settings: RunSettings, setup: Setup) -> Selection:
     if seen.any() or (aside is not None and not 0 < (holdout or 0) <= aside):
         text = "These images include some used in training, so the figures flatter the model."
         return Selection(holdout, finding=Finding("warning", text))
-    text = "Only the images that training holds out are used; --holdout 0 takes all."
+    text = "Only the images that training holds out are used; `holdout=0` takes all."
     return Selection(holdout, finding=Finding("note", text) if holdout else None)
 
 

@@ -138,7 +138,7 @@ class Setup:
             levels = self._thresholds(threshold).logit().float().to(classifier.device)
             return classifier.with_head(replace(head, competing=competing, levels=levels))
         if isinstance(threshold, dict):
-            raise InputError("Only a multi-label model has a --threshold for each class; give one.")
+            raise InputError("Only a multi-label model has a `threshold` for each class; give one.")
         mask = classifier.mask(protected or ())
         return classifier.with_head(replace(head, protected=mask, threshold=threshold))
 

@@ -16,7 +16,7 @@ from classguard.frames import Frame, describe_size
 from classguard.models.classifier import Classifier
 from classguard.models.network import Network
 from classguard.models.readings import Choice, Options, Readings
-from classguard.options import flag
+from classguard.options import setting
 from classguard.runs.settings import as_text
 from classguard.runs.setup.first_pass import SEARCHED
 from classguard.runs.setup.probe_set import ProbeSet
@@ -99,7 +99,7 @@ class Ranker:
         size = network.frame.size or ()
         step = max(1, BATCH_PIXELS // prod(size))
         for start in range(sum(map(len, parts)), len(samples), step):
-            with blaming(f"The model fails on {describe_size(size)} images", "give --size"):
+            with blaming(f"The model fails on {describe_size(size)} images", "give `size`"):
                 parts.append(self._logits(choice, samples[start : start + step]))
         if not parts:
             raise InputError("None of the images that were tried can be read; check the data.")
@@ -108,16 +108,16 @@ class Ranker:
 
     def _ask_what_is_open(self, start: Choice) -> None:
         """Without labels, the user must give every setting whose value changes the outputs."""
-        flags: list[str] = []
+        needed: list[str] = []
         for name, values in self.readings.allowed.items():
             choices = {self._key(c): c for c in (start._replace(**{name: v}) for v in values)}
             field = self._entrants(choices.values(), 2) if len(choices) > 1 else {}
             if len(field) > 1:
-                flags += _flags_between(name, [each.network for each in field.values()])
-        if flags:
+                needed += _settings_between(name, [each.network for each in field.values()])
+        if needed:
             raise InputError(
                 "The file does not say how the model was trained, and there are no labels of two "
-                f"classes to tell by; give {', '.join(flags)}."
+                f"classes to tell by; give {', '.join(needed)}."
             )
 
     def _climb(self, choice: Choice, options: Options) -> Choice:
@@ -204,14 +204,14 @@ class Ranker:
         return samples[:count]
 
 
-def _flags_between(name: str, networks: Sequence[Network]) -> Iterator[str]:
+def _settings_between(name: str, networks: Sequence[Network]) -> Iterator[str]:
     if name in ("size", "colours"):
-        yield "--size" if name == "size" else "--mean and --std"
+        yield "`size`" if name == "size" else "`mean` and `std`"
         return
-    for setting in SOURCE_SETTINGS if name == "source" else [name]:
-        values = dict.fromkeys(as_text(setting, each.settled.get(setting)) for each in networks)
+    for key in SOURCE_SETTINGS if name == "source" else [name]:
+        values = dict.fromkeys(as_text(key, each.settled.get(key)) for each in networks)
         if len(values) > 1:
-            yield f"{flag(setting)} ({' or '.join(filter(None, values))})"
+            yield f"{setting(key)} ({' or '.join(filter(None, values))})"
 
 
 def _same(first: Scored, second: Scored) -> bool:

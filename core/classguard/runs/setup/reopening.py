@@ -10,7 +10,7 @@ from classguard.data.classes import Classes
 from classguard.data.mapping import LabelMap
 from classguard.data.sources.image_lists import LIST_SUFFIXES, NO_LABELS
 from classguard.errors import InputError, listing
-from classguard.options import flag
+from classguard.options import setting
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import CHANGEABLE, SetupSettings, implied_trust
 from classguard.runs.setup.assembly import Setup, set_up
@@ -78,7 +78,7 @@ def changes_within(
     """Those that are given, with the trust that they imply."""
     given = {name: value for name, value in changes.items() if value is not None}
     if fixed := given.keys() - allowed:
-        raise InputError(f"A run's {listing(map(flag, fixed))} cannot change; start a new run.")
+        raise InputError(f"A run's {listing(map(setting, fixed))} cannot change; start a new run.")
     return {"trust": implied_trust(dict(stored), given), **given}
 
 

@@ -15,11 +15,11 @@ from classguard.runs.store.schema import is_run_file
 
 def check_destination(path: Path, overwrite: bool) -> None:
     if path.exists() and not is_run_file(path):
-        raise InputError(f"'{path}' exists and is not a run; choose another --out.")
+        raise InputError(f"'{path}' exists and is not a run; choose another `out`.")
     if path.exists() and not overwrite:
         raise InputError(
             f"'{path}' already exists; continue it with 'classguard resume', choose another "
-            "--out, or add --overwrite."
+            "`out`, or add `overwrite=True`."
         )
 
 

@@ -89,13 +89,13 @@ class Files:
         originals = [path for each in sources if (path := Path(each).expanduser()).exists()]
         for path in filter(Path.exists, (self.checkpoint, self.model)):
             if any(map(path.samefile, originals)):
-                raise InputError(f"'{path.name}' holds the original weights; choose another --out.")
+                raise InputError(f"'{path.name}' holds the original weights; choose another `out`.")
             if not _is_trained(path):
-                raise InputError(f"'{path}' was not made by training; choose another --out.")
+                raise InputError(f"'{path}' was not made by training; choose another `out`.")
             if not overwrite:
                 go_on = "continue it with 'classguard resume', " if path == self.checkpoint else ""
                 raise InputError(
-                    f"'{path}' already exists; {go_on}choose another --out, or add --overwrite."
+                    f"'{path}' already exists; {go_on}choose another `out`, or add `overwrite=True`."
                 )
 
 

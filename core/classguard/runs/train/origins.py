@@ -42,13 +42,13 @@ def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tup
         if setup.classifier.model.multi_label and settings.recipe != "denoiser":
             raise InputError(
                 "The model is multi-label, and training needs one class an image; give another "
-                "model, or add --no-multi-label if its classes exclude one another."
+                "model, or add `multi_label=False` if its classes exclude one another."
             )
         learner = _denoiser(settings, setup) if settings.denoises else copied(setup.network.body())
     module = setup.network.module() if settings.denoises else setup.network.around(learner)
     trainee = Trainee(module, learner, setup.classifier, setup.images[:2])
     if not trainee.weights:
-        raise InputError("The model has no weights to train; give one that does, or --arch.")
+        raise InputError("The model has no weights to train; give one that does, or `arch`.")
     if settings.recipe != "denoiser" and (fault := setup.classifier.gradient_fault):
         raise InputError(f"{no_gradients(fault)}.")
     return setup, trainee
@@ -58,7 +58,7 @@ def _denoiser(settings: TrainSettings, setup: Setup) -> nn.Module:
     if setup.denoiser is None:
         return new_dncnn(setup.shape[0], *DENOISER_SIZES[settings.denoiser_size or "small"])
     if not isinstance(setup.denoiser.module, DnCNN) or settings.denoiser_range != "unit":
-        raise InputError("Only a DnCNN for [0, 1] can be trained further; drop --denoiser.")
+        raise InputError("Only a DnCNN for [0, 1] can be trained further; drop `denoiser`.")
     with blaming("The denoiser fails on these images", "check their channels"):
         setup.denoiser.module(torch.zeros(1, *setup.shape))
     return copied(setup.denoiser.module)
@@ -67,7 +67,7 @@ def _denoiser(settings: TrainSettings, setup: Setup) -> nn.Module:
 def _new_network(settings: TrainSettings, images: ImageSet) -> Network:
     if settings.arch_options:
         raise InputError(
-            "--arch-options describes a checkpoint; build a new model with options in "
+            "`arch_options` describes a checkpoint; build a new model with options in "
             "file.py:function."
         )
     shapes, thumbnails = [], []
@@ -98,7 +98,7 @@ def _new_network(settings: TrainSettings, images: ImageSet) -> Network:
 
 
 def _classes(settings: TrainSettings, images: ImageSet) -> tuple[tuple[str, ...] | None, int]:
-    """A new model's outputs: those of --class-names, or else the data's."""
+    """A new model's outputs: those of `class_names`, or else the data's."""
     if (given := named_classes(settings)) is not None:
         return given.names, len(given.names)
     listed = images.labels.listed(images.labels.findings())

@@ -155,6 +155,6 @@ def _is_sound(loss: float, first: float, trainer: Trainer) -> bool:
 
 def _divergence(loss: float, settings: TrainSettings, files: Files) -> InputError:
     return InputError(
-        f"The loss diverged, to {loss:.3g}; train again with a lower --rate than "
+        f"The loss diverged, to {loss:.3g}; train again with a lower `rate` than "
         f"{settings.rate:g}. The last good weights are in '{files.checkpoint}'."
     )

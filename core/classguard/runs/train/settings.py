@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from classguard.attacks.settings import Attack
 from classguard.epsilons import checked_epsilons
 from classguard.errors import InputError, listing
-from classguard.options import Source, flag
+from classguard.options import Source, setting
 from classguard.runs.settings import SetupSettings, check_sigma, with_stored
 from classguard.training.schedules import preset_values
 from classguard.training.settings import DENOISING, USED_BY, RecipeSettings, ScheduleSettings
@@ -42,11 +42,11 @@ class TrainSettings(ScheduleSettings, RecipeSettings, SetupSettings):
         for name, recipes in USED_BY.items():
             if getattr(self, name) is not None and self.recipe not in recipes:
                 raise InputError(
-                    f"{flag(name)} is not for the recipe {self.recipe}; drop it, or choose from "
+                    f"{setting(name)} is not for the recipe {self.recipe}; drop it, or choose from "
                     f"{listing(recipes)}."
                 )
         if self.denoises and not self.model:
-            raise InputError("A denoiser is trained for a model; give that as --model.")
+            raise InputError("A denoiser is trained for a model; give that as `model`.")
         if self.eps:
             checked_epsilons([self.eps], self.norm or "linf")
         if self.sigma:

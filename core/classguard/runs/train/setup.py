@@ -130,7 +130,7 @@ def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
     if settings.recipe in ("fgsm", "pgd") and setup.misleading:
         yield Finding(
             "stop",
-            f"{MISLEADING}, so attacks would teach it nothing; {REMEDY}, or use --recipe gaussian.",
+            f"{MISLEADING}, so attacks would teach it nothing; {REMEDY}, or use `recipe='gaussian'`.",
         )
 
 
@@ -140,7 +140,7 @@ def _settled(
     """With what the set-up chose written in, and a batch that so many `images` can fill."""
     batch_size = min(settings.batch_size or 1, images)
     if batch_size < world.size:
-        raise InputError(f"{world.size} processes need a --batch-size of at least {world.size}.")
+        raise InputError(f"{world.size} processes need a `batch_size` of at least {world.size}.")
     return settings.but(**dict(setup.settings)).but(
         batch_size=batch_size, holdout=holdout_size(settings, setup), precision=settings.precision
     )

@@ -27,7 +27,7 @@ class Split:
     def __post_init__(self) -> None:
         if len(self.learning) < 2:
             cause = (
-                "are left once --holdout is set aside; lower it"
+                "are left once `holdout` is set aside; lower it"
                 if len(self.learning) + len(self.aside) > 1
                 else "have labels; add some"
             )
