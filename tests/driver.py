@@ -59,7 +59,7 @@ class User:
 
     def wait(self, condition):
         self.qtbot.waitUntil(
-            lambda: not self.session.turns.waiting and bool(condition()), timeout=60_000
+            lambda: not self.session.redraws.waiting and bool(condition()), timeout=60_000
         )
 
     def type(self, name, text):
@@ -95,7 +95,7 @@ class User:
 
     def listed(self):
         """The dataset positions of the images in the grid."""
-        return self.session.shown.records.index[self.results.grid.thumbnails.rows].tolist()
+        return self.session.current.records.index[self.results.grid.thumbnails.rows].tolist()
 
     def set_up(self, function="build", images=40, **fields):
         self.type("model", f"{self.folder}/net.py:{function}")

@@ -54,7 +54,7 @@ def main(run: Path | None, demo: bool) -> None:
     elif demo:
         window.fill_in_demo()
     sys.excepthook = lambda _kind, error, _trace: window.session.failed.emit(error)
-    warnings.showwarning = lambda message, *_: window.runner.noted.emit(f"Warning: {message}")
+    warnings.showwarning = lambda message, *_: window.runner.logged.emit(f"Warning: {message}")
     signal.signal(signal.SIGINT, lambda *_: window.close())
 
     share_the_interpreter(application)

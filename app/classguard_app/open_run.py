@@ -44,7 +44,7 @@ class OpenRun:
         self.chart = next(iter(self.drawn.charts), False)  # whether it is about the protected set
         self.letter, self.compared = "", False
         self.form: dict[str, Any] | None = None  # the state of the form that stands for it
-        self.moved: dict[str, Any] = {}  # where its model and data are now
+        self.overrides: dict[str, Any] = {}  # where its model and data are now
         self.loaded = setup  # nothing that a stored run names is loaded until the user asks
         self._rows: dict[tuple[int, float], Row] = {}
         import_module("scipy.special")  # or the first interval would load it on the GUI thread
@@ -79,7 +79,7 @@ class OpenRun:
         return [str(attack) for attack in self.info.settings.attacks]
 
     @property
-    def voting(self) -> int | None:
+    def sigma_index(self) -> int | None:
         """The place of the σ whose votes stand in for witnesses, which are about another model."""
         settings = self.info.settings
         if self.rule.sigma:
@@ -107,7 +107,7 @@ class OpenRun:
 
     def setup(self) -> Setup:
         """For the engine's thread only."""
-        self.loaded = setup = self.loaded or set_up_again(self.info, **self.moved)
+        self.loaded = setup = self.loaded or set_up_again(self.info, **self.overrides)
         return setup
 
     def update(

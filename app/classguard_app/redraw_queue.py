@@ -10,7 +10,7 @@ class RedrawQueue(QObject):
         super().__init__(parent)
         self.waiting: list[Callable[[], None]] = []
         self._timer = QTimer(self, singleShot=True, interval=4)  # time for the repaint
-        self._timer.timeout.connect(self._take_one)
+        self._timer.timeout.connect(self._run_next)
 
     def add(self, work: Callable[[], None]) -> None:
         if work not in self.waiting:
@@ -22,7 +22,7 @@ class RedrawQueue(QObject):
         self._timer.stop()
         self.waiting.clear()
 
-    def _take_one(self) -> None:
+    def _run_next(self) -> None:
         try:
             self.waiting.pop(0)()
         finally:

@@ -18,52 +18,50 @@ def export_run(session: Session, part: str, path: Path) -> None:
 
     The user has agreed to replace any file at `path`.
     """
-    shown = session.on_screen
+    run = session.on_screen
     if part == "run":
-        session.write(path, shown.file.copy_to)
+        session.write(path, run.file.copy_to)
     else:
         worker = session.engine if part in ("witnesses", "images") else session.reader
-        steps = export(
-            shown.file, shown.setup, rule=shown.rule.name, overwrite=True, **{part: path}
-        )
+        steps = export(run.file, run.setup, rule=run.rule.name, overwrite=True, **{part: path})
         ended = session.announce(path)
         worker.submit(steps, lambda remark: session.failed.emit(UserWarning(remark)), ended)
 
 
 def search_again(session: Session, index: int, on_found: Callable[[Pictures], None]) -> Job:
     """For an image whose pictures the run did not keep."""
-    shown, key = session.on_screen, (index, session.on_screen.attack)
+    run, key = session.on_screen, (index, session.on_screen.attack)
 
     def steps() -> Generator[Pictures | None]:
-        for found in recover(shown.file, shown.setup(), [index]):
+        for found in recover(run.file, run.setup(), [index]):
             yield found.get(key)
 
     return session.engine.submit(steps(), on_found, session.report)
 
 
 def trace_path(session: Session, start: View, end: View, on_found: Callable[[Array], None]) -> Job:
-    shown = session.on_screen
+    run = session.on_screen
 
     def steps() -> Generator[Array | None]:
-        yield (yield from path_probabilities(shown.info, start, end, shown.setup()))
+        yield (yield from path_probabilities(run.info, start, end, run.setup()))
 
     return session.engine.submit(steps(), on_found, session.report)
 
 
 def search_harder(
     session: Session,
-    shown: OpenRun,
+    run: OpenRun,
     row: int,
     attack: int,
     pictures: Pictures,
     then: Callable[[], None],
 ) -> None:
     """`then` is called once it is over, and the figures show what it found."""
-    record = shown.records.take(slice(row, row + 1))
+    record = run.records.take(slice(row, row + 1))
     outcome: list[tuple[list[int], float]] = []
 
     def steps() -> Generator[tuple[list[int], float] | None]:
-        yield (yield from search_again_harder(shown.file, shown.setup(), record, attack, pictures))
+        yield (yield from search_again_harder(run.file, run.setup(), record, attack, pictures))
 
     def redrawn() -> None:
         session.redraw()
@@ -72,13 +70,15 @@ def search_harder(
     def ended(end: Ended) -> None:
         session.report(end)
         if outcome:
-            size = format_distance(outcome[0][1], shown.info.settings.norm)
-            session.said.emit(f"Found a nearer witness, {size} away. It is kept in the run.")
+            size = format_distance(outcome[0][1], run.info.settings.norm)
+            session.message.emit(f"Found a nearer witness, {size} away. It is kept in the run.")
             index = int(record.index[0])
-            shown.update(session.reader, redrawn, lambda old: old.with_nearer(index, *outcome[0]))
+            run.update(session.reader, redrawn, lambda old: old.with_nearer(index, *outcome[0]))
         else:
-            session.said.emit("" if end.error else "No nearer witness found. One may still exist.")
+            session.message.emit(
+                "" if end.error else "No nearer witness found. One may still exist."
+            )
             then()
 
-    session.said.emit("Searching harder…")
+    session.message.emit("Searching harder…")
     session.engine.submit(steps(), outcome.append, ended)

@@ -22,7 +22,7 @@ from classguard_app.worker import Ended, Job
 
 
 @dataclass(frozen=True, eq=False)
-class Waiting:
+class QueuedRun:
     settings: RunSettings
     form: dict[str, Any] | None = None  # the state of the form that asked for it
     compared: bool = False
@@ -36,42 +36,44 @@ class Runner(QObject):
 
     changed = Signal()  # whether it is busy, or what waits
     progressed = Signal(Progress)
-    noted = Signal(str)
+    logged = Signal(str)
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._session = session
         self._job: Job | None = None
         self._writing = threading.Event()  # set on the engine's thread, before any record is made
-        self.queue: list[Waiting] = []
+        self.queue: list[QueuedRun] = []
 
     @property
     def busy(self) -> bool:
         return self._job is not None
 
-    def add(self, waiting: Waiting) -> None:
+    def add(self, queued: QueuedRun) -> None:
         if self.busy:
-            self.queue.append(waiting)
-            self._session.said.emit(f"Queued: {waiting}.")
+            self.queue.append(queued)
+            self._session.message.emit(f"Queued: {queued}.")
             self.changed.emit()
         else:
-            self._start(waiting, show=True)
+            self._start(queued, show=True)
 
-    def remove(self, waiting: Waiting) -> None:
-        self.queue.remove(waiting)
+    def remove(self, queued: QueuedRun) -> None:
+        self.queue.remove(queued)
         self.changed.emit()
 
-    def go_on(self, show: bool = True) -> None:
+    def start_queue(self, show: bool = True) -> None:
         if self.queue and not self.busy:
             self._start(self.queue.pop(0), show)
 
     def resume(self) -> None:
-        if not self.busy and (shown := self._session.shown) is not None:
-            like = Waiting(shown.info.settings, shown.form)
-            self._follow(resume_run(shown.file.path, **shown.moved), shown.file.path, like, True)
+        if not self.busy and (current := self._session.current) is not None:
+            like = QueuedRun(current.info.settings, current.form)
+            self._follow(
+                resume_run(current.file.path, **current.overrides), current.file.path, like, True
+            )
 
-    def lend(
-        self, steps: Generator[Any], hear: Callable[[Any], None], then: Callable[[], None]
+    def start_job(
+        self, steps: Generator[Any], on_event: Callable[[Any], None], then: Callable[[], None]
     ) -> None:
         """Give an idle runner's turn to another long job. `then` is called however it ends."""
 
@@ -80,21 +82,21 @@ class Runner(QObject):
                 self._finish(ended)
             then()
 
-        self._begin(job := self._session.engine.submit(steps, hear, end, urgent=False))
+        self._begin(job := self._session.engine.submit(steps, on_event, end, urgent=False))
 
     def stop(self) -> None:
         if self._job is not None:
             self._job.stop()
-            self._session.said.emit("Stopping…")
+            self._session.message.emit("Stopping…")
             if not self._writing.is_set():  # loading cannot pause, but nobody need wait for it
                 self._finish(Ended(stopped=True))
 
-    def _start(self, waiting: Waiting, show: bool) -> None:
+    def _start(self, queued: QueuedRun, show: bool) -> None:
         name = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{secrets.token_hex(2)}.cgrun"
         path = user_folder("runs") / name
-        self._follow(run(waiting.settings, path), path, waiting, show)
+        self._follow(run(queued.settings, path), path, queued, show)
 
-    def _follow(self, events: Generator[Event], path: Path, asked: Waiting, show: bool) -> None:
+    def _follow(self, events: Generator[Event], path: Path, asked: QueuedRun, show: bool) -> None:
         session, writing = self._session, self._writing
 
         def steps() -> Generator[Any]:
@@ -106,15 +108,15 @@ class Runner(QObject):
                     else:
                         yield event
 
-        def hear(event: object) -> None:
+        def on_event(event: object) -> None:
             match event:
                 case _ if self._job is not job:
                     pass
                 case OpenRun():
                     session.live, event.form, event.compared = event, asked.form, asked.compared
                     session.add(event, show)
-                    session.said.emit("Running…")
-                    self.noted.emit("\n".join([f"Started {path.name}", *event.info.notes]))
+                    session.message.emit("Running…")
+                    self.logged.emit("\n".join([f"Started {path.name}", *event.info.notes]))
                 case Recorded(records) if session.live is not None:
                     session.live.update(session.reader, session.redraw, records)
                 case Progress():
@@ -126,21 +128,21 @@ class Runner(QObject):
             elif self._job is job:
                 self._finish(ended)
 
-        self._begin(job := session.engine.submit(steps(), hear, end, urgent=False))
+        self._begin(job := session.engine.submit(steps(), on_event, end, urgent=False))
 
     def _begin(self, job: Job) -> None:
         self._job = job
         self.changed.emit()
-        self._session.said.emit("Loading…")
+        self._session.message.emit("Loading…")
 
     def _finish(self, end: Ended) -> None:
         session, stopped = self._session, self._job is not None and self._job.stopping.is_set()
-        watched = session.live in (session.shown, None)
+        watched = session.live in (session.current, None)
         self._job = session.live = None
         self._writing = threading.Event()
         session.redraw()
-        session.said.emit("Stopped." if end.stopped or end.error else "Finished.")
+        session.message.emit("Stopped." if end.stopped or end.error else "Finished.")
         session.report(end)
         if not stopped:
-            self.go_on(watched)
+            self.start_queue(watched)
         self.changed.emit()

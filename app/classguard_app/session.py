@@ -24,22 +24,22 @@ class Session(QObject):
     """Lives on the GUI thread. `engine` owns the device; `reader` never waits for the model."""
 
     opened = Signal()  # another run is on screen
-    reshaped = Signal()  # the run on screen, its rule, or the runs beside it are others
+    reconfigured = Signal()  # the run on screen, its rule, or the runs beside it are others
     recorded = Signal()  # one of them has other records
     selected = Signal()  # ε or the attack changed
     filtered = Signal()
     merged = Signal()  # a mark turned out to have changes from another window
     listed = Signal()  # the open runs or their progress changed
     model_loaded = Signal()
-    said = Signal(str)
+    message = Signal(str)
     failed = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
         self.engine, self.reader = Worker("engine", self), Worker("reader", self)
-        self.turns = RedrawQueue(self)
+        self.redraws = RedrawQueue(self)
         self.runs: list[OpenRun] = []
-        self.shown: OpenRun | None = None
+        self.current: OpenRun | None = None
         self.live: OpenRun | None = None  # the one that is being written
         self._unsaved: deque[tuple[OpenRun, int, Mark, Mark]] = deque()
         self._openings = 0
@@ -47,17 +47,17 @@ class Session(QObject):
     @property
     def on_screen(self) -> OpenRun:
         """For the views, which hear nothing until there is a run."""
-        assert self.shown is not None
-        return self.shown
+        assert self.current is not None
+        return self.current
 
     @property
     def side_by_side(self) -> list[OpenRun]:
-        return [each for each in self.runs if each.compared or each is self.shown]
+        return [each for each in self.runs if each.compared or each is self.current]
 
     def counterparts(self, same_unit: bool = False) -> list[tuple[OpenRun, int]]:
         """The runs side by side that have the attack on screen, each with its place there."""
-        shown = self.on_screen
-        attack, unit = shown.attacks[shown.attack], shown.rule.scale.unit
+        run = self.on_screen
+        attack, unit = run.attacks[run.attack], run.rule.scale.unit
         return [
             (each, each.attacks.index(attack))
             for each in self.side_by_side
@@ -74,75 +74,75 @@ class Session(QObject):
             file = RunFile(path)
             return OpenRun(file, file.records())
 
-        def arrive(shown: OpenRun) -> None:
+        def arrive(run: OpenRun) -> None:
             if self.live is None or self._find(path) is not self.live:
-                self.add(shown, show=request == self._openings)
+                self.add(run, show=request == self._openings)
 
         self.reader.call(read, arrive, self.report)
 
-    def add(self, shown: OpenRun, show: bool) -> None:
+    def add(self, run: OpenRun, show: bool) -> None:
         """It takes the place, and the selection, of an earlier reading of its file."""
         taken = {each.letter for each in self.runs}
         letters = (chr(ord("A") + place % 26) * (1 + place // 26) for place in count())
-        shown.letter = next(letter for letter in letters if letter not in taken)
-        if (old := self._find(shown.file.path)) is None:
-            self.runs.append(shown)
+        run.letter = next(letter for letter in letters if letter not in taken)
+        if (old := self._find(run.file.path)) is None:
+            self.runs.append(run)
         else:
-            self.runs[self.runs.index(old)] = shown
-            if old.info == shown.info:
-                for name in ("letter", "compared", "attack", "form", "moved", "edited"):
-                    setattr(shown, name, getattr(old, name))
-                shown.marks |= {index: old.marks[index] for index in old.edited}
-                shown.carry_over(old.rule, old.level)
+            self.runs[self.runs.index(old)] = run
+            if old.info == run.info:
+                for name in ("letter", "compared", "attack", "form", "overrides", "edited"):
+                    setattr(run, name, getattr(old, name))
+                run.marks |= {index: old.marks[index] for index in old.edited}
+                run.carry_over(old.rule, old.level)
         spare = [
-            each for each in self.runs[:-1] if each not in (*self.side_by_side, self.live, shown)
+            each for each in self.runs[:-1] if each not in (*self.side_by_side, self.live, run)
         ]
         for each in spare[: max(0, len(self.runs) - MOST_OPEN)]:
             self.runs.remove(each)
-        if show or self.shown in (old, None):
-            self.show(shown)
+        if show or self.current in (old, None):
+            self.show(run)
         self.listed.emit()
 
-    def show(self, shown: OpenRun) -> None:
-        self.shown, self._openings = shown, self._openings + 1
+    def show(self, run: OpenRun) -> None:
+        self.current, self._openings = run, self._openings + 1
         for each in self.runs:
-            each.loaded = each.loaded if each in (shown, self.live) else None
-        self.engine.give_way()
-        self.reshaped.emit()
+            each.loaded = each.loaded if each in (run, self.live) else None
+        self.engine.pause_long_jobs()
+        self.reconfigured.emit()
         self.opened.emit()
         self.listed.emit()
 
-    def pick(self, shown: OpenRun) -> None:
+    def pick(self, run: OpenRun) -> None:
         """Show it, and let the form take its settings."""
-        shown.form = None
-        self.show(shown)
+        run.form = None
+        self.show(run)
 
-    def close(self, shown: OpenRun) -> None:
-        if shown is not self.live and len(self.runs) > 1:
-            self.runs.remove(shown)
-            self.show(self.runs[-1] if shown is self.shown else self.on_screen)
+    def close(self, run: OpenRun) -> None:
+        if run is not self.live and len(self.runs) > 1:
+            self.runs.remove(run)
+            self.show(self.runs[-1] if run is self.current else self.on_screen)
 
-    def compare(self, shown: OpenRun, compared: bool) -> None:
+    def compare(self, run: OpenRun, compared: bool) -> None:
         """Ticking another run ticks the one on screen too, for as long as it has company."""
-        shown.compared = compared
-        if shown is not self.shown:
+        run.compared = compared
+        if run is not self.current:
             self.on_screen.compared = len(self.side_by_side) > 1
         self.listed.emit()
-        self.reshaped.emit()
+        self.reconfigured.emit()
 
     def select(
         self, level: float | None = None, attack: int | None = None, unprotected: bool = False
     ) -> None:
-        if self.shown is not None:
-            self.shown.level = self.shown.rule.scale.nearest(level or self.shown.level)
-            self.shown.attack = self.shown.attack if attack is None else attack
-            self.shown.filter = replace(self.shown.filter, unprotected=unprotected)
-            self.engine.give_way()
+        if self.current is not None:
+            self.current.level = self.current.rule.scale.nearest(level or self.current.level)
+            self.current.attack = self.current.attack if attack is None else attack
+            self.current.filter = replace(self.current.filter, unprotected=unprotected)
+            self.engine.pause_long_jobs()
             self.selected.emit()
 
     def filter(self, **changes: Any) -> None:
-        if self.shown is not None:
-            self.shown.filter = replace(self.shown.filter, **changes)
+        if self.current is not None:
+            self.current.filter = replace(self.current.filter, **changes)
             self.filtered.emit()
 
     def focus_on(self, **changes: Any) -> None:
@@ -151,44 +151,44 @@ class Session(QObject):
         self.filter(**cleared | changes)
 
     def choose_rule(self, rule: Rule) -> None:
-        self.on_screen.update(self.reader, self.reshaped.emit, rule)
+        self.on_screen.update(self.reader, self.reconfigured.emit, rule)
 
     def choose_chart(self, protection: bool) -> None:
         self.on_screen.chart = protection
-        self.reshaped.emit()
+        self.reconfigured.emit()
 
     def redraw(self) -> None:
         self.recorded.emit()
         self.listed.emit()
 
-    def mark(self, shown: OpenRun, index: int, mark: Mark, seen: Mark) -> None:
+    def mark(self, run: OpenRun, index: int, mark: Mark, seen: Mark) -> None:
         """The user has changed `seen` to `mark`. Changes are written oldest first."""
-        shown.marks[index] = mark.over(shown.marks.get(index, Mark()), seen)
-        shown.edited.add(index)
-        self._unsaved.append((shown, index, mark, seen))
+        run.marks[index] = mark.over(run.marks.get(index, Mark()), seen)
+        run.edited.add(index)
+        self._unsaved.append((run, index, mark, seen))
         self.reader.call(self._save_mark, self._take_mark, self.report)
         self.filtered.emit()
 
     def _save_mark(self) -> tuple[OpenRun, int, Mark, Mark]:
-        shown, index, mark, seen = self._unsaved.popleft()
-        return shown, index, mark, shown.file.mark(index, mark, seen)
+        run, index, mark, seen = self._unsaved.popleft()
+        return run, index, mark, run.file.mark(index, mark, seen)
 
     def _take_mark(self, saved: tuple[OpenRun, int, Mark, Mark]) -> None:
-        shown, index, mark, stored = saved
-        if shown.marks[index] == mark != stored:
-            shown.marks[index] = stored
+        run, index, mark, stored = saved
+        if run.marks[index] == mark != stored:
+            run.marks[index] = stored
             self.merged.emit()
             self.filtered.emit()
 
     def with_model(self, then: Callable[[], object] = lambda: None) -> None:
         """Load the model and data of the run on screen, if that is not done yet."""
 
-        shown = self.on_screen
+        run = self.on_screen
 
         def ended(end: Ended) -> None:
             if isinstance(end.error, ConsentError) and dialogs.ask_consent(None, end.error):
-                shown.moved["trust"] = True
-                self.engine.call(shown.setup, loaded, self.report)
+                run.overrides["trust"] = True
+                self.engine.call(run.setup, loaded, self.report)
             elif isinstance(end.error, UnreadableError):
                 command = "Run > Use the form’s model and data"
                 remedy = f"If it has moved, put it in the form, and choose {command}."
@@ -197,15 +197,15 @@ class Session(QObject):
                 self.report(end)
 
         def loaded(_setup: object) -> None:
-            self.said.emit("")
+            self.message.emit("")
             self.model_loaded.emit()
             then()
 
-        if shown.loaded is not None:
+        if run.loaded is not None:
             then()
             return
-        self.said.emit("Loading the model…")
-        self.engine.call(shown.setup, loaded, ended)
+        self.message.emit("Loading the model…")
+        self.engine.call(run.setup, loaded, ended)
 
     def attempt(self, slot: Callable[[], object], *_checked: object) -> None:
         """Do what the user asked for, or say what is in the way."""
@@ -223,9 +223,9 @@ class Session(QObject):
 
         def ended(end: Ended) -> None:
             self.report(end)
-            self.said.emit("" if end.error else f"Wrote {path}")
+            self.message.emit("" if end.error else f"Wrote {path}")
 
-        self.said.emit(f"Writing {path.name}…")
+        self.message.emit(f"Writing {path.name}…")
         return ended
 
     def report(self, end: Ended) -> None:
@@ -233,7 +233,7 @@ class Session(QObject):
             self.failed.emit(end.error)
 
     def shut_down(self) -> None:
-        self.turns.stop()
+        self.redraws.stop()
         self.engine.shut_down()
         self.reader.shut_down()
         while self._unsaved:

@@ -12,26 +12,26 @@ from PySide6.QtWidgets import QApplication
 
 def start_qt() -> QApplication:
     """Qt aborts where it cannot reach a display, so only its message handler can explain."""
-    complaints: list[str] = []
+    warnings: list[str] = []
 
-    def hear(kind: QtMsgType, _context: object, message: str) -> None:
+    def on_message(kind: QtMsgType, _context: object, message: str) -> None:
         if kind == QtMsgType.QtDebugMsg:
             click.echo(message, err=True)
             return
-        complaints.append(message)
+        warnings.append(message)
         if kind == QtMsgType.QtFatalMsg:
-            click.echo(_obstacle(complaints[0]), err=True)
+            click.echo(_explain(warnings[0]), err=True)
             os._exit(2)
 
-    qInstallMessageHandler(hear)
+    qInstallMessageHandler(on_message)
     application = QApplication(["classguard"])
     qInstallMessageHandler(None)
-    for message in complaints:
+    for message in warnings:
         click.echo(message, err=True)
     return application
 
 
-def _obstacle(complaint: str) -> str:
+def _explain(warning: str) -> str:
     """Qt blames libxcb-cursor whatever is wrong, so the loader is asked what is missing."""
     plugin = Path(QLibraryInfo.path(QLibraryInfo.LibraryPath.PluginsPath), "platforms/libqxcb.so")
     try:
@@ -40,6 +40,6 @@ def _obstacle(complaint: str) -> str:
     except OSError as error:
         return f"The window lacks a system library ({error}); install those in docs/install.md."
     return (
-        f"The window cannot reach a display ({complaint.strip()}); check DISPLAY and "
+        f"The window cannot reach a display ({warning.strip()}); check DISPLAY and "
         "QT_QPA_PLATFORM, or run 'classguard demo' or 'classguard protect' instead."
     )

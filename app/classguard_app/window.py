@@ -16,7 +16,7 @@ from classguard_app.decide.deployment import make_report, save_guard, sort_a_fol
 from classguard_app.decide.page import DecidePage
 from classguard_app.results.page import Results
 from classguard_app.run_actions import export_run
-from classguard_app.runner import Runner, Waiting
+from classguard_app.runner import QueuedRun, Runner
 from classguard_app.session import Session
 from classguard_app.setup import form
 from classguard_app.setup.check_page import CheckPage
@@ -49,7 +49,7 @@ class Window(QMainWindow):
         set_appearance(self.memory.appearance)
         self.session, self.commands = Session(self), Commands(self)
         self.runner = Runner(self.session)
-        self.runner.queue = [Waiting(settings) for settings in self.memory.queue()]
+        self.runner.queue = [QueuedRun(settings) for settings in self.memory.queue()]
         self.panel, self.banner, self.check = SetupPanel(self.session.reader), Banner(), CheckPage()
         self.results = Results(self.session, self.commands)
         self.decide = DecidePage(
@@ -139,7 +139,7 @@ class Window(QMainWindow):
             commands.run: self._run,
             commands.stop: self.runner.stop,
             commands.resume: self.runner.resume,
-            commands.go_on: self.runner.go_on,
+            commands.start_queue: self.runner.start_queue,
             commands.locate: self._locate,
             commands.reset: self._reset_layout,
             commands.about: partial(show_about, self),
@@ -158,8 +158,8 @@ class Window(QMainWindow):
     def _connect_views(self) -> None:
         self.session.opened.connect(self._show_run)
         self.session.failed.connect(self._show_error)
-        self.session.said.connect(self.log.add)
-        self.runner.noted.connect(self.log.add)
+        self.session.message.connect(self.log.add)
+        self.runner.logged.connect(self.log.add)
         self.runner.changed.connect(self._update_commands)
         self.runner.changed.connect(
             lambda: self.memory.keep_queue([each.settings for each in self.runner.queue])
@@ -173,7 +173,7 @@ class Window(QMainWindow):
         self.panel.edited.connect(self._update_commands)
         self.pages.currentChanged.connect(self._update_commands)
         self.decide.advised.connect(self._update_commands)
-        self.decide.wants_results.connect(partial(self.pages.turn_to, self.results))
+        self.decide.wants_results.connect(partial(self.pages.switch_to, self.results))
         self.train.train.pressed.connect(self.banner.hide)
         self.welcome.chosen.connect(self.open)
 
@@ -192,23 +192,23 @@ class Window(QMainWindow):
     def _try_demo(self) -> None:
         self.fill_in_demo()
         self.banner.hide()
-        self.runner.add(Waiting(DEMO_SETTINGS, form.state(self.panel)))
+        self.runner.add(QueuedRun(DEMO_SETTINGS, form.state(self.panel)))
 
     def _run(self) -> None:
         if (focused := self.focusWidget()) is not None:
             focused.clearFocus()  # so that a field that is being typed in takes effect
         settings = form.settings(self.panel, self.preview)
         self.banner.hide()
-        self.runner.add(Waiting(settings, form.state(self.panel)))
+        self.runner.add(QueuedRun(settings, form.state(self.panel)))
 
     def _open_run(self) -> None:
         if path := dialogs.ask_run(self):
             self.session.open(path)
 
     def _locate(self) -> None:
-        shown, values = self.session.on_screen, self.panel.values()
-        shown.moved, shown.loaded = {name: values.get(name) for name in CHANGEABLE}, None
-        self.session.with_model(partial(self.session.pick, shown))
+        run, values = self.session.on_screen, self.panel.values()
+        run.overrides, run.loaded = {name: values.get(name) for name in CHANGEABLE}, None
+        self.session.with_model(partial(self.session.pick, run))
 
     def _export(self, part: str) -> None:
         if path := dialogs.ask_new_file(self, *dialogs.EXPORTS[part]):
@@ -216,7 +216,7 @@ class Window(QMainWindow):
 
     def _copy_command(self) -> None:
         QGuiApplication.clipboard().setText(self.session.on_screen.info.settings.command_line())
-        self.session.said.emit("Copied the command line.")
+        self.session.message.emit("Copied the command line.")
 
     def _show_error(self, error: BaseException) -> None:
         self.banner.show_error(error)
@@ -233,28 +233,28 @@ class Window(QMainWindow):
         self.status.name_device(overview.check.info.device)
         self.pages.unlock(self.check)
         if self._check_is_new and not (self.runner.busy or self.train.isVisible()):
-            self.pages.turn_to(self.check)
+            self.pages.switch_to(self.check)
         self._check_is_new = False
 
     def _show_run(self) -> None:
-        shown = self.session.on_screen
-        info = shown.info
-        if shown.form is None:
+        run = self.session.on_screen
+        info = run.info
+        if run.form is None:
             self.preview.cancel()
             self.check.setEnabled(False)
             # Sizes that were added to suit this model must not pass to the next one as typed.
             blank = {"eps": None} if info.added_epsilons else {}
             names = info.class_names[: -1 if info.settings.multi_label else None]
-            self.panel.fill(info.settings.but(**shown.moved | blank), names, info.protected or ())
-            shown.form = form.state(self.panel)
+            self.panel.fill(info.settings.but(**run.overrides | blank), names, info.protected or ())
+            run.form = form.state(self.panel)
         self._check_is_new = False
-        self.setWindowTitle(f"{shown.file.path.name} – classguard")
+        self.setWindowTitle(f"{run.file.path.name} – classguard")
         self.memory.add_recent(
-            shown.file.path, f"{subject(info)}, {info.created.astimezone():%d %b %Y %H:%M}"
+            run.file.path, f"{subject(info)}, {info.created.astimezone():%d %b %Y %H:%M}"
         )
         self._list_recent()
         self.pages.unlock(self.decide)
-        self.pages.turn_to(self.results)
+        self.pages.switch_to(self.results)
         self._update_commands()
 
     def _list_recent(self) -> None:
@@ -266,9 +266,9 @@ class Window(QMainWindow):
             menu.addAction(text.replace("&", "&&"), partial(self.open, path))
 
     def _update_commands(self) -> None:
-        shown, runner = self.session.shown, self.runner
-        self.commands.enable(shown, runner.busy, bool(runner.queue), self.decide.advice is not None)
-        differs = shown is not None and form.state(self.panel) != shown.form
+        run, runner = self.session.current, self.runner
+        self.commands.enable(run, runner.busy, bool(runner.queue), self.decide.advice is not None)
+        differs = run is not None and form.state(self.panel) != run.form
         self.outdated.setVisible(
             differs and self.pages.currentWidget() in (self.results, self.decide)
         )

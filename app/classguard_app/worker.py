@@ -11,11 +11,11 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer
 
-PATIENCE = 15  # seconds to wait at exit for a step that cannot pause, such as a download
+EXIT_TIMEOUT = 15  # seconds to wait at exit for a step that cannot pause, such as a download
 BACKLOG = 256  # undelivered items, at which a job waits for the window
-TURN = 0.004  # seconds of deliveries, after which the window may draw
-GIVE_WAY = 0.2  # seconds
-PROMPT_MS, CALM_MS = 8, 40  # between deliveries, each of which takes the interpreter from the job
+TIME_SLICE = 0.004  # seconds of deliveries, after which the window may draw
+PAUSE = 0.2  # seconds
+FAST_MS, SLOW_MS = 8, 40  # between deliveries, each of which takes the interpreter from the job
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Job:
         self.stopping.set()
 
 
-class Latest:
+class LatestJob:
     """Holds the one job whose answer is still wanted."""
 
     job: Job | None = None
@@ -61,7 +61,7 @@ class Worker(QObject):
     def __init__(self, name: str, parent: QObject) -> None:
         super().__init__(parent)
         self._submitted: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
-        self._heard: queue.Queue[tuple[Job, object]] = queue.Queue(BACKLOG)
+        self._outbox: queue.Queue[tuple[Job, object]] = queue.Queue(BACKLOG)
         self._open: set[Job] = set()
         self._idle_until = 0.0
         self._thread = threading.Thread(target=self._work, name=name, daemon=True)
@@ -80,7 +80,7 @@ class Worker(QObject):
         job = Job(steps, on_item, on_end, urgent)
         self._open.add(job)
         self._submitted.put(job)
-        self._pace()
+        self._set_interval()
         return job
 
     def call(
@@ -91,9 +91,9 @@ class Worker(QObject):
     ) -> Job:
         return self.submit((function() for _ in range(1)), on_result, on_end)
 
-    def give_way(self) -> None:
+    def pause_long_jobs(self) -> None:
         """Hold long jobs up for a moment, so that the window keeps pace with the user's hand."""
-        self._idle_until = time.monotonic() + GIVE_WAY
+        self._idle_until = time.monotonic() + PAUSE
 
     def shut_down(self) -> None:
         """Stop every job and wait for the thread. Nothing more is delivered."""
@@ -101,27 +101,27 @@ class Worker(QObject):
         for job in self._open:
             job.stop()
         self._submitted.put(None)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + EXIT_TIMEOUT
         while self._thread.is_alive() and time.monotonic() < deadline:
-            while not self._heard.empty():
-                self._heard.get()
+            while not self._outbox.empty():
+                self._outbox.get()
             self._thread.join(0.01)
 
     def _deliver(self) -> None:
-        deadline = time.monotonic() + TURN
-        while not self._heard.empty() and time.monotonic() < deadline:
-            job, item = self._heard.get()
+        deadline = time.monotonic() + TIME_SLICE
+        while not self._outbox.empty() and time.monotonic() < deadline:
+            job, item = self._outbox.get()
             if isinstance(item, Ended):
                 self._open.remove(job)
                 job.on_end(item)
             else:
                 job.on_item(item)
-        self._pace()
+        self._set_interval()
 
-    def _pace(self) -> None:
+    def _set_interval(self) -> None:
         """Calm while only long jobs are going on, for which nobody is waiting."""
         awaited = any(job.urgent or job.stopping.is_set() for job in self._open)
-        interval = PROMPT_MS if awaited or self._heard.qsize() > BACKLOG // 2 else CALM_MS
+        interval = FAST_MS if awaited or self._outbox.qsize() > BACKLOG // 2 else SLOW_MS
         if not self._open:
             self._timer.stop()
         elif not self._timer.isActive() or self._timer.interval() != interval:
@@ -138,13 +138,13 @@ class Worker(QObject):
             if (job := jobs[-1]) is None:
                 return
             if not job.urgent and time.monotonic() < self._idle_until:
-                time.sleep(TURN)
+                time.sleep(TIME_SLICE)
                 continue
             item = _advance(job)
             if isinstance(item, Ended):
                 jobs.pop()
             if item is not None:
-                self._heard.put((job, item))
+                self._outbox.put((job, item))
             job = new = item = None  # or an idle thread would keep their model alive
 
 

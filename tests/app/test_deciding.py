@@ -31,7 +31,7 @@ def test_a_goal_becomes_a_guard_that_sorts_a_folder(user):
     page.share.selectAll()
     user.qtbot.keyClicks(page.share, "10\r")
     user.wait(lambda: page.advice)
-    expected = classguard.open_run(user.session.shown.file.path).calibrate(miss="10%")
+    expected = classguard.open_run(user.session.current.file.path).calibrate(miss="10%")
     assert page.answer.text() == expected.answer
     answer_with(user, getSaveFileName=folder / "guard.json")
     user.qtbot.mouseClick(page.buttons[0], LEFT)
@@ -57,7 +57,7 @@ def test_a_goal_becomes_a_guard_that_sorts_a_folder(user):
     )
     user.qtbot.mouseClick(page.look, LEFT)
     user.wait(user.results.isVisible)
-    assert user.session.shown.eps == expected.chosen.eps
+    assert user.session.current.eps == expected.chosen.eps
 
 
 def test_the_report_dialog_says_what_will_leave_the_machine(user):
@@ -82,14 +82,14 @@ def test_the_adaptive_attack_has_a_table_that_leads_to_its_images(user):
     user.window.panel.set_values({"attack": "adaptive", "attack_steps": "10"})
     user.run()
     user.click_tab(user.results.tables.tabBar(), 2)
-    table, shown = user.results.evasions.table, user.session.shown
+    table, run = user.results.evasions.table, user.session.current
     assert [table.item(line, 1).text() for line in range(3)] == ["below", "at", "above"]
     user.click_item(table, 2, 3)
-    assert (shown.attacks[shown.attack], shown.filter.group) == (
+    assert (run.attacks[run.attack], run.filter.group) == (
         "Adaptive ℓ∞ 2.04/255",
         Group.MISSED,
     )
-    hidden = np.count_nonzero(shown.records.prediction[user.results.grid.thumbnails.rows, 0] == 0)
+    hidden = np.count_nonzero(run.records.prediction[user.results.grid.thumbnails.rows, 0] == 0)
     assert table.item(2, 3).text().startswith(f"{hidden} of")
     assert hidden
 
@@ -116,7 +116,9 @@ def test_advice_that_comes_late_is_not_offered_for_another_run(user):
 def test_a_report_does_not_replace_its_own_run(user):
     user.set_up()
     user.run()
-    (copy := user.folder / "run.html").write_bytes(run := user.session.shown.file.path.read_bytes())
+    (copy := user.folder / "run.html").write_bytes(
+        run := user.session.current.file.path.read_bytes()
+    )
     failures = []
     user.session.failed.connect(failures.append)
     user.keys("Ctrl+P")
@@ -152,21 +154,21 @@ def test_adding_a_reports_suffix_overwrites_nothing_unasked(user):
 def test_the_slider_moves_the_threshold_and_every_view_follows(user):
     user.set_up(eps="0.004,0.01")
     user.run()
-    shown, results, page = user.session.shown, user.results, user.window.decide
-    headline, records = results.headline, shown.records
+    run, results, page = user.session.current, user.results, user.window.decide
+    headline, records = results.headline, run.records
     user.qtbot.keyClick(headline.rule, Qt.Key.Key_Down)
-    user.wait(lambda: headline.size_text.text().startswith("P ≥"))
-    headline.slider.setValue(shown.drawn.curve.levels.tolist().index(-0.3))
-    assert headline.size_text.text() == "P ≥ 0.3"
+    user.wait(lambda: headline.level_text.text().startswith("P ≥"))
+    headline.slider.setValue(run.drawn.curve.levels.tolist().index(-0.3))
+    assert headline.level_text.text() == "P ≥ 0.3"
     held = np.flatnonzero((records.prediction[:, 0] != 0) & (records.probability[:, 0] >= 0.3))
     user.wait(lambda: results.grid.thumbnails.rows.tolist() == held.tolist() != [])
     assert f"{len(held) / len(records):.1%} of images" in headline.sentence.text()
     for tabs in results.findChildren(QTabWidget):
         for place in range(tabs.count()):
             tabs.setCurrentIndex(place)
-            user.wait(lambda: not user.session.turns.waiting)
+            user.wait(lambda: not user.session.redraws.waiting)
     assert results.table.horizontalHeaderItem(1).text() == "P"
     assert (page.goal_of_report().rule, page.goal_of_report().level) == ("threshold", 0.3)
     user.qtbot.keyClick(headline.rule, Qt.Key.Key_Up)
-    user.wait(lambda: headline.size_text.text().startswith("ε ="))
-    assert shown.level == 0.01
+    user.wait(lambda: headline.level_text.text().startswith("ε ="))
+    assert run.level == 0.01

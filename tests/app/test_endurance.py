@@ -62,17 +62,17 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
         if dice.random() < 0.4:
             user.commands.stop.trigger()
         user.wait(lambda: not window.runner.busy)
-        if (shown := session.shown) is not None:
-            paths.append(shown.file.path)
-            finished, stopped = finished + shown.complete, stopped + (not shown.complete)
-            assert_current(user, shown)
+        if (current := session.current) is not None:
+            paths.append(current.file.path)
+            finished, stopped = finished + current.complete, stopped + (not current.complete)
+            assert_current(user, current)
         if cycle in (CYCLES // 2, CYCLES - 1):
             memory.append(memory_held())
     assert min(finished, stopped) > 5
     assert any("device lost" in text for text in errors)
     assert [text for text in errors if not re.search("device lost|out of memory", text)] == []
     assert sum(not run.compared for run in session.runs) <= MOST_OPEN
-    for run in [each for each in session.runs if each is not session.shown]:
+    for run in [each for each in session.runs if each is not session.current]:
         session.close(run)
     for plot in range(4):  # a hidden view keeps what it drew last
         user.click_tab(user.results.plots.tabBar(), plot)
@@ -81,15 +81,15 @@ def test_random_cycles_leave_no_crash_hang_stale_result_or_growth(user):
     assert memory[1] - memory[0] < 50e6  # a model kept from each cycle would make 200 MB
 
 
-def assert_current(user, shown):
+def assert_current(user, run):
     """The views show the file's own records, and a form that differs from them is pointed out."""
-    with RunFile(shown.file.path) as file:
+    with RunFile(run.file.path) as file:
         stored = file.records()
-    assert np.array_equal(stored.distance, shown.records.distance)
+    assert np.array_equal(stored.distance, run.records.distance)
     if len(stored) and user.results.isVisible():
-        held = shown.rule.held_back(stored, shown.eps)[:, shown.attack]
+        held = run.rule.held_back(stored, run.eps)[:, run.attack]
         assert f"{held.mean():.1%} of images" in user.results.headline.sentence.text()
-    values, settings = user.window.panel.values(), shown.info.settings
+    values, settings = user.window.panel.values(), run.info.settings
     if int(values["seed"] or 0) != settings.seed or values["data"] != settings.data:
         assert user.window.outdated.isVisible() == (
             user.results.isVisible() or user.window.decide.isVisible()

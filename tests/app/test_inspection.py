@@ -55,9 +55,9 @@ def test_the_whole_journey(user):
     titles = ["none", "1.02/255", "2.55/255", "51/255"]
     user.wait(lambda: list(window.panel.eps_preview.pictures) == titles)
     user.keys("Ctrl+R")
-    user.wait(lambda: user.session.shown and not window.runner.busy)
-    shown = user.session.shown
-    distance = dict(zip(shown.records.index.tolist(), shown.records.nearest[:, 0], strict=True))
+    user.wait(lambda: user.session.current and not window.runner.busy)
+    run = user.session.current
+    distance = dict(zip(run.records.index.tolist(), run.records.nearest[:, 0], strict=True))
 
     def within(eps):
         return {index for index, each in distance.items() if 0 < each <= eps}
@@ -83,9 +83,9 @@ def test_the_whole_journey(user):
     )
     user.click_tab(results.plots.tabBar(), 1)
     qtbot.mouseClick(
-        results.by_size.viewport(), LEFT, pos=user.plot_point(results.by_size, math.log(0.01), 50)
+        results.by_level.viewport(), LEFT, pos=user.plot_point(results.by_level, math.log(0.01), 50)
     )
-    assert shown.eps == pytest.approx(0.01, rel=0.05)
+    assert run.eps == pytest.approx(0.01, rel=0.05)
     user.click_tab(results.plots.tabBar(), 2)
     wanted = next(index for index in within(0.2) if labels[index] != 0)
     qtbot.mouseClick(
@@ -93,7 +93,7 @@ def test_the_whole_journey(user):
         LEFT,
         pos=user.plot_point(results.histogram, math.log(distance[wanted]), -0.05),
     )
-    low, high = shown.filter.span
+    low, high = run.filter.span
     assert low < 1.05 * distance[wanted] < 1.1 * high
     assert set(user.listed()) == {
         index for index in within(high) - within(low) if labels[index] != 0
@@ -132,8 +132,8 @@ def test_the_whole_journey(user):
     assert again.window.log.isVisible()
     assert again.window.palette().window().color().lightness() < 100
     again.click_item(again.window.welcome.recent, 0)
-    again.wait(lambda: again.session.shown)
-    assert again.session.shown.marks == {nearest[1]: Mark(True, "<b>Ask Radiology")}
+    again.wait(lambda: again.session.current)
+    assert again.session.current.marks == {nearest[1]: Mark(True, "<b>Ask Radiology")}
     assert np.array_equal(again.pane(2), x[again.listed()[0]])
 
 
@@ -176,15 +176,15 @@ def test_searching_harder_during_a_run_keeps_a_nearer_witness(user):
     user.window.panel.set_values({"search": "published"})
     user.press(user.commands.run)
     user.wait(user.commands.harder.isEnabled)
-    shown, row = user.session.shown, user.results.grid.current
-    before, index = shown.records.nearest[row, 0], int(shown.records.index[row])
+    run, row = user.session.current, user.results.grid.current
+    before, index = run.records.nearest[row, 0], int(run.records.index[row])
     user.keys("Ctrl+E")
-    user.wait(lambda: shown.records.nearest[row, 0] < before)
+    user.wait(lambda: run.records.nearest[row, 0] < before)
     assert user.window.runner.busy
     user.window.close()
-    with RunFile(shown.file.path) as file:
+    with RunFile(run.file.path) as file:
         kept, pictures = file.records().nearest[row, 0], file.pictures(index, 0)
-    assert kept == shown.records.nearest[row, 0]
+    assert kept == run.records.nearest[row, 0]
     assert np.abs(pictures.witness.image - pictures.clean.image).max() == pytest.approx(
         kept, rel=1e-4
     )
@@ -211,7 +211,7 @@ def test_queued_runs_are_compared_in_one_table_and_plot(user):
     ]
     assert list(user.results.trade_off.traces) == [(first, 0), (second, 0)]
     user.click_item(table, 2, 6)
-    assert user.session.shown is first
+    assert user.session.current is first
     assert user.window.panel.classes.chosen() == (0,)
     assert not user.window.outdated.isVisible()
 
@@ -222,7 +222,7 @@ def test_the_heat_map_has_a_cell_for_each_attack_and_size(user):
         model, toys.labelled(model), 0, eps="0.004,0.02", attack_eps=0.01, out=path
     )
     drop(user, path)
-    user.wait(lambda: user.session.shown)
+    user.wait(lambda: user.session.current)
     table = user.results.table
     while table.mode.currentText() != "Heat map: Rej":
         user.qtbot.keyClick(table.mode, Key.Key_Down)
@@ -243,7 +243,7 @@ def test_the_heat_map_has_a_cell_for_each_attack_and_size(user):
 def test_a_stored_run_loads_its_model_only_when_asked_and_finds_moved_data(user):
     user.set_up(storage=0)
     user.run()
-    path = shutil.copy(user.session.shown.file.path, user.folder / "copy.cgrun")
+    path = shutil.copy(user.session.current.file.path, user.folder / "copy.cgrun")
     moved = (user.folder / "data.npz").rename(user.folder / "moved.npz")
     drop(user, path)
     inspector = user.results.inspector
@@ -302,7 +302,7 @@ def test_the_classes_of_a_settings_file_replace_any_change(user):
     drop(user, path)
     user.wait(lambda: not user.window.preview.pending)
     user.run()
-    assert user.session.shown.info.protected == (2,)
+    assert user.session.current.info.protected == (2,)
 
 
 def test_one_of_two_classes_with_the_same_name_can_be_run_again_and_saved(user):
@@ -319,6 +319,6 @@ def test_one_of_two_classes_with_the_same_name_can_be_run_again_and_saved(user):
     user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(path), ""))
     user.keys("Ctrl+S")
     assert tomllib.loads(path.read_text())["protect"] == [1, "cat"]
-    user.session.pick(user.session.shown)
+    user.session.pick(user.session.current)
     user.run()
     assert [run.info.protected for run in user.session.runs] == [(1, 2), (1, 2)]

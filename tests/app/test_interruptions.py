@@ -24,7 +24,7 @@ def test_a_stop_before_the_window_hears_of_the_start_hides_no_record(user):
     with closing(classguard.run(classguard.RunSettings.parse(settings), path)) as events:
         next(event for event in events if isinstance(event, Started))
     user.window.open(path)
-    user.wait(lambda: user.session.shown)
+    user.wait(lambda: user.session.current)
     user.session.engine._heard.maxsize = 0  # so that the run does not wait for the window
     user.commands.resume.trigger()
     deadline = time.monotonic() + 60
@@ -32,21 +32,21 @@ def test_a_stop_before_the_window_hears_of_the_start_hides_no_record(user):
         time.sleep(0.01)
     user.commands.stop.trigger()
     user.wait(lambda: not user.window.runner.busy)
-    assert user.session.shown.records.index.tolist() == stored(path) != []
+    assert user.session.current.records.index.tolist() == stored(path) != []
 
 
 def test_flagging_an_image_keeps_the_note_from_another_window(user):
     user.set_up()
     user.run()
     user.click_item(user.results.grid, 0)
-    shown, index, bar = user.session.shown, user.listed()[0], user.results.inspector.marks
-    with RunFile(shown.file.path) as other:
+    run, index, bar = user.session.current, user.listed()[0], user.results.inspector.marks
+    with RunFile(run.file.path) as other:
         other.mark(index, Mark(False, "ask Ann"))
         for flagged in (True, False):
             user.keys("Ctrl+B")
             user.wait(lambda wanted=flagged: other.marks()[index].flagged == wanted)
             user.wait(lambda: bar.note.text() == "ask Ann")
-            assert other.marks() == shown.marks == {index: (flagged, "ask Ann")}
+            assert other.marks() == run.marks == {index: (flagged, "ask Ann")}
 
 
 def test_weights_are_downloaded_without_a_console(tmp_path, monkeypatch):

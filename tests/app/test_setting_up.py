@@ -44,13 +44,13 @@ def test_a_reading_is_chosen_run_undone_and_remembered(user):
 
     listed = names()
     choose("net.pt2, BGR, no normalisation")
-    assert check.verdict.text() == "Fix these settings before running."
-    assert check.flags.text() == "Under Advanced: Channel order, Force."
+    assert check.status.text() == "Fix these settings before running."
+    assert check.where.text() == "Under Advanced: Channel order, Force."
     panel.set_values({"force": "true"})
     settle(user)
-    assert check.verdict.text() == "Forced to run, despite a fault."
+    assert check.status.text() == "Forced to run, despite a fault."
     user.run()
-    records = user.session.shown.records
+    records = user.session.current.records
     expected = toys.linear()(toys.images().flip(1)).argmax(1)[records.index]
     assert np.array_equal(records.prediction[:, 0], expected)
     assert "--force overrode" in user.results.headline.warnings.text()
@@ -82,7 +82,7 @@ def test_another_set_of_weights_is_chosen_and_run(user):
     settle(user)
     user.window.panel.set_values({"force": "true"})
     user.run()
-    records = user.session.shown.records
+    records = user.session.current.records
     expected = models[other](toys.images()).argmax(1)[records.index]
     assert np.array_equal(records.prediction[:, 0], expected)
 
@@ -106,7 +106,7 @@ def test_unlabelled_images_get_no_counts_and_no_empty_plot(user):
     assert classes.model().index(0).data() == "0"
     user.click_item(classes, 0)
     user.run()
-    assert user.results.plots.currentWidget() is user.results.by_size
+    assert user.results.plots.currentWidget() is user.results.by_level
 
 
 def test_the_newest_run_is_scrolled_into_view(user):
@@ -123,8 +123,8 @@ def test_a_multi_label_model_offers_its_findings_only(user):
     assert list(offered.names) == toys.NAMES
     user.click_item(user.window.panel.classes.list, 1)
     user.run()
-    user.session.pick(user.session.shown)
-    assert user.session.shown.info.class_names[-1] == "other"
+    user.session.pick(user.session.current)
+    assert user.session.current.info.class_names[-1] == "other"
     assert list(offered.names) == toys.NAMES
     assert "top-1" not in user.results.headline.subject.text()
 
@@ -133,13 +133,13 @@ def test_sizes_that_suit_the_model_are_previewed_and_never_become_typed_ones(use
     user.set_up()
     user.run()
     settle(user)
-    shown, panel = user.session.shown, user.window.panel
-    least = shown.info.added_epsilons[0]
+    run, panel = user.session.current, user.window.panel
+    least = run.info.added_epsilons[0]
     titles = list(panel.eps_preview.pictures)
     assert (titles[1], titles[-1]) == (f"{255 * least:.3g}/255", "32/255")
     assert not user.window.outdated.isVisible()
-    words = shlex.split(shown.info.settings.command_line())
+    words = shlex.split(run.info.settings.command_line())
     assert words[words.index("--protect") + 1] == "ant"
-    user.session.pick(shown)
+    user.session.pick(run)
     assert panel.fields["eps"].value() is None
     assert not user.window.outdated.isVisible()

@@ -32,7 +32,7 @@ def test_train_watch_and_compare_on_unseen_images(user, recipe):
     user.wait(lambda: not user.window.runner.busy)
     before, after = user.session.side_by_side
     assert user.results.isVisible()
-    assert after is user.session.shown
+    assert after is user.session.current
     assert str(training.trained.path) in (after.info.settings.model, after.info.settings.denoiser)
     unseen = np.flatnonzero(held_out(after.setup().reader.images, 20)).tolist()
     assert sorted(before.records.index) == sorted(after.records.index) == unseen
@@ -63,5 +63,5 @@ def test_with_no_model_the_page_says_so_and_can_start_from_scratch(user):
     user.qtbot.mouseClick(page.train, LEFT)
     user.wait(page.use.isEnabled)
     user.qtbot.mouseClick(page.use, LEFT)
-    user.wait(lambda: user.session.shown and not window.runner.busy)
-    assert user.session.shown.info.class_names == tuple(toys.NAMES)
+    user.wait(lambda: user.session.current and not window.runner.busy)
+    assert user.session.current.info.class_names == tuple(toys.NAMES)

@@ -27,7 +27,7 @@ def test_from_loading_to_inspecting_a_rejected_image(user):
     assert [table.item(0, column).text() for column in (0, 1, 4)] == [
         *("clean", "without", f"{100 * recall:.2f}")
     ]
-    records, grid = user.session.shown.records, user.results.grid
+    records, grid = user.session.current.records, user.results.grid
     user.click_item(grid, 0, 1)
     row = grid.thumbnails.rows[1]
     user.wait(lambda: np.array_equal(user.pane(2), x[records.index[row]]))
@@ -36,13 +36,13 @@ def test_from_loading_to_inspecting_a_rejected_image(user):
     assert np.abs(witness - user.pane(2)).max() <= records.nearest[row, 0] <= 0.01
     change = witness - user.pane(2)
     assert user.pane(4) == pytest.approx(0.5 + 0.5 * change / np.abs(change).max(), abs=1e-6)
-    assert user.results.inspector.verdict.text().startswith("Rejected")
+    assert user.results.inspector.decision.text().startswith("Rejected")
 
 
 def test_the_slider_and_the_table_move_every_view(user):
     user.set_up(eps="0.004,0.01")
     user.run()
-    distances, results = user.session.shown.records.nearest[:, 0], user.results
+    distances, results = user.session.current.records.nearest[:, 0], user.results
     for act, eps in (
         (lambda: user.click_item(results.table, 1), 0.004),
         (lambda: user.qtbot.keyClick(results.headline.slider, Qt.Key.Key_Home), 0.004 / 16),
@@ -77,15 +77,15 @@ def test_a_wide_image_keeps_its_mark_at_top_right(user):
 def test_stop_keeps_what_is_finished_and_resume_does_the_rest(user):
     user.set_up("slow", images=200, batch_size=8)
     user.press(user.commands.run)
-    user.wait(lambda: user.session.shown and len(user.session.shown.records))
+    user.wait(lambda: user.session.current and len(user.session.current.records))
     user.press(user.commands.stop)
     user.wait(lambda: not user.window.runner.busy)
-    shown = user.session.shown
-    assert len(classguard.open_run(shown.file.path).records) == len(shown.records) < 200
+    run = user.session.current
+    assert len(classguard.open_run(run.file.path).records) == len(run.records) < 200
     assert "partial" in user.results.headline.subject.text()
     user.press(user.commands.resume)
     user.wait(lambda: not user.window.runner.busy)
-    assert sorted(user.session.shown.records.index) == list(range(200))
+    assert sorted(user.session.current.records.index) == list(range(200))
 
 
 def test_a_worker_error_is_shown_as_text_and_the_next_run_works(user):
@@ -97,7 +97,7 @@ def test_a_worker_error_is_shown_as_text_and_the_next_run_works(user):
     assert message.textFormat() == Qt.TextFormat.PlainText
     user.set_up("build")
     user.run()
-    assert user.session.shown.complete
+    assert user.session.current.complete
     assert not message.isVisible()
 
 
@@ -121,7 +121,7 @@ def test_a_stored_run_opens_without_its_model_and_exports(user):
     user.monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
     user.monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (f"{path}.csv", ""))
     user.press(user.commands.open_run)
-    user.wait(lambda: user.session.shown)
+    user.wait(lambda: user.session.current)
     assert user.window.panel.classes.chosen() == (1,)
     assert not user.window.outdated.isVisible()
     user.click_item(user.results.table, 7)
@@ -137,12 +137,12 @@ def test_a_stored_run_opens_without_its_model_and_exports(user):
 
 def test_the_demo_starts_with_one_click_and_closing_loses_nothing(user):
     user.qtbot.mouseClick(user.window.welcome.buttons[0], LEFT)
-    user.wait(lambda: user.session.shown and len(user.session.shown.records))
+    user.wait(lambda: user.session.current and len(user.session.current.records))
     assert user.window.panel.classes.chosen_names() == ("coat",)
     assert not user.window.outdated.isVisible()
-    seen = user.session.shown.records.index
+    seen = user.session.current.records.index
     user.window.close()
-    assert set(seen) <= set(classguard.open_run(user.session.shown.file.path).index)
+    assert set(seen) <= set(classguard.open_run(user.session.current.file.path).index)
 
 
 def test_a_bad_file_is_explained_and_what_was_loaded_stays_loaded(user):
@@ -156,7 +156,7 @@ def test_a_bad_file_is_explained_and_what_was_loaded_stays_loaded(user):
         assert says in user.window.banner.message.text()
         assert user.window.panel.values() == before
     user.run()
-    assert user.session.shown.complete
+    assert user.session.current.complete
 
 
 @pytest.mark.parametrize("answer", [QMessageBox.StandardButton.Yes, QMessageBox.StandardButton.No])
@@ -179,9 +179,9 @@ def test_a_label_is_mapped_in_the_window_and_the_run_follows(user):
     editor = table.findChild(QLineEdit)
     editor.clear()
     user.qtbot.keyClick(editor, Qt.Key.Key_Return)
-    user.wait(lambda: "warnings" in user.window.check.verdict.text())
+    user.wait(lambda: "warnings" in user.window.check.status.text())
     user.run()
-    assert set(user.session.shown.records.label) == {-1, 0, 1, 2}
+    assert set(user.session.current.records.label) == {-1, 0, 1, 2}
 
 
 def test_the_crop_is_outlined_on_the_original_and_can_be_changed(user):
@@ -212,13 +212,13 @@ def test_smoothing_from_the_form_to_the_votes(user):
     user.set_up(sigma="0.05,0.1", samples=300, denoiser=f"{denoiser}:halve")
     user.wait(lambda: "A run takes about" in user.window.panel.estimate.text())
     user.run()
-    shown, results = user.session.shown, user.results
-    assert (shown.info.settings.norm, shown.rule.sigma) == ("l2", 0.05)
+    run, results = user.session.current, user.results
+    assert (run.info.settings.norm, run.rule.sigma) == ("l2", 0.05)
     user.click_tab(results.tables.tabBar(), 1)
     user.qtbot.keyClick(results.certified.chart, Qt.Key.Key_Down)
     table = results.certified.table
-    user.wait(lambda: not shown.chart)
-    right = shown.records.voted[:, 0, 1] == shown.records.label
+    user.wait(lambda: not run.chart)
+    right = run.records.voted[:, 0, 1] == run.records.label
     assert [table.item(1, column).text() for column in (0, 1)] == [
         "Smoothed, σ = 0.1",
         f"{100 * right.mean():.1f}",
@@ -230,7 +230,7 @@ def test_smoothing_from_the_form_to_the_votes(user):
     assert np.array_equal(denoised, noisy.clip(0, 0.5))
     row = results.grid.current
     assert votes.bars[0][1].value() == round(
-        1000 * shown.records.votes[row, 0, 0, 0, 1] / shown.records.draws[row, 0, 0]
+        1000 * run.records.votes[row, 0, 0, 0, 1] / run.records.draws[row, 0, 0]
     )
     assert not results.inspector.bracket.isVisible()
 
@@ -239,7 +239,7 @@ def test_bounds_show_the_bracket_and_both_rules(user):
     user.set_up(eps="0.004,0.01")
     user.window.panel.fields["method"].set_value("crown")
     user.run()
-    records, results = user.session.shown.records, user.results
+    records, results = user.session.current.records, user.results
     user.wait(lambda: "≤ true distance ≤" in results.inspector.bracket.text())
     user.click_group(Group.CERTIFIED)
     certified = np.flatnonzero(records.radius[:, 0] >= 0.01)
@@ -252,5 +252,5 @@ def test_bounds_show_the_bracket_and_both_rules(user):
 
     assert "Open %" in headings()
     user.qtbot.keyClick(results.headline.rule, Qt.Key.Key_Down)
-    user.wait(lambda: user.session.shown.rule.name == "strict")
+    user.wait(lambda: user.session.current.rule.name == "strict")
     assert "Open %" not in headings()

@@ -22,7 +22,7 @@ from classguard.models.classifier import Classifier
 from classguard.options import flag
 from classguard.runs.train.settings import TrainSettings
 from classguard_app.decide import deployment
-from classguard_app.runner import Waiting
+from classguard_app.runner import QueuedRun
 
 until = partial(wait, tick=20)  # each tick takes the interpreter from the job
 
@@ -84,7 +84,7 @@ def _in_the_window(job, settings, folder):
     window = _window()
     if job == "report":
         window.open(run := folder / "first.cgrun")
-        until(lambda: window.session.shown and window.session.shown.file.path == run)
+        until(lambda: window.session.current and window.session.current.file.path == run)
     began = time.perf_counter()
     if job == "report":
         dialog = deployment.make_report(window, window.session, None)
@@ -105,7 +105,7 @@ def _in_the_window(job, settings, folder):
         if job == "train":
             window.training.start(TrainSettings.parse(settings), {})
         else:
-            window.runner.add(Waiting(classguard.RunSettings.gather(settings, None, job)))
+            window.runner.add(QueuedRun(classguard.RunSettings.gather(settings, None, job)))
         until(lambda: not window.runner.busy)
         assert not window.banner.isVisible(), window.banner.message.text()
     return time.perf_counter() - began

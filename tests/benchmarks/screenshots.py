@@ -53,7 +53,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
         if not session.runs:
             take("check")
         run()
-    session.select(session.shown.rule.epsilons[-2], len(session.shown.attacks) - 1)
+    session.select(session.current.rule.epsilons[-2], len(session.current.attacks) - 1)
     session.focus_on(group=Group.CAUGHT, order=Order.FARTHEST)
     take("window")
     window.pages.setCurrentWidget(window.decide)
@@ -63,7 +63,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     session.compare(session.runs[0], True)
     results.table.mode.setCurrentText("Heat map: Rec")
     results.table.mode.activated.emit(0)
-    results.plots.setCurrentWidget(results.by_size)
+    results.plots.setCurrentWidget(results.by_level)
     take("compare")
     session.compare(session.runs[0], False)
     session.select(attack=0)
@@ -72,7 +72,7 @@ def main(folder, size, both, models, data, protect, settings, smoothing):
     results.inspector.witness.mode.setCurrentText("Heat map")
     session.focus_on(
         group=Group.ALL,
-        span=session.shown.drawn.histogram.span(*session.shown.rule.epsilons[1:3]),
+        span=session.current.drawn.histogram.span(*session.current.rule.epsilons[1:3]),
         positive=True,
     )
     take("distances", "Dark")

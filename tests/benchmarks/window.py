@@ -115,25 +115,25 @@ def main(copies, run, size):
             attack_goal="hide",
             attack_steps="10",
         )
-        report("Nine tenths of the large run", lambda: len(session.shown.records) > 9000 * copies)
+        report("Nine tenths of the large run", lambda: len(session.current.records) > 9000 * copies)
         session.select(attack=3)
         slide(window, "during the run")
         report("The rest", lambda: not window.runner.busy)
-        run = session.shown.file.path
+        run = session.current.file.path
         print(run)
         session.pick(session.runs[0])
     pause(1)
-    before = session.shown
+    before = session.current
     window.open(run)
     report(
         "Opening it",
         lambda: (
-            session.shown is not before
+            session.current is not before
             and window.results.inspector.witness.panes[2].pixels is not None
         ),
     )
-    session.select(attack=len(session.shown.attacks) // 2)
-    slide(window, f"on {len(session.shown.records):,} images")
+    session.select(attack=len(session.current.attacks) // 2)
+    slide(window, f"on {len(session.current.records):,} images")
     window.close()
 
 

@@ -25,7 +25,7 @@ from classguard_app.worker import Ended
 def save_guard(parent: QWidget, session: Session, advice: Advice | None) -> None:
     if advice and (path := dialogs.ask_new_file(parent, "Save the guard", "guard.json")):
         write_guard(describe_guard(advice.info, advice.chosen), path, overwrite=True)
-        session.said.emit(f"Wrote {path}")
+        session.message.emit(f"Wrote {path}")
 
 
 def sort_a_folder(parent: QWidget, session: Session) -> None:
@@ -50,9 +50,9 @@ def sort_with(
         lacks.extend(loaded.lacks)
         yield from sort_folder(loaded, folder, out, overwrite=True)
 
-    def hear(event: Progress | Sorted) -> None:
+    def on_event(event: Progress | Sorted) -> None:
         if isinstance(event, Sorted):
-            session.said.emit(" ".join([str(event), *lacks, f"Wrote {out}"]))
+            session.message.emit(" ".join([str(event), *lacks, f"Wrote {out}"]))
         elif not progress.wasCanceled():
             progress.setLabelText(str(event))
             progress.setMaximum(event.total)
@@ -65,7 +65,7 @@ def sort_with(
         elif dialogs.ask_consent(parent, end.error):
             sort_with(parent, session, guard, folder, out, True)
 
-    progress.canceled.connect(session.engine.submit(steps(), hear, ended).stop)
+    progress.canceled.connect(session.engine.submit(steps(), on_event, ended).stop)
     progress.show()
 
 

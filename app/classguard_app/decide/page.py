@@ -11,12 +11,12 @@ from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.reports.promise import Advice, advise
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.rule_chooser import rule_chooser
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import chooser, label, named, push_button, with_fields
-from classguard_app.worker import Ended, Latest
+from classguard_app.widgets.view_updater import ViewUpdater
+from classguard_app.worker import Ended, LatestJob
 
 GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s level"}
 USUAL = {"miss": 1, "review": 5}
@@ -35,7 +35,7 @@ class DecidePage(QWidget):
 
     def __init__(self, session: Session, actions: Sequence[QAction]) -> None:
         super().__init__()
-        self._session, self._latest = session, Latest()
+        self._session, self._latest = session, LatestJob()
         self.advice: Advice | None = None
         self.kind = chooser(
             "Goal", "A limit on misses or on review, or a level of your own with no promise."
@@ -64,23 +64,23 @@ class DecidePage(QWidget):
         parts = self.subject, form, self.answer, self.table, self.meaning, buttons
         column(*parts, (QWidget(), 1), on=card, spacing=10)
         row((card, 100), (QWidget(), 1), on=self).setContentsMargins(8, 8, 0, 0)
-        following = Following(self, session, self._build, mark=self._ask)
+        updater = ViewUpdater(self, session, self._build, mark=self._ask)
         self.kind.activated.connect(self._choose_kind)
-        self.kind.activated.connect(lambda: following.redo(2))
+        self.kind.activated.connect(lambda: updater.redo(2))
         for box in (self.share, self.confidence, self.prevalence):
-            box.valueChanged.connect(lambda: following.redo(2))
+            box.valueChanged.connect(lambda: updater.redo(2))
         self.look.clicked.connect(self._look)
-        for signal in (session.reshaped, session.selected):
+        for signal in (session.reconfigured, session.selected):
             signal.connect(lambda: None if self.isVisible() else self._forget())
 
     def goal(self, kind: str, **values: float | None) -> Goal:
         """For the rule on screen. The `kind` "eps" takes the slider's level."""
-        shown = self._session.on_screen
+        run = self._session.on_screen
         if kind == "eps":
-            values["eps" if shown.rule.scale.norm else "level"] = shown.row.eps
+            values["eps" if run.rule.scale.norm else "level"] = run.row.eps
         else:
             values[kind] = self.share.value() / 100
-        return Goal.parse(values | {"rule": shown.rule.name, "sigma": shown.rule.sigma or None})
+        return Goal.parse(values | {"rule": run.rule.name, "sigma": run.rule.sigma or None})
 
     def goal_of_report(self) -> Goal:
         """This page's once that is set, else the slider's level."""
@@ -101,8 +101,8 @@ class DecidePage(QWidget):
         self.share.setValue(USUAL.get(kind, self.share.value()))
 
     def _ask(self) -> None:
-        shown = self._session.on_screen
-        self.subject.setText(shown.figures.heading)
+        run = self._session.on_screen
+        self.subject.setText(run.figures.heading)
 
         def ended(end: Ended) -> None:
             if isinstance(end.error, InputError):
@@ -113,17 +113,17 @@ class DecidePage(QWidget):
         goal = self.goal(
             self.kind.currentData(),
             confidence=self.confidence.value() / 100,
-            prevalence=(self.prevalence.value() / 100 or None) if shown.info.protected else None,
+            prevalence=(self.prevalence.value() / 100 or None) if run.info.protected else None,
         )
-        work = partial(advise, shown.info, shown.records, goal)
+        work = partial(advise, run.info, run.records, goal)
         self._latest.replace(self._session.reader.call(work, self._take, ended))
 
-    def _take(self, advice: Advice | None, obstacle: str = "") -> None:
+    def _take(self, advice: Advice | None, problem: str = "") -> None:
         self.advice = advice
         self.table.setVisible(advice is not None)
         if advice is None:
-            self.answer.setText("This goal cannot be met." if obstacle else "")
-            self.meaning.setText(with_fields(obstacle))
+            self.answer.setText("This goal cannot be met." if problem else "")
+            self.meaning.setText(with_fields(problem))
         else:
             self.answer.setText(advice.answer)
             self.meaning.setText(with_fields("\n\n".join([*advice.meaning, *advice.warnings])))

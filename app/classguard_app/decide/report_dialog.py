@@ -12,7 +12,7 @@ from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import chooser, label, named
-from classguard_app.worker import Latest
+from classguard_app.worker import LatestJob
 
 KINDS = {
     ".html": "One HTML file",
@@ -35,7 +35,7 @@ class ReportDialog(QDialog):
         self.setWindowTitle("Report")
         self.setMinimumWidth(440)
         self._session, self._files, self._goal = session, [run.file for run in runs], goal
-        self._latest = Latest()
+        self._latest = LatestJob()
         self.report: Report | None = None
         self.kind, self.contents = chooser("Kind of report"), label()
         for suffix, title in KINDS.items():

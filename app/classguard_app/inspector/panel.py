@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from PySide6.QtWidgets import QToolButton, QWidget
 
-from classguard.reports.captions import bracket_text, mistake_text, verdict_text
+from classguard.reports.captions import bracket_text, decision_text, mistake_text
 from classguard.runs.inspection.single_image import path_ends
 from classguard.runs.store.pictures import Array, Pictures, from_thumbnail
 from classguard_app.inspector.mark_bar import MarkBar
@@ -15,10 +15,10 @@ from classguard_app.open_run import OpenRun
 from classguard_app.run_actions import search_again, search_harder, trace_path
 from classguard_app.session import Session
 from classguard_app.shell.commands import Commands
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.text import button, label, named
-from classguard_app.worker import Latest
+from classguard_app.widgets.view_updater import ViewUpdater
+from classguard_app.worker import LatestJob
 
 
 class Key(NamedTuple):
@@ -37,9 +37,9 @@ class Inspector(QWidget):
         self._session, self._harder = session, commands.harder
         self._key: Key | None = None
         self._pictures: Pictures | None = None
-        self._latest = Latest()
+        self._latest = LatestJob()
         self._origin, self._searching = "", False
-        self.verdict, self.origin = label(bold=True, wrap=False), label(muted=True, wrap=False)
+        self.decision, self.origin = label(bold=True, wrap=False), label(muted=True, wrap=False)
         self.bracket = label(wrap=False)
         self.witness, self.votes, self.marks = (
             WitnessView(),
@@ -56,7 +56,7 @@ class Inspector(QWidget):
         self._of_witness = self.witness.mode, self.witness.gain, button(commands.harder)
         tools = row(*self._of_witness, self.load, (self.marks, 1), spacing=4)
         column(
-            self.verdict,
+            self.decision,
             self.bracket,
             self.origin,
             (self.witness, 1),
@@ -70,48 +70,48 @@ class Inspector(QWidget):
         commands.harder.triggered.connect(self._search_harder)
         commands.harder.setEnabled(False)
         session.model_loaded.connect(self._read)
-        session.reshaped.connect(self._build)
-        Following(self, session, mark=self._judge)
+        session.reconfigured.connect(self._build)
+        ViewUpdater(self, session, mark=self._show_decision)
 
     def inspect(self, row: int) -> None:
-        shown = self._session.on_screen
-        self._key = Key(shown, row, shown.attack)
-        self.marks.present((shown, self._key.image))
-        self._judge()
+        run = self._session.on_screen
+        self._key = Key(run, row, run.attack)
+        self.marks.present((run, self._key.image))
+        self._show_decision()
         self._read()
 
     def _build(self) -> None:
-        shown = self._session.on_screen
-        if self._key is not None and self._key.run is not shown:
+        run = self._session.on_screen
+        if self._key is not None and self._key.run is not run:
             self._key = None
             self.marks.present(None)
-        self.votes.setVisible(shown.voting is not None)
+        self.votes.setVisible(run.sigma_index is not None)
         for widget in (self.witness, *self._of_witness):
-            widget.setVisible(shown.voting is None)
+            widget.setVisible(run.sigma_index is None)
         self._read()
 
-    def _judge(self) -> None:
-        shown = self._session.on_screen
-        self.witness.set_size(shown.eps)
-        self.bracket.setVisible(bool(shown.info.settings.method) and shown.voting is None)
+    def _show_decision(self) -> None:
+        run = self._session.on_screen
+        self.witness.set_eps(run.eps)
+        self.bracket.setVisible(bool(run.info.settings.method) and run.sigma_index is None)
         if self._key is None:
-            self.verdict.setText("Choose an image to see it beside its witness z*.")
+            self.decision.setText("Choose an image to see it beside its witness z*.")
             self.bracket.clear()
-        elif self._key.attack != shown.attack:
+        elif self._key.attack != run.attack:
             self.inspect(self._key.row)
         else:
-            about = shown.info, shown.records
-            self.verdict.setText(
-                verdict_text(*about, shown.rule, self._key.row, shown.attack, shown.level)
+            about = run.info, run.records
+            self.decision.setText(
+                decision_text(*about, run.rule, self._key.row, run.attack, run.level)
             )
-            self.bracket.setText(bracket_text(*about, self._key.row, shown.attack))
+            self.bracket.setText(bracket_text(*about, self._key.row, run.attack))
 
     def _read(self) -> None:
         self._latest.replace(None)
         self._pictures = None
-        self._offer()
+        self._update_buttons()
         if (key := self._key) is None:
-            self._say("")
+            self._show_origin("")
             self.witness.blank()
             self.votes.clear()
             return
@@ -123,14 +123,14 @@ class Inspector(QWidget):
             return *file.origin(index), pictures, from_thumbnail(small) if small else None
 
         session = self._session
-        job = session.reader.call(read, lambda found: self._arrive(key, *found), session.report)
+        job = session.reader.call(read, lambda found: self._on_read(key, *found), session.report)
         self._latest.replace(job)
 
-    def _arrive(
+    def _on_read(
         self, key: Key, path: str, problem: str, pictures: Pictures | None, small: Array | None
     ) -> None:
         about = problem or mistake_text(key.run.info, key.run.records, key.row, key.attack)
-        self._say(f"{about[:1].upper()}{about[1:]} · {path or f'image {key.image}'}")
+        self._show_origin(f"{about[:1].upper()}{about[1:]} · {path or f'image {key.image}'}")
         if pictures is not None:
             self._draw(key, pictures)
             return
@@ -143,10 +143,10 @@ class Inspector(QWidget):
 
     def _draw(self, key: Key, pictures: Pictures) -> None:
         self._pictures = pictures
-        self._offer()
+        self._update_buttons()
         self._show_votes(key, pictures.input.image)
         self.witness.present(key.run.info, pictures)
-        if (end := pictures.witness) is None or key.run.voting is not None:
+        if (end := pictures.witness) is None or key.run.sigma_index is not None:
             self.witness.path.present(None)
             return
         self.witness.path.present(path_ends(key.run.info, pictures.input, end))
@@ -155,20 +155,20 @@ class Inspector(QWidget):
             self._latest.replace(job)
 
     def _show_votes(self, key: Key, image: Array | None) -> None:
-        if key.run.voting is not None:
-            self.votes.present(key.row, key.run.voting, image)
+        if key.run.sigma_index is not None:
+            self.votes.present(key.row, key.run.sigma_index, image)
 
-    def _say(self, origin: str) -> None:
+    def _show_origin(self, origin: str) -> None:
         self._origin = origin
         self.origin.setText(origin)
 
-    def _offer(self) -> None:
-        key, shown = self._key, self._session.on_screen
-        self.load.setVisible(shown.loaded is None)
+    def _update_buttons(self) -> None:
+        key, run = self._key, self._session.on_screen
+        self.load.setVisible(run.loaded is None)
         searchable = (
             key is not None
-            and shown.voting is None
-            and bool(shown.records.nearest[key.row, key.attack] > 0)
+            and run.sigma_index is None
+            and bool(run.records.nearest[key.row, key.attack] > 0)
         )
         self._harder.setEnabled(searchable and self._pictures is not None and not self._searching)
 
@@ -179,7 +179,7 @@ class Inspector(QWidget):
 
         def start() -> None:
             self._searching = True
-            self._offer()
+            self._update_buttons()
             search_harder(session, *key, pictures, done)
 
         def done() -> None:

@@ -10,14 +10,14 @@ from classguard.runs.store.pictures import Array
 from classguard_app.inspector.image_pane import ImagePane
 from classguard_app.session import Session
 from classguard_app.widgets.text import label, named
-from classguard_app.worker import Ended, Latest
+from classguard_app.worker import Ended, LatestJob
 
 
 class VotesView(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self._latest = Latest()
+        self._latest = LatestJob()
         self.claim = label()
         self.given = ImagePane(caption_lines=1)
         self.panes = [ImagePane(caption_lines=1) for _ in range(max(COPIES, 4))]
@@ -41,8 +41,8 @@ class VotesView(QWidget):
 
     def present(self, row: int, place: int, image: Array | None) -> None:
         """The votes are stored. The copies are drawn again, which needs the model."""
-        shown = self._session.on_screen
-        about = shown.info, shown.records, row, shown.attack, place
+        run = self._session.on_screen
+        about = run.info, run.records, row, run.attack, place
         self.clear()
         self.claim.setText(smoothing_text(*about))
         self.given.present("x", image, "")
@@ -53,10 +53,10 @@ class VotesView(QWidget):
             bar.setValue(round(1000 * share))
             bar.setFormat(f"{share:.1%}")
             self._votes.setRowVisible(line, True)
-        if image is not None and shown.loaded is not None:
-            key = int(shown.records.index[row]), shown.attack, place
+        if image is not None and run.loaded is not None:
+            key = int(run.records.index[row]), run.attack, place
             job = self._session.engine.call(
-                lambda: noisy_samples(shown.setup(), shown.info, image, *key), self._draw, self._end
+                lambda: noisy_samples(run.setup(), run.info, image, *key), self._draw, self._end
             )
             self._latest.replace(job)
 

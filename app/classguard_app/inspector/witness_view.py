@@ -15,7 +15,7 @@ from classguard_app.widgets.layouts import row
 from classguard_app.widgets.text import chooser
 
 DIFFERENCE, HEAT, FLICKER = MODES = "Difference", "Heat map", "Flicker"
-FULL, BY_SIZE = "Full gain", "Gain 0.5/ε"
+FULL, BY_EPS = "Full gain", "Gain 0.5/ε"
 GAINS = (1, 4, 16, 64, 256)
 FLICKER_MS = 350
 
@@ -37,10 +37,10 @@ class WitnessView(QWidget):
             "How much a change is magnified. Full gain makes its largest value black or white.",
         )
         self.mode.addItems(MODES)
-        self.gain.addItems([FULL, BY_SIZE])
+        self.gain.addItems([FULL, BY_EPS])
         for gain in GAINS:
             self.gain.addItem(f"Gain × {gain}", gain)
-        self._shown: tuple[RunInfo, Pictures] | None = None
+        self._content: tuple[RunInfo, Pictures] | None = None
         self._eps, self._after = 1.0, False
         self._flicker = QTimer(self, interval=FLICKER_MS)
         self._flicker.timeout.connect(self._flip)
@@ -52,7 +52,7 @@ class WitnessView(QWidget):
         self.gain.currentIndexChanged.connect(self._draw_changes)
 
     def present(self, info: RunInfo, pictures: Pictures) -> None:
-        self._shown = info, pictures
+        self._content = info, pictures
         clean, attack, given, witness, _ = self.panes
 
         def view(pane: ImagePane, title: str, seen: View) -> None:
@@ -71,7 +71,7 @@ class WitnessView(QWidget):
             pane.box.enableAutoRange()
 
     def blank(self, caption: str = "", stand_in: Array | None = None) -> None:
-        self._shown = None
+        self._content = None
         self._flicker.stop()
         self.path.present(None)
         for place, pane in enumerate(self.panes):
@@ -81,16 +81,16 @@ class WitnessView(QWidget):
             self.panes[2].present("thumbnail", stand_in, "")
             self.panes[2].box.enableAutoRange()
 
-    def set_size(self, eps: float) -> None:
+    def set_eps(self, eps: float) -> None:
         self._eps = eps
-        if self.gain.currentText() == BY_SIZE:
+        if self.gain.currentText() == BY_EPS:
             self._draw_changes()
 
     def _draw_changes(self) -> None:
-        if self._shown is None:
+        if self._content is None:
             return
-        pictures, mode = self._shown[1], self.mode.currentText()
-        wanted = 0.5 / self._eps if self.gain.currentText() == BY_SIZE else self.gain.currentData()
+        pictures, mode = self._content[1], self.mode.currentText()
+        wanted = 0.5 / self._eps if self.gain.currentText() == BY_EPS else self.gain.currentData()
         self.gain.setEnabled(mode != FLICKER)
         for pane, whose, names, before, after in (
             (self.panes[1], "attacker’s", ("clean", "x"), pictures.clean, pictures.attacked),
@@ -123,10 +123,10 @@ class WitnessView(QWidget):
                 pane.box.setRange(moved.box.viewRect(), padding=0)
 
     def _read_pixel(self, at: tuple[int, int] | None) -> None:
-        if at is None or self._shown is None:
+        if at is None or self._content is None:
             self.pointed.emit("")
             return
-        pictures = self._shown[1]
+        pictures = self._content[1]
         views = {
             "clean": pictures.attacked and pictures.clean,
             "x": pictures.input,

@@ -6,14 +6,14 @@ from PySide6.QtWidgets import QWidget
 
 from classguard.epsilons import NORM_SYMBOLS, axis_unit
 from classguard.protection.groups import Group
-from classguard.reports.certified import Series, about_protection, chart_sizes, chart_title
+from classguard.reports.certified import Series, about_protection, chart_epsilons, chart_title
 from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.plot import SOLID, Plot, Trace
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import chooser, label
+from classguard_app.widgets.view_updater import ViewUpdater
 
 STYLES = {
     "smoothed": SOLID,
@@ -34,27 +34,27 @@ class CertifiedTable(QWidget):
         column(self.chart, (self.table, 1), self.notes, on=self)
         self.chart.activated.connect(lambda: session.choose_chart(self.chart.currentData()))
         self.table.picked.connect(self._choose)
-        Following(self, session, self._build, mark=self._draw)
+        ViewUpdater(self, session, self._build, mark=self._draw)
 
     def _build(self) -> None:
-        shown = self._session.on_screen
+        run = self._session.on_screen
         self.chart.clear()
-        for protection in about_protection(shown.info):
-            self.chart.addItem(f"{chart_title(shown.info, protection)}, %", protection)
-        self.chart.setCurrentIndex(self.chart.findData(shown.chart))
+        for protection in about_protection(run.info):
+            self.chart.addItem(f"{chart_title(run.info, protection)}, %", protection)
+        self.chart.setCurrentIndex(self.chart.findData(run.chart))
 
     def _draw(self) -> None:
-        shown = self._session.on_screen
-        if (own := shown.drawn.charts.get(shown.chart)) is None:
+        current = self._session.on_screen
+        if (own := current.drawn.charts.get(current.chart)) is None:
             return
         rows = [
             [whose + title, *cells]
             for whose, run, attack in _charted(self._session)
-            if (chart := run.figures.attacks[attack].charts[shown.chart]).headings == own.headings
+            if (chart := run.figures.attacks[attack].charts[current.chart]).headings == own.headings
             for title, *cells in chart.rows
         ]
         self.table.fill(own.headings, rows, numbers_from=1)
-        self.notes.setText(" ".join(shown.figures.guarantees))
+        self.notes.setText(" ".join(current.figures.guarantees))
 
     def _choose(self, _line: int, column: int) -> None:
         if column > 1 and self._session.on_screen.rule.scale.norm:
@@ -73,7 +73,7 @@ class CertifiedPlot(Plot):
         self._drawn: object = None
         self.setLimits(xMin=0, yMin=-7, yMax=107)
         self.clicked.connect(self._go_to)
-        Following(self, session, self._build, self._draw, self._mark)
+        ViewUpdater(self, session, self._build, self._draw, self._mark)
 
     def _series(self) -> dict[str, tuple[OpenRun, Series]]:
         chart = self._session.on_screen.chart
@@ -101,7 +101,7 @@ class CertifiedPlot(Plot):
         if list(found := self._series()) != list(self.traces):
             self._build()
         for title, (run, each) in found.items():
-            epsilons = chart_sizes(run.info)
+            epsilons = chart_epsilons(run.info)
             listed = np.isin(epsilons, run.rule.epsilons) & (each.kind != "envelope")
             self.traces[title].set(self._scale * epsilons, 100 * each.values, listed)
 
@@ -111,8 +111,8 @@ class CertifiedPlot(Plot):
         self.line.setValue(self._scale * self._session.on_screen.eps)
 
     def _go_to(self, point: QPointF) -> None:
-        if (shown := self._session.on_screen).rule.scale.norm:
-            epsilons = shown.drawn.curve.levels
+        if (run := self._session.on_screen).rule.scale.norm:
+            epsilons = run.drawn.curve.levels
             self._session.select(
                 float(epsilons[np.abs(self._scale * epsilons - point.x()).argmin()])
             )
@@ -121,10 +121,11 @@ class CertifiedPlot(Plot):
 
 def _charted(session: Session) -> list[tuple[str, OpenRun, int]]:
     """The runs that have the chart on screen, each with a prefix for its titles, and its attack."""
-    shown = session.on_screen
+    current = session.on_screen
     runs = [
         (run, attack)
         for run, attack in session.counterparts()
-        if shown.chart in run.figures.attacks[attack].charts and run.rule.norm == shown.rule.norm
+        if current.chart in run.figures.attacks[attack].charts
+        and run.rule.norm == current.rule.norm
     ]
     return [(f"{run.letter}: " * (len(runs) > 1), run, attack) for run, attack in runs]

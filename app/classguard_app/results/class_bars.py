@@ -8,9 +8,9 @@ from classguard.colours import SKY
 from classguard.protection.groups import Group
 from classguard.reports.figures import MOST_BARS, held_by_class
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import tip
+from classguard_app.widgets.view_updater import ViewUpdater
 
 SHARE = Qt.ItemDataRole.UserRole
 
@@ -42,25 +42,27 @@ class ClassBars(Table):
         self._classes: list[int] = []
         self.setItemDelegate(Bar(self))
         self.picked.connect(self._choose)
-        Following(self, session, mark=self._draw)
+        ViewUpdater(self, session, mark=self._draw)
 
     def _draw(self) -> None:
-        shown, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
+        current, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
         counts = {
-            run: held_by_class(run.figures.attacks[attack], run.rule, shown.level)
+            run: held_by_class(run.figures.attacks[attack], run.rule, current.level)
             for run, attack in runs
-            if run.info.class_names == shown.info.class_names
-            and run.rule.scale.nearest(shown.level) == shown.level
+            if run.info.class_names == current.info.class_names
+            and run.rule.scale.nearest(current.level) == current.level
         }
-        self._classes = counts[shown].leading
+        self._classes = counts[current].leading
         titles = (
             [f"{run.letter}: held back" for run in counts] if len(counts) > 1 else ["Held back"]
         )
         rows = [
-            [shown.info.class_name(each), *(found.text(each) for found in counts.values())]
+            [current.info.class_name(each), *(found.text(each) for found in counts.values())]
             for each in self._classes
         ]
-        self.fill(["Class" if shown.info.labelled else "Predicted", *titles], rows, numbers_from=1)
+        self.fill(
+            ["Class" if current.info.labelled else "Predicted", *titles], rows, numbers_from=1
+        )
         for line, each in enumerate(self._classes):
             for place, found in enumerate(counts.values(), 1):
                 self.cell(line, place).setData(SHARE, found.share(each))

@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QGraphicsEllipseItem
 from classguard.protection.groups import Group
 from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.plot import Plot, Trace
+from classguard_app.widgets.view_updater import ViewUpdater
 
 
 class CurvePlot(Plot):
@@ -25,13 +25,13 @@ class CurvePlot(Plot):
         self.traces: dict[tuple[OpenRun, int], Trace] = {}
         self.setLimits(xMin=-4, xMax=104, yMin=-7, yMax=107, minXRange=1, minYRange=4)
         self.clicked.connect(self._go_to)
-        Following(self, session, self._build, self._draw, self._mark)
+        ViewUpdater(self, session, self._build, self._draw, self._mark)
 
     def _wanted(self) -> list[tuple[OpenRun, int]]:
-        shown = self._session.on_screen
+        run = self._session.on_screen
         if len(self._session.side_by_side) > 1:
             return self._session.counterparts()
-        return [(shown, attack) for attack in range(len(shown.attacks))]
+        return [(run, attack) for attack in range(len(run.attacks))]
 
     def _build(self) -> None:
         self.start_over()
@@ -62,20 +62,20 @@ class CurvePlot(Plot):
         if list(self.traces) != self._wanted():
             self._build()
             self._draw()
-        shown = self._session.on_screen
-        curve, rival = shown.drawn.curve, shown.drawn.rival
+        run = self._session.on_screen
+        curve, rival = run.drawn.curve, run.drawn.rival
         if rival is not self._rival:
             self._rival = rival
             self.rival.set(100 * rival.rejection_rate, 100 * rival.recall)
         x, y = (
-            100 * np.interp(shown.level, curve.levels, each)
+            100 * np.interp(run.level, curve.levels, each)
             for each in (curve.rejection_rate, curve.recall)
         )
         self.ring.setVisible(bool(np.isfinite(x + y)))
         self.ring.setPos(*np.nan_to_num([x, y]))
 
     def _go_to(self, point: QPointF) -> None:
-        shown, (across, up) = self._session.on_screen, self.getViewBox().viewPixelSize()
+        current, (across, up) = self._session.on_screen, self.getViewBox().viewPixelSize()
         spots = []
         for run, attack in self.traces:
             curve = run.figures.attacks[attack].curve
@@ -83,7 +83,7 @@ class CurvePlot(Plot):
                 (100 * curve.rejection_rate - point.x()) / across,
                 (100 * curve.recall - point.y()) / up,
             )
-            if run is shown and np.isfinite(gaps).any():
+            if run is current and np.isfinite(gaps).any():
                 spots.append((np.nanmin(gaps), float(curve.levels[np.nanargmin(gaps)]), attack))
         if spots:
             self._session.select(*min(spots)[1:])

@@ -6,8 +6,8 @@ from PySide6.QtCore import QPointF, Qt
 from classguard.protection.groups import Group
 from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.plot import Plot, Trace
+from classguard_app.widgets.view_updater import ViewUpdater
 
 
 class EpsPlot(Plot):
@@ -20,12 +20,12 @@ class EpsPlot(Plot):
         self.hideButtons()
         self.setYRange(0, 100, padding=0.06)
         self.clicked.connect(self._go_to)
-        Following(self, session, self._build, self._draw, self._mark)
+        ViewUpdater(self, session, self._build, self._draw, self._mark)
 
     def _build(self) -> None:
-        shown, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
+        current, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
         self.start_over()
-        self.traces, self._scale = {}, shown.rule.scale
+        self.traces, self._scale = {}, current.rule.scale
         self.level_axes(self._scale.symbol, "%", self._scale)
         for place, (run, attack) in enumerate(runs):
             whose = f"{run.letter}: " if len(runs) > 1 else ""

@@ -12,9 +12,9 @@ from classguard.protection.groups import Group, members, usual_groups
 from classguard.reports.browsing import Filter, Order, matching
 from classguard_app.results.thumbnail_grid import ThumbnailGrid
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import row
 from classguard_app.widgets.text import named, tip
+from classguard_app.widgets.view_updater import ViewUpdater
 
 GROUPS = list(Group)
 ALARMING = {Group.ABSTAINED, Group.INCONCLUSIVE, Group.SEARCH_FAILURE}  # shown if they have members
@@ -74,27 +74,27 @@ class GroupBar(QWidget):
         self.narrowed.clicked.connect(lambda: session.focus_on())
         self.classes.activated.connect(lambda at: session.filter(label=at - 1 if at else None))
         self.flagged.clicked.connect(lambda on: session.filter(flagged=on))
-        following = Following(self, session, self._build, self._search_again, self._fill)
-        session.reshaped.connect(self._leave)
-        session.filtered.connect(lambda: following.redo(2))
+        updater = ViewUpdater(self, session, self._build, self._search_again, self._fill)
+        session.reconfigured.connect(self._leave)
+        session.filtered.connect(lambda: updater.redo(2))
 
     def _sort(self, order: Order, _checked: bool = True) -> None:
         self._session.filter(order=order)
 
     def _leave(self) -> None:
         """At once, because the grid's rows mean nothing in another run."""
-        if self._run is not self._session.shown:
+        if self._run is not self._session.current:
             self._run = self._listed = self._grid.current = None
             self._grid.show_rows(np.empty(0, np.int64))
 
     def _build(self) -> None:
-        shown = self._session.on_screen
-        if self._run is not shown:
-            self._run = shown
-            shown.filter = replace(shown.filter, matches=None)
+        run = self._session.on_screen
+        if self._run is not run:
+            self._run = run
+            run.filter = replace(run.filter, matches=None)
             self.search.clear()
             self.classes.clear()
-            self.classes.addItems(["All classes", *shown.info.class_names])
+            self.classes.addItems(["All classes", *run.info.class_names])
 
     def _search_again(self) -> None:
         if self.search.text():
@@ -102,33 +102,33 @@ class GroupBar(QWidget):
 
     def _find(self) -> None:
         session, text = self._session, self.search.text()
-        shown, marks = session.on_screen, dict(session.on_screen.marks)
+        run, marks = session.on_screen, dict(session.on_screen.marks)
 
         def found(matches: tuple[int, ...] | None) -> None:
             if (
-                shown is session.shown
+                run is session.current
                 and text == self.search.text()
-                and matches != shown.filter.matches
+                and matches != run.filter.matches
             ):
                 session.filter(matches=matches)
 
         if text.strip():
             session.reader.call(
-                lambda: matching(text, shown.file.paths(), marks), found, session.report
+                lambda: matching(text, run.file.paths(), marks), found, session.report
             )
         else:
             found(None)
 
     def _fill(self) -> None:
-        shown = self._session.on_screen
-        drawn, chosen = shown.drawn, shown.filter
+        run = self._session.on_screen
+        drawn, chosen = run.drawn, run.filter
         before, self._listed = self._listed, (drawn, chosen)
         if before is None or before[0] is not drawn:
             self._grid.tile.captions.clear()
         if before is None or before[0] is not drawn or before[1] != chosen or chosen.flagged:
-            self._passing, self._order = chosen.passing(drawn, shown.marks), chosen.ordering(drawn)
-        groups = members(drawn.pair, shown.rule, -1, None if chosen.unprotected else shown.level)
-        usual = usual_groups(shown.rule, bool(shown.info.settings.method)) | {chosen.group}
+            self._passing, self._order = chosen.passing(drawn, run.marks), chosen.ordering(drawn)
+        groups = members(drawn.pair, run.rule, -1, None if chosen.unprotected else run.level)
+        usual = usual_groups(run.rule, bool(run.info.settings.method)) | {chosen.group}
         self.tabs.blockSignals(True)
         for place, group in enumerate(GROUPS):
             visible = group in usual or (group in ALARMING and bool(groups[group].any()))
@@ -140,7 +140,7 @@ class GroupBar(QWidget):
                 )
         self.tabs.setCurrentIndex(GROUPS.index(chosen.group))
         self.tabs.blockSignals(False)
-        narrowing = chosen.narrowing(shown.info, shown.rule.scale)
+        narrowing = chosen.narrowing(run.info, run.rule.scale)
         self.narrowed.setText(f"{narrowing} ✕")
         self.narrowed.setVisible(bool(narrowing))
         self.classes.setCurrentIndex(0 if chosen.label is None else chosen.label + 1)

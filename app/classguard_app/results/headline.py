@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QGridLayout, QLabel, QSlider, QWidget
 from classguard.reports.table import cautions, estimates, trade_off
 from classguard_app.results.state_strip import StateStrip
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.rule_chooser import rule_chooser
 from classguard_app.widgets.text import chooser, label, named, tip, with_fields
+from classguard_app.widgets.view_updater import ViewUpdater
 
 
 class Headline(QWidget):
@@ -31,13 +31,13 @@ class Headline(QWidget):
         )
         meaning = "The rule's level. Further right, more images are held back."
         self.slider = named(QSlider(Qt.Orientation.Horizontal), "Level", meaning)
-        self.size_text = QLabel()
-        self.size_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.000000/255"))
+        self.level_text = QLabel()
+        self.level_text.setFixedWidth(self.fontMetrics().horizontalAdvance("ε = 0.000000/255"))
         self.rule = rule_chooser(session, "Rule shown")
         self.strip = StateStrip()
         controls = QGridLayout()
         controls.setVerticalSpacing(0)
-        for place, control in enumerate((self.size_text, self.slider, self.attack, self.rule)):
+        for place, control in enumerate((self.level_text, self.slider, self.attack, self.rule)):
             controls.addWidget(control, 0, place)
         controls.addWidget(self.strip, 1, 1)
         controls.setColumnStretch(1, 1)
@@ -48,40 +48,40 @@ class Headline(QWidget):
             lambda at: session.select(float(session.on_screen.drawn.curve.levels[at]))
         )
         self.attack.activated.connect(lambda row: session.select(attack=row))
-        Following(self, session, self._build, mark=self._write)
+        ViewUpdater(self, session, self._build, mark=self._write)
 
     def step(self, by: int) -> None:
         """To the next listed level, up or down."""
-        shown = self._session.on_screen
-        if beyond := [at for at in shown.rule.scale.listed[::by] if by * (at - shown.level) > 0]:
+        run = self._session.on_screen
+        if beyond := [at for at in run.rule.scale.listed[::by] if by * (at - run.level) > 0]:
             self._session.select(beyond[0])
 
     def _build(self) -> None:
-        shown = self._session.on_screen
-        rows = [row for each in shown.figures.attacks for row in each.rows]
+        run = self._session.on_screen
+        rows = [row for each in run.figures.attacks for row in each.rows]
         self.caution.setVisible(bool(cautions(rows)))
-        self.warnings.setText(with_fields("\n".join(shown.info.warnings)))
-        self.warnings.setVisible(bool(shown.info.warnings))
+        self.warnings.setText(with_fields("\n".join(run.info.warnings)))
+        self.warnings.setVisible(bool(run.info.warnings))
         self.attack.clear()
-        self.attack.addItems(shown.attacks)
+        self.attack.addItems(run.attacks)
         self.attack.setVisible(self.attack.count() > 1)
-        proves = shown.info.settings.method or shown.rule.sigma
-        self.strip.setVisible(bool(proves and shown.rule.scale.norm))
+        proves = run.info.settings.method or run.rule.sigma
+        self.strip.setVisible(bool(proves and run.rule.scale.norm))
 
     def _write(self) -> None:
-        shown = self._session.on_screen
-        row, epsilons = shown.row, shown.drawn.curve.levels
-        whose = f"{shown.letter}: " if len(self._session.runs) > 1 else ""
-        self.subject.setText(whose + shown.figures.heading)
+        run = self._session.on_screen
+        row, levels = run.row, run.drawn.curve.levels
+        whose = f"{run.letter}: " if len(self._session.runs) > 1 else ""
+        self.subject.setText(whose + run.figures.heading)
         self.sentence.setText(trade_off(row))
         self.estimates.setText(estimates(row))
-        self.caution.setText(" ".join([shown.figures.error or "", *cautions([row])]).strip())
+        self.caution.setText(" ".join([run.figures.error or "", *cautions([row])]).strip())
         if self.caution.text():  # its line stays, or the page would jump under the slider
             self.caution.show()
-        self.size_text.setText(shown.rule.scale.phrase(shown.level))
-        self.attack.setCurrentIndex(shown.attack)
-        self.strip.present(shown.drawn.states)
+        self.level_text.setText(run.rule.scale.phrase(run.level))
+        self.attack.setCurrentIndex(run.attack)
+        self.strip.present(run.drawn.states)
         self.slider.blockSignals(True)
-        self.slider.setRange(0, len(epsilons) - 1)
-        self.slider.setValue(int(np.searchsorted(epsilons, shown.level)))
+        self.slider.setRange(0, len(levels) - 1)
+        self.slider.setValue(int(np.searchsorted(levels, run.level)))
         self.slider.blockSignals(False)

@@ -11,8 +11,8 @@ from classguard.colours import BLUE, ORANGE
 from classguard.protection.groups import Group
 from classguard.reports.browsing import side_names
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.plot import Plot
+from classguard_app.widgets.view_updater import ViewUpdater
 
 COLOURS = BLUE, ORANGE
 SIGNS = (-1, 1)  # the negatives hang below the axis
@@ -44,15 +44,15 @@ class HistogramPlot(Plot):
         self.getAxis("left").setTicks([ticks[1:]])
         self.clicked.connect(self._choose_bar)
         box.dragged.connect(self._choose)
-        following = Following(self, session, self._build, self._draw, self._mark)
-        session.filtered.connect(lambda: following.redo(2))
+        updater = ViewUpdater(self, session, self._build, self._draw, self._mark)
+        session.filtered.connect(lambda: updater.redo(2))
 
     def _build(self) -> None:
-        shown = self._session.on_screen
+        current = self._session.on_screen
         self.start_over()
-        self._attack, self._scale = shown.attack, shown.rule.scale
-        edges = self._scale.position(shown.drawn.histogram.edges)
-        self.level_axes(shown.rule.measure, "% of its kind", self._scale)
+        self._attack, self._scale = current.attack, current.rule.scale
+        edges = self._scale.position(current.drawn.histogram.edges)
+        self.level_axes(current.rule.measure, "% of its kind", self._scale)
         self.setXRange(edges[0], edges[-1])
         self.bars = [
             pg.BarGraphItem(
@@ -64,7 +64,7 @@ class HistogramPlot(Plot):
             )
             for colour in COLOURS
         ]
-        names = side_names(shown.info)
+        names = side_names(current.info)
         for side, symbol in ((1, "t1"), (0, "t")):
             self.addItem(self.bars[side])
             self.explain(names[side], COLOURS[side], symbol)
@@ -73,7 +73,7 @@ class HistogramPlot(Plot):
                 self.trace(title, place, Qt.PenStyle.DashLine) for title in (run.title, None)
             ]
             for place, (run, attack) in enumerate(self._session.counterparts(same_unit=True), 2)
-            if run is not shown
+            if run is not current
         }
         self.band = pg.LinearRegionItem(
             movable=False, brush=(140, 140, 140, 70), pen=pg.mkPen(None)
@@ -92,14 +92,14 @@ class HistogramPlot(Plot):
                 trace.set(across, sign * np.sqrt(values).repeat(2))
 
     def _mark(self) -> None:
-        shown = self._session.on_screen
-        if shown.attack != self._attack:
+        run = self._session.on_screen
+        if run.attack != self._attack:
             self._build()
             self._draw()
-        self.line.setValue(self._scale.position(shown.level))
-        self.band.setVisible(shown.filter.span is not None)
-        if shown.filter.span is not None:
-            span = np.clip(shown.filter.span, *shown.drawn.histogram.edges[[0, -1]])
+        self.line.setValue(self._scale.position(run.level))
+        self.band.setVisible(run.filter.span is not None)
+        if run.filter.span is not None:
+            span = np.clip(run.filter.span, *run.drawn.histogram.edges[[0, -1]])
             self.band.setRegion(self._scale.position(span))
 
     def _choose_bar(self, point: QPointF) -> None:

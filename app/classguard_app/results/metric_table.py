@@ -10,10 +10,10 @@ from classguard.protection.metrics import SHARES
 from classguard.reports.comparison import Entry, Sheet, all_columns, as_list, as_matrix
 from classguard.reports.table import Column, columns
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.layouts import row
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import chooser, named, tip
+from classguard_app.widgets.view_updater import ViewUpdater
 
 
 class MetricTable(Table):
@@ -33,9 +33,9 @@ class MetricTable(Table):
         self.controls = QWidget()
         row(self.intervals, self.mode, on=self.controls)
         self.picked.connect(self._choose)
-        following = Following(self, session, self._build, self._gather, self._write)
-        self.mode.activated.connect(lambda: following.redo())
-        self.intervals.toggled.connect(lambda: following.redo())
+        updater = ViewUpdater(self, session, self._build, self._gather, self._write)
+        self.mode.activated.connect(lambda: updater.redo())
+        self.intervals.toggled.connect(lambda: updater.redo())
 
     def viewportEvent(self, event: QEvent) -> bool:
         if not isinstance(event, QHelpEvent) or not (at := self.indexAt(event.pos())).isValid():
@@ -73,10 +73,10 @@ class MetricTable(Table):
         ]
 
     def _write(self) -> None:
-        shown, fresh = self._session.on_screen, not self.columnCount()
+        run, fresh = self._session.on_screen, not self.columnCount()
         heated: Column | None = self.mode.currentData()
-        slid = Entry(shown.letter, shown.attack, shown.row, columns(shown.info, shown.rule))
-        unlisted = [] if shown.level in shown.rule.scale.listed else [slid]
+        slid = Entry(run.letter, run.attack, run.row, columns(run.info, run.rule))
+        unlisted = [] if run.level in run.rule.scale.listed else [slid]
         self.sheet = sheet = (
             as_matrix(self._entries, heated) if heated else as_list(self._entries + unlisted)
         )
@@ -119,8 +119,8 @@ class MetricTable(Table):
         self._shades = shades
 
     def _highlight(self) -> None:
-        shown = self._session.on_screen
-        wanted = shown.letter, shown.attack, None if shown.filter.unprotected else shown.level
+        run = self._session.on_screen
+        wanted = run.letter, run.attack, None if run.filter.unprotected else run.level
         for line, spots in enumerate(self.sheet.lines):
             places = [
                 column
@@ -146,7 +146,7 @@ class MetricTable(Table):
         runs = {each.letter: each for each in session.side_by_side}
         if (entry := spot.entry) is None or (run := runs.get(entry.run)) is None:
             return
-        if run is not session.shown:
+        if run is not session.current:
             session.pick(run)
         without = entry.row.level is None
         group = spot.column.group if spot.column else Group.MISSED if without else Group.HELD

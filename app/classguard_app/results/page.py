@@ -32,7 +32,7 @@ class Results(QWidget):
         self.setMinimumSize(720, 500)
         self.headline = Headline(session)
         self.table, self.certified = MetricTable(session), CertifiedTable(session)
-        self.trade_off, self.by_size = CurvePlot(session), EpsPlot(session)
+        self.trade_off, self.by_level = CurvePlot(session), EpsPlot(session)
         self.histogram, self.by_class = HistogramPlot(session), ClassBars(session)
         self.certified_plot, self.evasions = CertifiedPlot(session), EvasionTable(session)
         # The inspector comes first: it must clear itself before the grid picks an image.
@@ -50,7 +50,7 @@ class Results(QWidget):
             "Plots",
             {
                 "Trade-off": self.trade_off,
-                "By level": self.by_size,
+                "By level": self.by_level,
                 "Scores": self.histogram,
                 "By class": self.by_class,
                 "Certified": self.certified_plot,
@@ -65,7 +65,7 @@ class Results(QWidget):
         figures = Split("figures", ACROSS, {self.tables: 23, self.plots: 17})
         column(self.headline, (Split("halves", DOWN, {figures: 10, browser: 11}), 1), on=self._page)
         self.grid.chosen.connect(self.inspector.inspect)
-        self.tables.currentChanged.connect(self._turn)
+        self.tables.currentChanged.connect(self._table_changed)
         session.opened.connect(self._offer_views)
         commands.find.triggered.connect(lambda: self.groups.search.setFocus())
         commands.larger.triggered.connect(lambda: self.headline.step(1))
@@ -79,21 +79,21 @@ class Results(QWidget):
             split.reset()
 
     def _offer_views(self) -> None:
-        shown = self._session.on_screen
-        proves = bool(shown.drawn.charts)
+        run = self._session.on_screen
+        proves = bool(run.drawn.charts)
         for tabs, page, offered in (
             (self.tables, self.certified, proves),
             (self.plots, self.certified_plot, proves),
-            (self.tables, self.evasions, bool(shown.figures.evasions)),
-            (self.plots, self.trade_off, shown.info.labelled),
+            (self.tables, self.evasions, bool(run.figures.evasions)),
+            (self.plots, self.trade_off, run.info.labelled),
         ):
             if not offered and tabs.currentWidget() is page:
                 tabs.setCurrentIndex(0)
             tabs.setTabVisible(tabs.indexOf(page), offered)
-        if proves and not shown.info.protected:
+        if proves and not run.info.protected:
             self.tables.setCurrentWidget(self.certified)
 
-    def _turn(self) -> None:
+    def _table_changed(self) -> None:
         proofs = self.tables.currentWidget() is self.certified
         self.table.controls.setEnabled(self.tables.currentWidget() is self.table)
         if proofs:

@@ -63,9 +63,9 @@ class Thumbnails(QAbstractTableModel):
     def data(self, index: Index, role: int = SPOKEN) -> str | None:
         if role not in (SPOKEN, TIP) or (row := self.record(index)) is None:
             return None
-        shown = self._session.on_screen
-        about = shown.info, shown.records, row, shown.attack
-        note = shown.marks.get(int(shown.records.index[row]), Mark()).note
+        run = self._session.on_screen
+        about = run.info, run.records, row, run.attack
+        note = run.marks.get(int(run.records.index[row]), Mark()).note
         return (
             tip(mistake_text(*about), bracket_text(*about), note)
             if role == TIP
@@ -83,17 +83,15 @@ class Tile(QStyledItemDelegate):
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: Index) -> None:
         if (row := self._model.record(index)) is None:
             return
-        shown, cell, palette, side = self._session.on_screen, option.rect, option.palette, self.side
+        run, cell, palette, side = self._session.on_screen, option.rect, option.palette, self.side
         image, selected = (
-            int(shown.records.index[row]),
+            int(run.records.index[row]),
             QStyle.StateFlag.State_Selected in option.state,
         )
         if selected:
             painter.fillRect(cell, palette.highlight())
         frame = QRect(cell.x() + (cell.width() - side) // 2, cell.y() + 4, side, side)
-        picture = self.pictures.get(
-            (shown.info.created, image), partial(shown.file.thumbnail, image)
-        )
+        picture = self.pictures.get((run.info.created, image), partial(run.file.thumbnail, image))
         if picture is None:
             painter.fillRect(frame, palette.window())
         else:
@@ -102,15 +100,15 @@ class Tile(QStyledItemDelegate):
             fitted.moveCenter(frame.center())
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, picture.width() > side)
             painter.drawImage(fitted, picture)
-        if (mark := shown.marks.get(image)) and any(mark):
+        if (mark := run.marks.get(image)) and any(mark):
             badge = QRect(frame.x(), frame.y(), 18, 18)
             painter.fillRect(badge, QColor(ORANGE))
             painter.setPen(QColor("black"))
             painter.drawText(badge, Qt.AlignmentFlag.AlignCenter, "⚑" if mark.flagged else "✎")
         if row not in self.captions:
             lines = (
-                shown.info.class_name(shown.drawn.classes[row]),
-                tile_text(shown.info, shown.records, shown.rule, row, shown.attack),
+                run.info.class_name(run.drawn.classes[row]),
+                tile_text(run.info, run.records, run.rule, row, run.attack),
             )
             shorten = option.fontMetrics.elidedText
             self.captions[row] = "\n".join(
@@ -149,9 +147,9 @@ class ThumbnailGrid(QTableView):
     def show_rows(self, rows: NDArray[np.int64], from_the_top: bool = False) -> None:
         """Unless it starts from the top, the chosen image and the scroll position stay."""
         model, scrolled = self.thumbnails, 0 if from_the_top else self.verticalScrollBar().value()
-        shown, width = self._session.shown, self.viewport().width()
+        run, width = self._session.current, self.viewport().width()
         self.tile.side = SIDES[width >= LARGE]
-        widest = "0.000–0.00/255" if shown and shown.info.settings.method else "inconclusive"
+        widest = "0.000–0.00/255" if run and run.info.settings.method else "inconclusive"
         columns = max(
             1, width // max(self.tile.side + 10, self.fontMetrics().horizontalAdvance(widest) + 6)
         )

@@ -59,30 +59,30 @@ class CheckPage(QWidget):
         super().__init__()
         self._overview: Overview | None = None
         self._ranked: Overview | None = None  # the one whose readings are listed
-        self.verdict = label(scale=1.45, bold=True)
+        self.status = label(scale=1.45, bold=True)
         self.findings = named(QListWidget(), "Findings")
         self.findings.setWordWrap(True)
         self.findings.setSpacing(4)
         self.findings.setIconSize(QSize(16, 16))
         self.findings.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.findings.setVerticalScrollMode(QAbstractItemView.ScrollMode.ScrollPerPixel)
-        self.flags = label(muted=True)
+        self.where = label(muted=True)
         self.readings, self.labels = Table("Readings of the model", elastic=True), Table("Labels")
         self.labels.setToolTip(tip("Double-click a class to map the label to another."))
         self._editor = ClassEditor(self)
         self.labels.setItemDelegateForColumn(MAPPED, self._editor)
         self.crop = CropPreview()
-        self.use_sizes, self.remember = (
+        self.use_epsilons, self.remember = (
             QPushButton("Use the suggested ε"),
             QPushButton("Remember for this model"),
         )
         self.remember.setToolTip(
             tip("Save this reading of the model, and its class names, beside it.")
         )
-        self.use_sizes.setToolTip(tip("Put the sizes that suit this model in the form."))
+        self.use_epsilons.setToolTip(tip("Put the sizes that suit this model in the form."))
         self.readings.cellActivated.connect(self._choose_reading)
         self.labels.itemChanged.connect(self._map)
-        self.use_sizes.clicked.connect(self._choose_sizes)
+        self.use_epsilons.clicked.connect(self._choose_epsilons)
         self.crop.fit.activated.connect(
             lambda: self.chose.emit({"fit": self.crop.fit.currentData()})
         )
@@ -90,18 +90,18 @@ class CheckPage(QWidget):
 
     def present(self, overview: Overview) -> None:
         self._overview, check = overview, overview.check
-        self.verdict.setText(overview.verdict)
+        self.status.setText(overview.headline)
         self.findings.clear()
         for finding in sorted(check.findings, key=lambda each: -list(ICONS).index(each.level)):
             icon = self.style().standardIcon(ICONS[finding.level])
             self.findings.addItem(QListWidgetItem(icon, with_fields(finding.text)))
         self._editor.names = check.info.class_names
-        self.flags.setText(where_to_set(repr(check)))
-        self.flags.setVisible(bool(self.flags.text()))
+        self.where.setText(where_to_set(repr(check)))
+        self.where.setVisible(bool(self.where.text()))
         self._list_readings(overview)
         self.labels.fill(LABEL_HEADINGS, overview.labels, MAPPED, numbers_from=2)
         self.labels.setVisible(bool(overview.labels))
-        self.use_sizes.setEnabled(bool(check.forecast.epsilons))
+        self.use_epsilons.setEnabled(bool(check.forecast.epsilons))
         self.crop.present(overview)
 
     def _list_readings(self, overview: Overview) -> None:
@@ -119,11 +119,11 @@ class CheckPage(QWidget):
 
     def _lay_out(self) -> None:
         buttons = QHBoxLayout()
-        buttons.addWidget(self.use_sizes)
+        buttons.addWidget(self.use_epsilons)
         buttons.addWidget(self.remember)
         left, right, both = QVBoxLayout(), QVBoxLayout(), QHBoxLayout()
         left.addWidget(self.findings, 3)
-        left.addWidget(self.flags)
+        left.addWidget(self.where)
         left.addLayout(buttons)
         left.addWidget(self.readings, 2)
         right.addWidget(self.crop, 2)
@@ -131,7 +131,7 @@ class CheckPage(QWidget):
         both.addLayout(left, 3)
         both.addLayout(right, 2)
         layout = QVBoxLayout(self)
-        layout.addWidget(self.verdict)
+        layout.addWidget(self.status)
         layout.addLayout(both, 1)
 
     def _choose_reading(self, row: int) -> None:
@@ -139,7 +139,7 @@ class CheckPage(QWidget):
             chosen = self._ranked.choices[row]
             self.chose.emit({name: as_text(name, value) for name, value in chosen.items()})
 
-    def _choose_sizes(self) -> None:
+    def _choose_epsilons(self) -> None:
         if self._overview is not None:
             self.chose.emit({"eps": as_text("eps", self._overview.check.forecast.epsilons)})
 

@@ -24,7 +24,7 @@ SEARCHABLE = 12  # classes
 ICON = 22
 
 
-class Offered(QAbstractListModel):
+class ClassListModel(QAbstractListModel):
     def __init__(self, reader: Worker) -> None:
         super().__init__()
         self.names: Sequence[str] = ()
@@ -60,7 +60,7 @@ class Offered(QAbstractListModel):
         )
 
 
-class Ticks(QListView):
+class CheckList(QListView):
     """A click anywhere on a row toggles it, and so does the space bar."""
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -75,7 +75,7 @@ class ClassList(QWidget):
 
     def __init__(self, reader: Worker) -> None:
         super().__init__()
-        self._model = model = Offered(reader)
+        self._model = model = ClassListModel(reader)
         self._subset: set[int] | None = None
         self._classes = Classes(())
         self._wanted: Sequence[int | str] | None = None
@@ -85,7 +85,7 @@ class ClassList(QWidget):
             "Enter ticks the first that fits.",
         )
         self.list = named(
-            Ticks(uniformItemSizes=True),
+            CheckList(uniformItemSizes=True),
             "Protected classes",
             "Tick what must not be missed. Each class shows an example, and its number of images.",
         )

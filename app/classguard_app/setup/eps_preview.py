@@ -11,7 +11,7 @@ from classguard.runs.preflight.previews import changed_by
 from classguard.runs.store.pictures import Array
 from classguard_app.inspector.image_pane import to_qimage
 from classguard_app.widgets.text import MUTED, named
-from classguard_app.worker import Latest, Worker
+from classguard_app.worker import LatestJob, Worker
 
 MOST = 4  # sizes
 SIDE = 48
@@ -26,7 +26,7 @@ class EpsPreview(QWidget):
             f"One of your images, and the same after a random change of each {name}.",
             "A large image shows its middle, pixel for pixel.",
         )
-        self._reader, self._latest = reader, Latest()
+        self._reader, self._latest = reader, LatestJob()
         self.pictures: dict[str, QImage] = {}
         self.setFixedHeight(SIDE + self.fontMetrics().height())
         self.hide()
@@ -38,15 +38,15 @@ class EpsPreview(QWidget):
         spread = [epsilons[round(at * last / (MOST - 1))] for at in range(MOST) if epsilons]
         top, left = (max(0, (side - SIDE) // 2) for side in image.shape[1:])
 
-        def title(size: float) -> str:
-            return format_distance(size, norm, epsilons) if norm else format_eps(size)
+        def title(eps: float) -> str:
+            return format_distance(eps, norm, epsilons) if norm else format_eps(eps)
 
         def draw() -> dict[str, QImage]:
             return {
-                title(size) if size else "none": to_qimage(
-                    changed_by(image, size, norm)[:, top : top + SIDE, left : left + SIDE]
+                title(eps) if eps else "none": to_qimage(
+                    changed_by(image, eps, norm)[:, top : top + SIDE, left : left + SIDE]
                 )
-                for size in (0, *spread)
+                for eps in (0, *spread)
             }
 
         def take(pictures: dict[str, QImage]) -> None:

@@ -24,9 +24,9 @@ def settings(panel: SetupPanel, preview: Preview) -> RunSettings:
         raise InputError("Choose a model and data first, or try the demo.")
     if values["protect"] == () and not values["preset"]:
         if not (values["sigma"] or values["method"]):
-            raise InputError(preview.obstacle or "Tick at least one class under Protect.")
+            raise InputError(preview.problem or "Tick at least one class under Protect.")
         values["protect"] = None
-    return RunSettings.parse(values | preview.settled())
+    return RunSettings.parse(values | preview.reading())
 
 
 def load(panel: SetupPanel, path: Path) -> None:
@@ -55,4 +55,4 @@ def ask_and_save(panel: SetupPanel, preview: Preview, session: Session) -> None:
         values = chosen.model_dump(mode="json", exclude_defaults=True, exclude={"trust"})
         named = {"protect": panel.classes.chosen_terms()} if chosen.protect else {}
         write_settings(path, values | {"norm": chosen.norm} | named)
-        session.said.emit(f"Wrote {path}")
+        session.message.emit(f"Wrote {path}")

@@ -33,7 +33,7 @@ ADVANCED = {
     for name in RunSettings.model_fields
     if name not in (*SOURCES, "protect", *PROTECTION, *ATTACK, *CERTIFY)
 }
-BELONGING = {  # what was said about one model or dataset must not carry over to the next
+DESCRIBING = {  # what was said about one model or dataset must not carry over to the next
     "model": (*DESCRIPTION, "weights", "trust", "force", "denoiser"),
     "data": ("labels", "columns", "white", "window", "label_map"),
 }
@@ -77,7 +77,7 @@ def where_to_set(message: str) -> str:
 
 def after_replacing(source: str, texts: Texts) -> Texts:
     """The changes that go with another model, or other data."""
-    cleared = list(BELONGING[source])
+    cleared = list(DESCRIBING[source])
     demo = [name for name in SOURCES if (texts[name] or "").startswith("demo:")]
     if demo and source not in demo:  # the user's own replaces the whole demo, not half of it
         cleared += [*demo, *ATTACK]

@@ -19,7 +19,7 @@ from classguard_app.runner import Runner
 from classguard_app.session import Session
 from classguard_app.setup.form_fields import where_to_set
 from classguard_app.setup.panel import SetupPanel
-from classguard_app.worker import Ended, Latest
+from classguard_app.worker import Ended, LatestJob
 
 SETTLE_MS = 250  # edits within this time share one check
 
@@ -40,40 +40,42 @@ class Preview(QObject):
         super().__init__(panel)
         self._panel, self._session, self._runner = panel, session, runner
         self._setup: Loaded | None = None
-        self._good: dict[str, Any] = panel.source_values()  # the last sources that could be opened
+        self._last_opened: dict[str, Any] = (
+            panel.source_values()
+        )  # the last sources that could be opened
         self._current = False  # whether `_setup` is what the form says
-        self.obstacle = ""  # why that could not be loaded
-        self._latest = Latest()
-        self._soon = QTimer(self, singleShot=True)
-        self._soon.timeout.connect(lambda: self._check() if self._current else self._load())
+        self.problem = ""  # why that could not be loaded
+        self._latest = LatestJob()
+        self._debounce = QTimer(self, singleShot=True)
+        self._debounce.timeout.connect(lambda: self._check() if self._current else self._load())
         panel.sources_edited.connect(self.refresh)
         panel.edited.connect(self._check_soon)
         runner.changed.connect(self._check_soon)
 
     @property
     def pending(self) -> bool:
-        return self._soon.isActive() or self._latest.job is not None
+        return self._debounce.isActive() or self._latest.job is not None
 
     @property
     def current(self) -> bool:
         return self._current
 
-    def settled(self) -> dict[str, Any]:
+    def reading(self) -> dict[str, Any]:
         """The reading that was chosen, so that a run need not choose again."""
         return self._setup.setup.network.choices if self._current and self._setup else {}
 
     def refresh(self) -> None:
         self.cancel()
-        self._soon.start(0)
+        self._debounce.start(0)
 
     def cancel(self) -> None:
-        self._soon.stop()
+        self._debounce.stop()
         self._latest.replace(None)
-        self._current, self.obstacle = False, ""
+        self._current, self.problem = False, ""
 
     def remember(self) -> None:
         if self._current and self._setup:
-            saved = self._session.said.emit
+            saved = self._session.message.emit
             self._session.reader.call(
                 self._setup.setup.remember,
                 lambda path: saved(f"Saved {path}"),
@@ -82,7 +84,7 @@ class Preview(QObject):
 
     def _check_soon(self) -> None:
         if self._current and not self._runner.busy:
-            self._soon.start(SETTLE_MS)
+            self._debounce.start(SETTLE_MS)
 
     def _load(self) -> None:
         values = self._panel.source_values()
@@ -95,14 +97,14 @@ class Preview(QObject):
             return Loaded(setup, setup_findings(setup), Examples(setup))
 
         def done(result: Loaded | tuple[()]) -> None:
-            self._good, self._setup = values, result or None
+            self._last_opened, self._setup = values, result or None
             self._current = self._setup is not None
             self._panel.status.setText(self._setup.setup.summary if self._setup else "")
             if self._setup is not None:
                 setup = self._setup.setup
                 self._panel.classes.offer(setup.reader.labels, self._setup.examples)
                 self._panel.classes.restrict(setup.reader.labels.subset, setup.preset_protected)
-                self._soon.start(0)
+                self._debounce.start(0)
             self.loaded.emit()
             if self._setup is not None:
                 self._panel.classes.choose_wanted(self._session.failed.emit)
@@ -139,11 +141,11 @@ class Preview(QObject):
                 return
             error = None
         if error is None or isinstance(error, UnreadableError):  # what was loaded stays loaded
-            self._panel.set_values(self._good, quietly=True)
+            self._panel.set_values(self._last_opened, quietly=True)
             self._current = self._setup is not None
             self._panel.status.setText(self._setup.setup.summary if self._setup else "")
             self._check_soon()
         elif not self._current:
-            self.obstacle = str(error) if isinstance(error, InputError) else ""
-            self._panel.status.setText(f"Not loaded. {where_to_set(self.obstacle)}".strip())
+            self.problem = str(error) if isinstance(error, InputError) else ""
+            self._panel.status.setText(f"Not loaded. {where_to_set(self.problem)}".strip())
         self._session.report(Ended(error))

@@ -53,7 +53,7 @@ class Commands:
         self.resume = action(
             "Resume", "Finish the run on screen, and retry its unread images.", "Ctrl+Shift+R"
         )
-        self.go_on = action("Start the queue", "Go on with the runs that are waiting.")
+        self.start_queue = action("Start the queue", "Go on with the runs that are waiting.")
         self.locate = action("Use the form’s model and data", "For a run whose files have moved.")
         self.find = action("Find an image", "By its file's name, its number or its note.", "Ctrl+F")
         self.flag = action("⚑ Flag", "Mark this image. The flag is stored in the run.", "Ctrl+B")
@@ -86,16 +86,16 @@ class Commands:
             self.appearances.addAction(name).setCheckable(True)
         self._lay_out(window)
 
-    def enable(self, shown: OpenRun | None, busy: bool, queued: bool, advised: bool) -> None:
+    def enable(self, run: OpenRun | None, busy: bool, queued: bool, advised: bool) -> None:
         self.run.setText("▶ Queue" if busy else "▶ Run")
         self.stop.setEnabled(busy)
-        unfinished = shown is not None and not (shown.complete and shown.records.checksum.all())
+        unfinished = run is not None and not (run.complete and run.records.checksum.all())
         self.resume.setEnabled(not busy and unfinished)
-        self.go_on.setEnabled(not busy and queued)
+        self.start_queue.setEnabled(not busy and queued)
         self.save_guard.setEnabled(advised)
         export = self.export.menuAction()
         for action in (export, self.report, self.locate, self.find, self.larger, self.smaller):
-            action.setEnabled(shown is not None)
+            action.setEnabled(run is not None)
 
     def _lay_out(self, window: QMainWindow) -> None:
         def menu(title: str, *groups: Iterable[QAction | QMenu], top: bool = True) -> QMenu:
@@ -128,7 +128,9 @@ class Commands:
             [self.export],
             [self.quit],
         )
-        menu("&Run", [self.run, self.stop, self.resume, self.go_on], [self.locate], [self.sort])
+        menu(
+            "&Run", [self.run, self.stop, self.resume, self.start_queue], [self.locate], [self.sort]
+        )
         menu("&Image", [self.find, self.flag, self.harder], [self.larger, self.smaller])
         appearance = menu("Appearance", self.appearances.actions(), top=False)
         self.view = menu("&View", [appearance, self.reset])

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QTableWidgetItem
 
 from classguard.reports.table import subject
 from classguard_app.open_run import OpenRun
-from classguard_app.runner import Runner, Waiting
+from classguard_app.runner import QueuedRun, Runner
 from classguard_app.session import Session
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import tip
@@ -19,7 +19,7 @@ class RunList(Table):
     def __init__(self, session: Session, runner: Runner) -> None:
         super().__init__("Runs", elastic=True)
         self._session, self._runner = session, runner
-        self._entries: list[OpenRun | Waiting] = []
+        self._entries: list[OpenRun | QueuedRun] = []
         self.setToolTip(
             tip("Click a run to show it. Tick runs to see them in the same tables and plots.")
         )
@@ -53,7 +53,7 @@ class RunList(Table):
                     Qt.CheckState.Checked if each.compared else Qt.CheckState.Unchecked
                 )
                 font = self.font()
-                font.setBold(each is self._session.shown)
+                font.setBold(each is self._session.current)
                 self.cell(line, 0).setFont(font)
         self.blockSignals(False)
 
@@ -62,8 +62,8 @@ class RunList(Table):
         self.updateGeometries()  # or it cannot yet scroll to a new row
         self.scrollToItem(self.cell(self._entries.index(self._session.on_screen), 0))
 
-    def _describe(self, entry: OpenRun | Waiting) -> tuple[str, str, str]:
-        if isinstance(entry, Waiting):
+    def _describe(self, entry: OpenRun | QueuedRun) -> tuple[str, str, str]:
+        if isinstance(entry, QueuedRun):
             return str(entry), "queued", ""
         share = f"{100 * len(entry.records) // entry.info.total}%"
         state = (
@@ -86,7 +86,7 @@ class RunList(Table):
     def _remove(self) -> None:
         if self.currentRow() < 0:
             return
-        if isinstance(entry := self._entries[self.currentRow()], Waiting):
+        if isinstance(entry := self._entries[self.currentRow()], QueuedRun):
             self._runner.remove(entry)
         else:
             self._session.close(entry)

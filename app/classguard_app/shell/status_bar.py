@@ -32,16 +32,16 @@ class StatusBar(QStatusBar):
         self.addWidget(self.message, 1)
         for widget in (self.pace, self.bar, self.machine):
             self.addPermanentWidget(widget)
-        session.said.connect(self.message.setText)
+        session.message.connect(self.message.setText)
         self.flash.connect(self.message.setText)
-        runner.progressed.connect(self._hear)
+        runner.progressed.connect(self._on_progress)
         runner.changed.connect(self._start_over)
         timer = QTimer(self, interval=REFRESH_MS)
         timer.timeout.connect(self._refresh)
         timer.start()
         self._refresh()
 
-    def _hear(self, progress: Progress) -> None:
+    def _on_progress(self, progress: Progress) -> None:
         self._progress = progress if self._runner.busy else None
 
     def _start_over(self) -> None:

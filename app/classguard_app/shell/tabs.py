@@ -19,7 +19,7 @@ class Pages(QTabWidget):
     def unlock(self, page: QWidget) -> None:
         self.setTabEnabled(self.indexOf(page), True)
 
-    def turn_to(self, page: QWidget) -> None:
+    def switch_to(self, page: QWidget) -> None:
         self.unlock(page)
         self.setCurrentWidget(page)
 

@@ -54,8 +54,8 @@ class TrainPage(QWidget):
         )
         self.save = self._button("Save a copy…", "The trained weights, as safetensors.", self._save)
         self._lay_out()
-        self._soon = QTimer(self, singleShot=True, interval=SETTLE_MS)
-        self._soon.timeout.connect(self._estimate)
+        self._debounce = QTimer(self, singleShot=True, interval=SETTLE_MS)
+        self._debounce.timeout.connect(self._estimate)
         self._redraw = QTimer(self, interval=REDRAW_MS)
         self._redraw.timeout.connect(self.plots.draw)
         for signal in (self.form.edited, preview.loaded):
@@ -69,7 +69,7 @@ class TrainPage(QWidget):
         self._estimate_soon()
 
     def hideEvent(self, _event: QHideEvent) -> None:
-        self._soon.stop()
+        self._debounce.stop()
         self._redraw.stop()
         self._training.estimate(None)
 
@@ -87,18 +87,18 @@ class TrainPage(QWidget):
         return button
 
     def _sources(self) -> dict[str, Any]:
-        return self._panel.source_values() | self._preview.settled()
+        return self._panel.source_values() | self._preview.reading()
 
     def _estimate_soon(self) -> None:
         if self.isVisible() and not self._training.active:
             self._training.estimate(None)
             self.estimate.setText("Estimating the time…")
-            self._soon.start()
+            self._debounce.start()
 
     def _estimate(self) -> None:
         if self._runner.busy:
             self.estimate.setText("Training can start once the run has ended.")
-            self._soon.start()
+            self._debounce.start()
             return
         try:
             self.form.hint(settings := self.form.settings(self._sources()))
@@ -126,7 +126,7 @@ class TrainPage(QWidget):
             return
         training, idle = self._training, not (self._runner.busy or self._training.active)
         if training.active:
-            self._soon.stop()
+            self._debounce.stop()
             self._redraw.start()
         else:
             self._redraw.stop()

@@ -16,10 +16,10 @@ from classguard.runs.train.comparing import comparison
 from classguard.runs.train.pipeline import Began, Stepped, Trained, resume_training, train
 from classguard.runs.train.settings import TrainSettings
 from classguard.runs.train.setup import Plan, prepare
-from classguard_app.runner import Runner, Waiting
+from classguard_app.runner import QueuedRun, Runner
 from classguard_app.session import Session
 from classguard_app.shell.memory import Memory
-from classguard_app.worker import Ended, Latest
+from classguard_app.worker import Ended, LatestJob
 
 
 class Training(QObject):
@@ -31,7 +31,7 @@ class Training(QObject):
     def __init__(self, session: Session, runner: Runner, memory: Memory) -> None:
         super().__init__(session)
         self._session, self._runner, self._memory = session, runner, memory
-        self._estimate = Latest()
+        self._estimate = LatestJob()
         self._original: dict[str, Any] = {}
         self.active = False
         self.plan: Plan | None = None
@@ -82,10 +82,10 @@ class Training(QObject):
             for run in self._session.runs:
                 run.compared = False
             for settings in comparison(self.trained, original):
-                self._runner.add(Waiting(settings, compared=True))
+                self._runner.add(QueuedRun(settings, compared=True))
 
     def _follow(self, events: Generator[Any], out: Path, original: dict[str, Any]) -> None:
-        def hear(event: object) -> None:
+        def on_event(event: object) -> None:
             match event:
                 case Progress():
                     self._runner.progressed.emit(event)
@@ -96,8 +96,8 @@ class Training(QObject):
                 case Began(plan, losses, history):
                     self.plan, self.losses, self.history = plan, list(losses), list(history)
                     self.trained, self._original, self._memory.training = None, original, str(out)
-                    self._session.said.emit("Training…")
-                    self._runner.noted.emit("\n".join([f"Started {out.name}", *plan.notes]))
+                    self._session.message.emit("Training…")
+                    self._runner.logged.emit("\n".join([f"Started {out.name}", *plan.notes]))
                     self.estimated.emit(str(plan))
                 case Measurement():
                     self.history.append(event)
@@ -111,5 +111,5 @@ class Training(QObject):
 
         self.estimate(None)
         self.active = True
-        self._runner.lend(events, hear, ended)
+        self._runner.start_job(events, on_event, ended)
         self.changed.emit()

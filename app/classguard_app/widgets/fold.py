@@ -21,6 +21,6 @@ class Fold(QWidget):
         column(self.button, self._inside, on=self)
         self.unfold(False)
 
-    def unfold(self, shown: bool = True) -> None:
-        self._inside.setVisible(shown)
-        self.button.setArrowType(Qt.ArrowType.DownArrow if shown else Qt.ArrowType.RightArrow)
+    def unfold(self, visible: bool = True) -> None:
+        self._inside.setVisible(visible)
+        self.button.setArrowType(Qt.ArrowType.DownArrow if visible else Qt.ArrowType.RightArrow)

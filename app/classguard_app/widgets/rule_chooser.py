@@ -3,8 +3,8 @@
 from PySide6.QtWidgets import QComboBox
 
 from classguard_app.session import Session
-from classguard_app.widgets.following import Following
 from classguard_app.widgets.text import chooser
+from classguard_app.widgets.view_updater import ViewUpdater
 
 
 def rule_chooser(session: Session, name: str) -> QComboBox:
@@ -17,5 +17,5 @@ def rule_chooser(session: Session, name: str) -> QComboBox:
         box.setCurrentIndex(rules.index(session.on_screen.rule))
 
     box.activated.connect(lambda row: session.choose_rule(session.on_screen.info.rules[row]))
-    Following(box, session, fill)
+    ViewUpdater(box, session, fill)
     return box

@@ -11,7 +11,7 @@ from classguard_app.session import Session
 Stage = Callable[[], None] | None
 
 
-class Following(QObject):
+class ViewUpdater(QObject):
     """`build` is for other runs, `draw` for other records, and `mark` for another ε or attack.
 
     Each is followed by the later ones. Views mark at once, and take turns at the rest.
@@ -28,7 +28,7 @@ class Following(QObject):
         super().__init__(view)
         self._view, self._session, self._stages = view, session, (build, draw, mark)
         self._first = 0
-        session.reshaped.connect(partial(self.soon, 0))
+        session.reconfigured.connect(partial(self.soon, 0))
         session.recorded.connect(partial(self.soon, 1))
         session.selected.connect(partial(self.redo, 2))
         view.installEventFilter(self)
@@ -40,7 +40,7 @@ class Following(QObject):
     def soon(self, stage: int) -> None:
         self._first = min(self._first, stage)
         if self._view.isVisible():
-            self._session.turns.add(self._catch_up)
+            self._session.redraws.add(self._catch_up)
 
     def eventFilter(self, _view: QObject, event: QEvent) -> bool:
         if (kind := event.type()) == QEvent.Type.Show:
@@ -50,7 +50,7 @@ class Following(QObject):
         return False
 
     def _catch_up(self) -> None:
-        if self._view.isVisible() and self._session.shown is not None:
+        if self._view.isVisible() and self._session.current is not None:
             first, self._first = self._first, len(self._stages)
             for each in filter(None, self._stages[first:]):
                 each()
