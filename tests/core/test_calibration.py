@@ -77,7 +77,7 @@ def test_copies_within_a_group_count_once():
     for _ in range(SETS):
         choice = for_misses(scores(random.random(100)[units], units=units), 0.1, 0.95, random)
         broken += choice.level < 0.9
-        assert (choice.chosen_on, len(set(units[choice.spare])), choice.spare.sum()) == (
+        assert (choice.chosen_on, len(set(units[choice.held_out])), choice.held_out.sum()) == (
             80,
             20,
             400,

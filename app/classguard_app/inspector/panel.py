@@ -41,11 +41,8 @@ class Inspector(QWidget):
         self._origin, self._searching = "", False
         self.decision, self.origin = label(bold=True, wrap=False), label(muted=True, wrap=False)
         self.bracket = label(wrap=False)
-        self.witness, self.votes, self.marks = (
-            WitnessView(),
-            VotesView(session),
-            MarkBar(session, commands.flag),
-        )
+        self.witness, self.votes = WitnessView(), VotesView(session)
+        self.marks = MarkBar(session, commands.flag)
         self.load = named(
             QToolButton(),
             "Load the model",

@@ -6,7 +6,6 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
 from PySide6.QtWidgets import (
     QAbstractItemView,
     QCompleter,
-    QHBoxLayout,
     QLineEdit,
     QListWidget,
     QListWidgetItem,
@@ -23,6 +22,7 @@ from classguard.reports.setup_report import LABEL_HEADINGS, READING_HEADINGS, Ov
 from classguard.runs.settings import as_text
 from classguard_app.setup.crop_preview import CropPreview
 from classguard_app.setup.form_fields import where_to_set
+from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import label, named, tip, with_fields
 
@@ -72,10 +72,8 @@ class CheckPage(QWidget):
         self._editor = ClassEditor(self)
         self.labels.setItemDelegateForColumn(MAPPED, self._editor)
         self.crop = CropPreview()
-        self.use_epsilons, self.remember = (
-            QPushButton("Use the suggested ε"),
-            QPushButton("Remember for this model"),
-        )
+        self.use_epsilons = QPushButton("Use the suggested ε")
+        self.remember = QPushButton("Remember for this model")
         self.remember.setToolTip(
             tip("Save this reading of the model, and its class names, beside it.")
         )
@@ -118,25 +116,16 @@ class CheckPage(QWidget):
             cell.setToolTip(tip(name, "Double-click, or press Enter, to use this reading."))
 
     def _lay_out(self) -> None:
-        buttons = QHBoxLayout()
-        buttons.addWidget(self.use_epsilons)
-        buttons.addWidget(self.remember)
-        left, right, both = QVBoxLayout(), QVBoxLayout(), QHBoxLayout()
-        left.addWidget(self.findings, 3)
-        left.addWidget(self.where)
-        left.addLayout(buttons)
-        left.addWidget(self.readings, 2)
-        right.addWidget(self.crop, 2)
-        right.addWidget(self.labels, 3)
-        both.addLayout(left, 3)
-        both.addLayout(right, 2)
+        buttons = row(self.use_epsilons, self.remember)
+        left = column((self.findings, 3), self.where, buttons, (self.readings, 2), spacing=6)
+        right = column((self.crop, 2), (self.labels, 3), spacing=6)
         layout = QVBoxLayout(self)
         layout.addWidget(self.status)
-        layout.addLayout(both, 1)
+        layout.addLayout(row((left, 3), (right, 2)), 1)
 
-    def _choose_reading(self, row: int) -> None:
+    def _choose_reading(self, line: int) -> None:
         if self._ranked is not None:
-            chosen = self._ranked.choices[row]
+            chosen = self._ranked.choices[line]
             self.chose.emit({name: as_text(name, value) for name, value in chosen.items()})
 
     def _choose_epsilons(self) -> None:

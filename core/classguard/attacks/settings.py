@@ -8,7 +8,7 @@ from classguard.attacks.conditions import CONDITIONS, Condition, ConditionName
 from classguard.epsilons import NORM_SYMBOLS, NormName, format_distance
 from classguard.options import AnyCase, Epsilon, Numbers, Options
 
-Goal = Literal["untargeted", "random", "hide"]
+AttackGoal = Literal["untargeted", "random", "hide"]
 
 
 class AttackSettings(Options):
@@ -23,7 +23,7 @@ class AttackSettings(Options):
         description="The attacker's sizes, one row each. [default: as for `eps`; for the "
         "adaptive attack, half, once and twice `attack_against`]",
     )
-    attack_goal: Annotated[Goal, AnyCase] = Field(
+    attack_goal: Annotated[AttackGoal, AnyCase] = Field(
         "untargeted",
         description="Any wrong class, one wrong class drawn at random, or hiding the images of "
         "the protected classes.",
@@ -42,7 +42,7 @@ class Attack(BaseModel, frozen=True):
     name: ConditionName = "none"
     norm: NormName = "linf"
     eps: float = 0.0
-    goal: Goal = "untargeted"
+    goal: AttackGoal = "untargeted"
     steps: int = 0
     listed: tuple[float, ...] = Field(default=(), repr=False)  # sizes that its name tells apart
 

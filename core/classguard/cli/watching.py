@@ -79,8 +79,8 @@ def stopped(resumable: Path | None) -> click.exceptions.Exit:
 
 def enforce(path: Path, limits: Limits) -> None:
     with RunFile(path) as file:
-        met, verdict = check_limits(file.info, file.records(), limits)
-    say(verdict)
+        met, message = check_limits(file.info, file.records(), limits)
+    say(message)
     if not met:
         raise click.exceptions.Exit(FAILED)
 

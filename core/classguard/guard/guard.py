@@ -22,7 +22,7 @@ from classguard.protection.rules.base import Status
 from classguard.reports.promise import missing_checks
 from classguard.runs.evaluation import BatchEvaluator, Evaluated
 from classguard.runs.settings import implied_trust
-from classguard.runs.setup.behaviour import probes
+from classguard.runs.setup.behaviour import reference_patterns
 from classguard.runs.setup.reopening import set_up_model
 from classguard.settings_file import file_of
 
@@ -48,20 +48,20 @@ class Guard:
 
     def __init__(self, stored: GuardFile, module: nn.Module | None = None, **changes: Any) -> None:
         self.info, self.calibration = stored.info, stored.calibration
-        images = probes(self.info.shape) * np.float32(self.info.settings.white or 1)
+        images = reference_patterns(self.info.shape) * np.float32(self.info.settings.white or 1)
         self._setup = setup = set_up_model(self.info, module, images, **changes)
         if setup.shape != self.info.shape:
             raise InputError("The guard's model takes images of another shape; calibrate again.")
         sources = {name: getattr(setup.settings, name) for name in SOURCES}
         objects = {name: each for name, each in changes.items() if isinstance(each, nn.Module)}
         own = None if module is None else setup.network.body()
-        self._recipe = partial(type(self), stored, own, **changes | sources | objects)
+        self._rebuild = partial(type(self), stored, own, **changes | sources | objects)
         self._rule = self.info.rules_named(self.calibration.rule, self.calibration.sigma)[0]
         self._evaluator: BatchEvaluator | None = None
 
     def __reduce__(self) -> tuple[Callable[[], "Guard"], tuple[()]]:
         """A pickle holds the guard file and any Python model; it loads other models again."""
-        return self._recipe, ()
+        return self._rebuild, ()
 
     @classmethod
     def load(

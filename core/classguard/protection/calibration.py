@@ -80,10 +80,10 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChosenLevel:
     level: float
     chosen_on: int  # images, one from each group
-    spare: Mask  # those of the other groups
+    held_out: Mask  # those of the other groups
 
 
 def images_needed(share: float, confidence: float, hits: int = 0) -> int:
@@ -93,7 +93,7 @@ def images_needed(share: float, confidence: float, hits: int = 0) -> int:
 
 def for_misses(
     scores: Scores, target: float, confidence: float, random: np.random.Generator
-) -> Choice:
+) -> ChosenLevel:
     """The lowest level at which at most `target` of the protected images are missed."""
     drawn = _one_from_each(scores, scores.positive, random)
     needed = images_needed(target, confidence)
@@ -120,8 +120,8 @@ def for_misses(
     # As large a share of the unread ones is set aside, so that the rest stay a fair sample.
     unread = np.setdiff1d(scores.unit[scores.strata[0]], scores.unit[scores.positive])
     unread = random.permutation(unread)[: round(len(unread) * len(drawn) / available)]
-    spare = ~np.isin(scores.unit, np.append(scores.unit[drawn], unread))
-    return Choice(float(level), len(drawn), spare)
+    held_out = ~np.isin(scores.unit, np.append(scores.unit[drawn], unread))
+    return ChosenLevel(float(level), len(drawn), held_out)
 
 
 def choosing_half(scores: Scores, random: np.random.Generator) -> Mask:
@@ -137,7 +137,7 @@ def for_review(
     confidence: float,
     prevalence: float | None,
     random: np.random.Generator,
-) -> Choice:
+) -> ChosenLevel:
     """The highest level at which at most `target` of all images go to review, going by `half`.
 
     With a `prevalence`, the protected images and the others are bounded apart, and mixed.
@@ -161,7 +161,7 @@ def for_review(
             f"These {len(units):,} {'groups' if scores.grouped else 'images'} can promise a "
             f"review load of {_rounded_up(load[0])} at best; allow that, or use {more}."
         )
-    return Choice(float(levels[load <= target][-1]), len(used), ~half)
+    return ChosenLevel(float(levels[load <= target][-1]), len(used), ~half)
 
 
 def _one_from_each(scores: Scores, among: Mask, random: np.random.Generator) -> NDArray[np.int64]:

@@ -41,10 +41,10 @@ class Goal(Options):
             raise InputError("Give one goal: `miss='1%'`, `review='5%'` or `eps='4/255'`.")
         if {self.miss, self.review} & {0, 1}:
             raise InputError("A promise needs a share above 0% and below 100%.")
-        sized = self.rule is None or rule_class(self.rule).needs != "logits"
-        if self.eps and not sized:
+        has_eps = self.rule is None or rule_class(self.rule).needs != "logits"
+        if self.eps and not has_eps:
             raise InputError(f"The {self.rule} rule has no ε; give `miss`, `review` or `level`.")
-        if self.level and sized:
+        if self.level and has_eps:
             raise InputError("The level of this rule is an ε; give it as `eps`.")
         return self
 

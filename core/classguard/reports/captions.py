@@ -44,7 +44,7 @@ def mistake_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
     return f"{truth}, predicted {info.class_name(prediction)}"
 
 
-def verdict_text(
+def decision_text(
     info: RunInfo, records: Records, rule: Rule, row: int, attack: int, level: float
 ) -> str:
     status = Status(rule.decide(records.take(slice(row, row + 1)), level)[0, attack])

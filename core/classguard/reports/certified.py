@@ -45,7 +45,7 @@ def chart_title(info: RunInfo, protection: bool) -> str:
     return "Certified accuracy" if info.labelled else "Images certified"
 
 
-def chart_sizes(info: RunInfo) -> NDArray[np.float64]:
+def chart_epsilons(info: RunInfo) -> NDArray[np.float64]:
     return np.union1d(
         np.linspace(0, 1.15 * info.settings.epsilons[-1], 231), info.settings.epsilons
     )

@@ -51,7 +51,7 @@ def all_columns(entries: Sequence[Entry]) -> list[Column]:
 def as_list(entries: Sequence[Entry]) -> Sheet:
     """Like rows of different runs lie next to each other."""
     columns, several = all_columns(entries), _several(entries)
-    epsilons = {size for each in entries for size in each.row.rule.scale.listed}
+    epsilons = {eps for each in entries for eps in each.row.rule.scale.listed}
 
     def line(entry: Entry) -> list[Spot]:
         labels = [str(entry.row.attack), entry.row.label(epsilons), *[entry.run] * several]
@@ -76,7 +76,7 @@ def as_matrix(entries: Sequence[Entry], column: Column) -> Sheet:
         labels = [Spot(entry, label=text) for text in texts]
         line = lines.setdefault((entry.run, entry.attack), labels + [Spot(None)] * len(epsilons))
         line[len(labels) + epsilons.index(_level(entry))] = _figure(entry, column)
-    headings = [(rows[size].label(epsilons), column.meaning) for size in epsilons]
+    headings = [(rows[eps].label(epsilons), column.meaning) for eps in epsilons]
     return Sheet([ATTACK, *[RUN] * several, *headings], list(lines.values()))
 
 

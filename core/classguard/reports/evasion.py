@@ -60,7 +60,7 @@ def evasion_rows(found: list[Evasion]) -> list[list[str]]:
     return [[row.attack.budget, row.relation, text(row.plain), text(row.adaptive)] for row in found]
 
 
-def evasion_verdict(info: RunInfo, found: list[Evasion]) -> str:
+def evasion_summary(info: RunInfo, found: list[Evasion]) -> str:
     def worst(*relations: str) -> float | None:
         shares = [each.adaptive.value for each in found if each.relation in relations]
         return max((share for share in shares if share is not None), default=None)

@@ -113,7 +113,7 @@ def _of_attack(info: RunInfo, pair: Records, rule: Rule, attack: int) -> Steps[A
     rival = info.build_rule("threshold")
     charts = {
         protection: Chart(
-            certified.series(info, pair, -1, protection, certified.chart_sizes(info)),
+            certified.series(info, pair, -1, protection, certified.chart_epsilons(info)),
             *certified.certified_table(info, pair, -1, protection),
         )
         for protection in certified.about_protection(info)

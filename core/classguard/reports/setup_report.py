@@ -46,7 +46,7 @@ class Overview:
         return f"A run takes {self.check.forecast}."
 
     @property
-    def verdict(self) -> str:
+    def headline(self) -> str:
         if not self.check.passed:
             forced = self.check.info.settings.force
             return (

@@ -89,4 +89,4 @@ def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[Rendera
     if found := evasion.evasions(info, records, rule):
         yield Text(f"\n{evasion.evasion_title(info)}", "bold")
         yield _filled(list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
-        yield Text(evasion.evasion_verdict(info, found))
+        yield Text(evasion.evasion_summary(info, found))

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from classguard.errors import InputError
 from classguard.protection.calibration import (
-    Choice,
+    ChosenLevel,
     Mask,
     Scores,
     choosing_half,
@@ -70,7 +70,7 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     elif goal.review:
         choice = for_review(scores, half, goal.review, goal.confidence, prevalence, random)
     else:
-        choice = Choice(rule.scale.parse(goal.fixed), 0, everything)
+        choice = ChosenLevel(rule.scale.parse(goal.fixed), 0, everything)
     level = choice.level
     if not goal.fixed:  # witnesses often lie just inside a listed ε, which is then the level
         listed = (each for each in rule.scale.listed if each >= level)
@@ -92,8 +92,8 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
         chosen_on=choice.chosen_on,
         grouped=scores.grouped,
         prevalence=prevalence,
-        load=_load(scores, level, choice.spare, prevalence),
-        missed=_estimate(scores.missed(level, choice.spare)) if info.protected else None,
+        load=_load(scores, level, choice.held_out, prevalence),
+        missed=_estimate(scores.missed(level, choice.held_out)) if info.protected else None,
         missed_under=under,
         familiarity=familiarity,
     )
@@ -142,11 +142,15 @@ def _estimate(share: Proportion, confidence: float = 0.95) -> Estimate | None:
     return Estimate(value=share.value, low=low, high=high, images=share.whole)
 
 
-def _load(scores: Scores, level: float, spare: Mask, prevalence: float | None) -> Estimate | None:
+def _load(
+    scores: Scores, level: float, held_out: Mask, prevalence: float | None
+) -> Estimate | None:
     """The two kinds of image are measured apart, each at 97.5%, and mixed."""
     if prevalence is None:
-        return _estimate(scores.held(level, spare))
-    inside, outside = (_estimate(scores.held(level, spare & each), 0.975) for each in scores.strata)
+        return _estimate(scores.held(level, held_out))
+    inside, outside = (
+        _estimate(scores.held(level, held_out & each), 0.975) for each in scores.strata
+    )
     if inside is None:  # none is left over, so count all that the model misses, at any level
         misses = proportion_of(~scores.predicted_protected[:, 0], scores.strata[0], scores.units)
         inside = _estimate(misses, 0.975)

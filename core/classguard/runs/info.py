@@ -87,7 +87,7 @@ class RunInfo(BaseModel, frozen=True):
     @property
     def limit_epsilons(self) -> tuple[float, ...]:
         """Where CI limits are judged. A weaker model must not pass by being given smaller sizes."""
-        return tuple(size for size in self.settings.epsilons if size not in self.added_epsilons)
+        return tuple(eps for eps in self.settings.epsilons if eps not in self.added_epsilons)
 
     def build_rule(self, name: RuleName) -> Rule:
         """For the model itself, whether or not the run has the evidence for it."""
@@ -131,7 +131,7 @@ class RunInfo(BaseModel, frozen=True):
     def procedures(self) -> list[Procedure]:
         """How each σ is certified."""
         settings = self.settings
-        radii = tuple(self._stretch * size for size in settings.epsilons)
+        radii = tuple(self._stretch * eps for eps in settings.epsilons)
         pooled = bool(settings.multi_label)
         about = settings.samples, settings.alpha, settings.form, bool(settings.fixed), radii
         return [
@@ -141,7 +141,7 @@ class RunInfo(BaseModel, frozen=True):
 
     @property
     def _stretch(self) -> float:
-        """The ℓ2 radius of a ball that holds one of size 1 in the run's norm."""
+        """The ℓ2 radius of a ball that contains the unit ball of the run's norm."""
         return diameter("l2", math.prod(self.shape)) if self.settings.norm == "linf" else 1.0
 
     @property

@@ -203,7 +203,7 @@ class RunSettings(
         epsilons = self.attack_eps or (usual if norm == self.norm else DEFAULT_EPSILONS[norm])
         names = [*filter(None, [CONDITIONS[name].starts_from]), name]
         steps = {each: CONDITIONS[each].steps or self.attack_steps for each in names}
-        listed = checked_epsilons([size for size in epsilons if size], norm)
+        listed = checked_epsilons([eps for eps in epsilons if eps], norm)
         return Attack(), *(
             Attack(name=each, norm=norm, eps=eps, goal=self.attack_goal, steps=count, listed=listed)
             for eps in listed
@@ -264,17 +264,17 @@ def as_text(name: str, value: Any) -> str:
         return _exactly(value)
     if not isinstance(value, tuple | list):
         return "" if value is None else str(value)
-    sized = name.endswith(("eps", "sigma", "radius"))
+    is_eps = name.endswith(("eps", "sigma", "radius"))
     # Zero is written 0.0, because a comma after a lone 0 is a decimal one.
-    value = [0.0 if each == 0 and (sized or name == "mean") else each for each in value]
+    value = [0.0 if each == 0 and (is_eps or name == "mean") else each for each in value]
     return ",".join(
-        _exactly(each) if sized and each and isinstance(each, float) else str(each)
+        _exactly(each) if is_eps and each and isinstance(each, float) else str(each)
         for each in value
     )
 
 
-def _exactly(size: float) -> str:
-    return short if parse_eps(short := format_eps(size)) == size else repr(size)
+def _exactly(eps: float) -> str:
+    return short if parse_eps(short := format_eps(eps)) == eps else repr(eps)
 
 
 def _needs_json(name: str, value: object) -> bool:

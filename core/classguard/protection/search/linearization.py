@@ -23,7 +23,7 @@ class Linearization:
 
     inside: Tensor  # whether the surrogate predicts a target class
     sure: Tensor  # whether that holds despite the surrogate's error
-    size: Tensor  # of the perturbation
+    length: Tensor  # of the perturbation
     direction: Tensor  # the gradient over the pixels that the box leaves free, of dual norm 1
     boundary: Tensor  # the radius at which the margin would be 0, if only the radius changed
     gap: Tensor  # the Frank–Wolfe gap: the most radius that a better direction could save
@@ -66,16 +66,16 @@ def linearize(model: Classifier, state: SearchState, norm: Norm) -> Linearizatio
     grad_norm = norm.dual(gradient)
     failed = ~(grad_norm.isfinite() & logits.amax(1).isfinite()) | ((grad_norm == 0) & ~inside)
     grad_norm = grad_norm.clamp_min(TINY)
-    direction, size = gradient / per_image(grad_norm, gradient), norm.measure(change)
+    direction, length = gradient / per_image(grad_norm, gradient), norm.measure(change)
     margin = hard_margin(logits.masked_fill(targets & ~aim, -torch.inf), targets)
     misalignment = norm.measure(change * free) - dot(direction, change)
     rivalry = (dot(weights, logits.nan_to_num(0, 0, 0)) - margin) / grad_norm
     return Linearization(
         inside=inside,
         sure=sure,
-        size=size,
+        length=length,
         direction=direction,
-        boundary=size - margin / grad_norm,
+        boundary=length - margin / grad_norm,
         gap=misalignment.clamp_min(0) + rivalry.clamp_min(0),
         misalignment=misalignment,
         boundary_error=model.margin_error / grad_norm,

@@ -64,12 +64,12 @@ def verify(model: Classifier, before: SearchState, norm: Norm) -> SearchState:
 
 def _record(before: SearchState, local: Linearization) -> SearchState:
     """Update the best witness and the running statistics from the current point."""
-    share = local.misalignment / local.size.clamp_min(TINY)
+    share = local.misalignment / local.length.clamp_min(TINY)
     noise = ((share - CONFIG.noise_onset) / CONFIG.noise_width).clamp(0, 1) * (before.steps > 0)
     noise = torch.maximum(CONFIG.noise_decay * before.gradient_noise, noise)
     retained = per_image(CONFIG.momentum * (1 + noise), local.direction)
     return replace(
-        _keep_nearer(before, local.inside & local.sure, local.size),
+        _keep_nearer(before, local.inside & local.sure, local.length),
         momentum=retained * before.momentum + local.direction,
         misses=torch.where(local.inside, 0, before.misses + (before.steps > CONFIG.opening_steps)),
         offset=local.offset,
@@ -78,13 +78,13 @@ def _record(before: SearchState, local: Linearization) -> SearchState:
     )
 
 
-def _keep_nearer(state: SearchState, inside: Tensor, size: Tensor) -> SearchState:
-    nearer = inside & (size < state.distance)
+def _keep_nearer(state: SearchState, inside: Tensor, length: Tensor) -> SearchState:
+    nearer = inside & (length < state.distance)
     return replace(
         state,
         witness=state.point.where(per_image(nearer, state.point), state.witness),
         witness_logits=state.exact_logits.where(nearer[:, None], state.witness_logits),
-        distance=size.where(nearer, state.distance),
+        distance=length.where(nearer, state.distance),
     )
 
 
@@ -119,8 +119,8 @@ def _next_radius(state: SearchState, local: Linearization) -> Tensor:
     error = CONFIG.error_overshoot * local.boundary_error
     radius = local.boundary * overshoot + gaps * local.gap
     radius = radius + error.minimum(CONFIG.max_error_overshoot * local.boundary)
-    radius = radius.lerp(radius.minimum(CONFIG.noisy_max_growth * local.size), noise)
-    limited = radius.clamp(local.size / CONFIG.max_change, local.size * CONFIG.max_change)
+    radius = radius.lerp(radius.minimum(CONFIG.noisy_max_growth * local.length), noise)
+    limited = radius.clamp(local.length / CONFIG.max_change, local.length * CONFIG.max_change)
     radius = torch.where(steps == 0, CONFIG.first_radius * radius, limited)
     return torch.minimum(radius, CONFIG.min_progress * state.distance)
 
@@ -134,6 +134,6 @@ def _next_point(state: SearchState, local: Linearization, norm: Norm, radius: Te
     late_cycles = (state.steps % CONFIG.max_steps // CONFIG.cycle - 1).clamp_min(0)
     step_size = step_size.lerp(cautious, state.gradient_noise) * CONFIG.cycle_decay**late_cycles
     change = state.point - state.images
-    change.mul_(per_image(radius / local.size.clamp_min(TINY), change))
+    change.mul_(per_image(radius / local.length.clamp_min(TINY), change))
     change.addcmul_(per_image(step_size, change), norm.ascent(state.momentum))
     return norm.project(change, radius).add_(state.images).clamp_(0, 1)

@@ -37,7 +37,7 @@ class SearchState:
     def start(cls, images: Tensor, logits: Tensor, targets: Tensor, aim: Tensor) -> Self:
         """No two fields share memory, so that rows can be assigned."""
         numbers = ("steps", "misses", "gradient_noise", "nonlinearity")
-        flags = ("waiting", "final", "done", "failed")
+        booleans = ("waiting", "final", "done", "failed")
         return cls(
             images=images.clone(),
             logits=logits.clone(),
@@ -51,7 +51,7 @@ class SearchState:
             distance=images.new_full([len(images)], torch.inf),
             offset=torch.zeros_like(logits),
             **{name: images.new_zeros(len(images)) for name in numbers},
-            **{name: images.new_zeros(len(images), dtype=torch.bool) for name in flags},
+            **{name: images.new_zeros(len(images), dtype=torch.bool) for name in booleans},
         )
 
     @property

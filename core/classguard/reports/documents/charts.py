@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.epsilons import NORM_SYMBOLS, axis_unit
-from classguard.reports.certified import chart_sizes, chart_title
+from classguard.reports.certified import chart_epsilons, chart_title
 from classguard.reports.documents.model import Chart, Line
 from classguard.reports.figures import AttackFigures, Figures
 from classguard.runs.info import RunInfo
@@ -50,7 +50,7 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
 
 def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:
     scale, unit = axis_unit(info.settings.norm)
-    epsilons, title = chart_sizes(info), chart_title(info, protection)
+    epsilons, title = chart_epsilons(info), chart_title(info, protection)
     listed, lines = np.isin(epsilons, info.settings.epsilons), []
     for place, each in enumerate(drawn.charts[protection].series):
         dashed = each.kind in ("envelope", "search")

@@ -16,7 +16,7 @@ from classguard.reports.documents.charts import certified_chart, run_charts, tra
 from classguard.reports.documents.gallery import cases
 from classguard.reports.documents.model import Block, Case, Grid, Report, Section, Text
 from classguard.reports.documents.options import Contents
-from classguard.reports.documents.report_context import Run, seen_at
+from classguard.reports.documents.report_context import ReportContext, report_context
 from classguard.reports.promise import Advice
 from classguard.reports.spreadsheets import metric_rows
 from classguard.reports.table import cautions, columns, estimates, subject, table, trade_off
@@ -36,13 +36,13 @@ def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> 
         raise InputError(f"A report takes 1 to {len(ascii_uppercase)} runs.")
     runs = []
     for letter, file in zip(ascii_uppercase if len(files) > 1 else [""], files, strict=False):
-        runs.append((yield from seen_at(goal, file, letter, bool(contents.names))))
+        runs.append((yield from report_context(goal, file, letter, bool(contents.names))))
     galleries = [
         list(cases(run.file, run.records, run.figures.rule, run.level, contents)) for run in runs
     ]
     sections = [
         Section("Conclusion", [block for run in runs for block in _conclusion(run)]),
-        Section("How to read this", [Text(INTRODUCTION), *map(_standing, runs)]),
+        Section("How to read this", [Text(INTRODUCTION), *map(_evidence_note, runs)]),
         Section("The runs side by side", list(_comparison(runs))),
     ]
     for run, gallery in zip(runs, galleries, strict=True):
@@ -65,7 +65,7 @@ def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> 
     )
 
 
-def _conclusion(run: Run) -> Iterator[Block]:
+def _conclusion(run: ReportContext) -> Iterator[Block]:
     info, rows = run.info, run.rows()
     yield Text(f"{run.letter}{': ' * bool(run.letter)}{run.figures.heading}", "aside")
     if run.partial:
@@ -91,10 +91,10 @@ def _conclusion(run: Run) -> Iterator[Block]:
     warnings = [*info.warnings, run.figures.error, *cautions(rows)]
     yield from (Text(respelled(text, flag), "warning") for text in warnings if text)
     if run.figures.evasions:
-        yield Text(evasion.evasion_verdict(info, run.figures.evasions))
+        yield Text(evasion.evasion_summary(info, run.figures.evasions))
 
 
-def _standing(run: Run) -> Text:
+def _evidence_note(run: ReportContext) -> Text:
     """What was proved, and what only searched."""
     whose, proofs = [f"Run {run.letter}."] if run.letter else [], run.figures.guarantees
     if not (rule := run.figures.rule).scale.norm:
@@ -105,7 +105,7 @@ def _standing(run: Run) -> Text:
     return Text(" ".join([*whose, proved, *proofs, searched]))
 
 
-def _comparison(runs: Sequence[Run]) -> Iterator[Block]:
+def _comparison(runs: Sequence[ReportContext]) -> Iterator[Block]:
     if len(runs) < 2:
         return
     if all(run.info.labelled for run in runs):
@@ -118,7 +118,7 @@ def _comparison(runs: Sequence[Run]) -> Iterator[Block]:
     yield _grid("The runs on clean images", clean)
 
 
-def _entries(run: Run, rule: Rule) -> list[Entry]:
+def _entries(run: ReportContext, rule: Rule) -> list[Entry]:
     attacks, shown = run.info.settings.attacks, columns(run.info, rule)
     rows = table(run.info, run.records, rule)
     return [Entry(run.letter, attacks.index(row.attack), row, shown) for row in rows]
@@ -131,7 +131,7 @@ def _grid(caption: str, entries: Sequence[Entry]) -> Grid:
     return Grid(caption, [title for title, _ in sheet.headings], rows, 1, starts)
 
 
-def _protection(run: Run) -> Iterator[Block]:
+def _protection(run: ReportContext) -> Iterator[Block]:
     info, rule = run.info, run.figures.rule
     yield from run_charts(run.prefix, info, run.figures)
     if found := run.figures.evasions:
@@ -144,12 +144,12 @@ def _protection(run: Run) -> Iterator[Block]:
     yield from (_table(run, other) for other in info.rules if other != rule and other.scale.norm)
 
 
-def _table(run: Run, rule: Rule) -> Grid:
+def _table(run: ReportContext, rule: Rule) -> Grid:
     levels = "protection size" if rule.scale.norm else "level"
     return _grid(f"{rule}: each attack at each {levels}", _entries(run, rule))
 
 
-def _certificates(run: Run) -> Iterator[Block]:
+def _certificates(run: ReportContext) -> Iterator[Block]:
     clean = run.figures.attacks[0]
     for protection in clean.charts:
         yield certified_chart(run.prefix, run.info, clean, protection)
@@ -160,7 +160,7 @@ def _certificates(run: Run) -> Iterator[Block]:
                 yield Grid(f"{title}, %: {attack}{', continued' * bool(part)}", headings, rows)
 
 
-def _recipe(run: Run) -> Iterator[Block]:
+def _recipe(run: ReportContext) -> Iterator[Block]:
     info = run.info
     facts = {
         "Subject": subject(info),

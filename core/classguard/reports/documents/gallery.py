@@ -10,7 +10,7 @@ from PIL import Image
 from classguard.protection.groups import Group, members
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Rule
-from classguard.reports.captions import likely_classes, mistake_text, verdict_text
+from classguard.reports.captions import decision_text, likely_classes, mistake_text
 from classguard.reports.documents.model import Case, Picture
 from classguard.reports.documents.options import Contents
 from classguard.reports.documents.privacy import file_name, without_folders
@@ -39,7 +39,7 @@ def cases(
         yield Case(
             f"{name} ({', '.join(['flagged'] * mark.flagged + kind) or 'accepted'})",
             f"It is {mistake_text(info, records, row, 0)}. "
-            f"{verdict_text(info, records, rule, row, 0, level)}",
+            f"{decision_text(info, records, rule, row, 0, level)}",
             without_folders(mark.note) if contents.notes else "",
             list(_pictures(file, index, not rule.sigma)) if contents.pictures else [],
         )

@@ -17,7 +17,7 @@ from classguard.steps import Steps
 
 
 @dataclass(frozen=True)
-class Run:
+class ReportContext:
     letter: str  # empty in a report of one run
     file: RunFile
     info: RunInfo  # as the report may describe it
@@ -51,7 +51,9 @@ class Run:
         return f"{title}, run {self.letter}" if self.letter else title
 
 
-def seen_at(goal: Goal | None, file: RunFile, letter: str, names: bool) -> Steps[Run]:
+def report_context(
+    goal: Goal | None, file: RunFile, letter: str, names: bool
+) -> Steps[ReportContext]:
     """A run that lacks the goal's rule or ε is shown at the nearest that it has."""
     info, records = public(file.info, names), file.records()
     rule = info.rule
@@ -66,4 +68,4 @@ def seen_at(goal: Goal | None, file: RunFile, letter: str, names: bool) -> Steps
         except InputError as error:
             advice = respelled(str(error), flag)
     drawn = yield from figures(info, records, rule)
-    return Run(letter, file, info, drawn, advice, rule.scale.nearest(level))
+    return ReportContext(letter, file, info, drawn, advice, rule.scale.nearest(level))

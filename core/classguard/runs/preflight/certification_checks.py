@@ -19,7 +19,7 @@ from classguard.runs.preflight.findings import Finding
 from classguard.runs.setup.assembly import Setup
 from classguard.smoothing.certificates import Procedure
 
-PATIENCE = 2.0  # seconds that the trial under noise may take, past its first batch
+NOISE_SECONDS = 2.0  # seconds that the trial under noise may take, past its first batch
 SLOW = 20.0  # seconds per image
 TRIED = 8  # images on which bounds are tried
 
@@ -31,7 +31,7 @@ def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iter
     for procedure in info.procedures:
         yield from _cap(procedure, info)
         voter = setup.under_noise(classifier, procedure.sigma)
-        noisy = _under_noise(voter, images, procedure.sigma, PATIENCE / len(info.procedures))
+        noisy = _under_noise(voter, images, procedure.sigma, NOISE_SECONDS / len(info.procedures))
         count = len(noisy)
         before, after = (float((p[:count] == truth[:count]).float().mean()) for p in (clean, noisy))
         what = "right" if info.labelled else "as without it"
@@ -58,8 +58,8 @@ def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
         text = f"{budget} certify an ℓ2 radius of at most {format_radius(cap, 'l2')}"
         text += f" at σ = {format_eps(procedure.sigma)}"
         if info.settings.norm == "linf":
-            size = cap * info.settings.epsilons[0] / procedure.radii[0]
-            text += f", which is {format_radius(size, 'linf')} in ℓ∞"
+            eps = cap * info.settings.epsilons[0] / procedure.radii[0]
+            text += f", which is {format_radius(eps, 'linf')} in ℓ∞"
         if procedure.sigma == info.settings.sigmas[-1] and cap < procedure.radii[-1]:
             first = next(
                 s for s, r in zip(info.settings.epsilons, procedure.radii, strict=True) if r > cap
@@ -71,14 +71,14 @@ def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
             yield Finding("note", f"{text}.")
 
 
-def _under_noise(voter: Classifier, images: Tensor, sigma: float, patience: float) -> Tensor:
+def _under_noise(voter: Classifier, images: Tensor, sigma: float, seconds: float) -> Tensor:
     """Predictions on one noisy copy of as many images as time allows."""
     generator = torch.Generator(images.device).manual_seed(0)
     noisy = images + torch.empty_like(images).normal_(0, sigma, generator=generator)
     began, predictions = time.perf_counter(), []
     for batch in noisy.split(min(voter.batch_size, 64)):
         predictions += voter.logits(batch).argmax(1).tolist()
-        if time.perf_counter() - began > patience:
+        if time.perf_counter() - began > seconds:
             break
     return torch.tensor(predictions, device=images.device)
 
@@ -92,15 +92,15 @@ def check_bounds(
     rows = order[margins < 0][:TRIED]  # the farthest from their targets stand the best chance
     if not len(rows) or can_prove(bounder, images[rows], logits[rows], targets[rows], smallest):
         return
-    relus = [node.size for node in bounder.output.lineage if node.rectifies is not None]
+    relus = [node.eps for node in bounder.output.lineage if node.rectifies is not None]
     slow = bounder.method != "interval" and sum(relus) * seconds > SLOW
-    size = format_distance(smallest, info.settings.norm, info.settings.epsilons)
+    eps = format_distance(smallest, info.settings.norm, info.settings.epsilons)
     remedies = ["smoothing ('classguard certify')", "a smaller `eps`"]
     remedies += ["`method='crown'`"] if bounder.method != "crown" and len(relus) < 8 else []
     yield Finding(
         "stop" if slow else "warning",
         f"With {len(relus)} ReLU layer(s), this network is too deep or too steep for {name} "
-        f"to prove anything at ε = {size}, going by a sample"
+        f"to prove anything at ε = {eps}, going by a sample"
         f"{', and each image would take minutes' if slow else ''}; try {' or '.join(remedies)}"
         f"{', or add `force=True`' if slow else ''}.",
     )

@@ -90,7 +90,7 @@ def check_run(
         *check_smoothing(setup, classifier, info),
         *(check_bounds(bounder, info, *tried, measured.seconds) if bounder else ()),
         *_gradients(info, classifier, measured.without_gradient),
-        *_outlook(info, expected, folder),
+        *_estimates(info, expected, folder),
     )
     return Check(
         info.model_copy(update={"notes": tuple(map(str, findings))}), findings, rows, expected
@@ -203,7 +203,7 @@ def _gradients(info: RunInfo, classifier: Classifier, without_gradient: float) -
         )
 
 
-def _outlook(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
+def _estimates(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
     if expected.epsilons and not info.settings.sigma:
         epsilons = (format_distance(size, info.settings.norm) for size in expected.epsilons)
         yield Finding("note", f"Sizes that suit this model: ε = {listing(epsilons)}.")

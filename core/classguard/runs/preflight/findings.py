@@ -39,7 +39,15 @@ class Finding:
 
 def setup_findings(setup: Setup) -> list[Finding]:
     """Those that hold whatever is protected."""
-    checks = _understanding, _conversion, _multi_label, _doubts, _labels, _rival, _scrambled
+    checks = (
+        _description,
+        _conversion,
+        _multi_label,
+        _ambiguous_readings,
+        _labels,
+        _better_reading,
+        _permuted_labels,
+    )
     return [finding for check in checks for finding in check(setup)]
 
 
@@ -49,7 +57,7 @@ def enforce(findings: Iterable[Finding], force: bool | None) -> None:
             raise InputError(finding.text)
 
 
-def _understanding(setup: Setup) -> Iterator[Finding]:
+def _description(setup: Setup) -> Iterator[Finding]:
     reader, scored = setup.reader, setup.scored
     if setup.recalled_from:
         yield Finding("note", f"Its settings were found in {setup.recalled_from.name}.")
@@ -103,7 +111,7 @@ def _multi_label(setup: Setup) -> Iterator[Finding]:
         )
 
 
-def _doubts(setup: Setup) -> Iterator[Finding]:
+def _ambiguous_readings(setup: Setup) -> Iterator[Finding]:
     """Whether the data has really told the chosen reading from the others."""
     if not setup.ranking:
         return
@@ -148,7 +156,7 @@ def _labels(setup: Setup) -> Iterator[Finding]:
         yield Finding("warning", text)
 
 
-def _rival(setup: Setup) -> Iterator[Finding]:
+def _better_reading(setup: Setup) -> Iterator[Finding]:
     """Low accuracy is no fault in itself. Another reading that does far better is."""
     if len(setup.scored.right) < 2 or setup.scored.accuracy >= 1 - FAR_BETTER:
         return
@@ -167,7 +175,7 @@ def _rival(setup: Setup) -> Iterator[Finding]:
         )
 
 
-def _scrambled(setup: Setup) -> Iterator[Finding]:
+def _permuted_labels(setup: Setup) -> Iterator[Finding]:
     """Whether the labels fit the outputs far better in another order.
 
     The order is fitted on one half of the sample and judged on the other, and the reverse.

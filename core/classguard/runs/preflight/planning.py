@@ -20,8 +20,8 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
     reader = setup.reader.preferring(protected)
     typed = [(settings.eps, settings.norm), (settings.attack_eps, settings.attacks[-1].norm)]
     for epsilons, norm in typed:
-        for size in sorted(set(epsilons or ()) - set(settings.radius or ())):
-            refuse_beyond(diameter(norm, math.prod(setup.shape)), size, norm)
+        for eps in sorted(set(epsilons or ()) - set(settings.radius or ())):
+            refuse_beyond(diameter(norm, math.prod(setup.shape)), eps, norm)
     selection = select_images(settings, setup)
     if not len(indices := candidates(reader, selection.holdout, selection.unseen)):
         raise InputError("No held-out image is of a class in the subset; raise `holdout`.")
@@ -66,7 +66,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
 def with_smaller_epsilons(info: RunInfo, suited: Sequence[float]) -> RunInfo:
     """On a standard model, even the least of the usual sizes rejects most images."""
     own = info.settings.epsilons
-    added = tuple(size for size in suited if size < own[0])
+    added = tuple(eps for eps in suited if eps < own[0])
     settings = info.settings.but(eps=(*added, *own))
     return info.model_copy(update={"settings": settings, "added_epsilons": added})
 

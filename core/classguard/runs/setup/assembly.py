@@ -30,7 +30,12 @@ from classguard.models.returned import SeveralOutputsError
 from classguard.models.weights import weights_digest
 from classguard.protection.settings import Threshold
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup.first_pass import Probe, first_pass, has_two_classes, with_each_output
+from classguard.runs.setup.first_pass import (
+    ImageStats,
+    first_pass,
+    has_two_classes,
+    with_each_output,
+)
 from classguard.runs.setup.probe_set import ProbeSet
 from classguard.runs.setup.processor_check import check_processor
 from classguard.runs.setup.ranking import Ranker
@@ -190,13 +195,13 @@ def bring_together(
 ) -> Setup:
     """Choose the reading of the model that suits these images."""
     device = pick_device(settings.device)
-    probe, names = Probe.of(images, networks[0].frame.channels), named_classes(settings)
-    networks = [_as_told(each, settings) for each in networks]
+    stats, names = ImageStats.of(images, networks[0].frame.channels), named_classes(settings)
+    networks = [_with_settings(each, settings) for each in networks]
     try:
-        readings, choice, model = first_pass(networks, settings, probe, device)
+        readings, choice, model = first_pass(networks, settings, stats, device)
     except SeveralOutputsError as error:
         networks = with_each_output(networks, error, names, images.labels)
-        readings, choice, model = first_pass(networks, settings, probe, device)
+        readings, choice, model = first_pass(networks, settings, stats, device)
     network, stored = readings.network(choice), labels is not None
     count = model.classes - model.multi_label
     if names is None and len(network.class_names or ()) == count:  # else it was fine-tuned
@@ -207,7 +212,7 @@ def bring_together(
         raise InputError("No image is of a class in the subset; check the data.")
     matched = images.labels.values is None or has_two_classes(reader.outputs[reader.indices])
     networks = [_multi_label(each, model.multi_label) for each in networks]
-    readings = replace(readings, networks=networks, labelled=probe.labelled and matched)
+    readings = replace(readings, networks=networks, labelled=stats.labelled and matched)
     ranker = Ranker(readings, ProbeSet(reader, device))
     choice, ranking = (choice, []) if stored else ranker.best(choice)
     network = readings.network(choice)
@@ -217,8 +222,8 @@ def bring_together(
         for name in ("labels", "class_names", "label_map")
         if isinstance(value := getattr(settings, name), str)
     }
-    front = load_denoiser(settings, settings.trust, denoiser)
-    files |= {"denoiser": front.source} if front else {}
+    loaded_denoiser = load_denoiser(settings, settings.trust, denoiser)
+    files |= {"denoiser": loaded_denoiser.source} if loaded_denoiser else {}
     sources = {**files, "data": images.source, "white": settings.white or images.white}
     return Setup(
         settings.but(**network.settled, **sources, trust=None),
@@ -229,8 +234,8 @@ def bring_together(
         ranking,
         ranker,
         choice,
-        probe.originals[0],
-        front,
+        stats.originals[0],
+        loaded_denoiser,
     )
 
 
@@ -251,7 +256,7 @@ def named_classes(settings: SetupSettings) -> Classes | None:
     return read_classes(names) if isinstance(names, str) else Classes(names)
 
 
-def _as_told(network: Network, settings: SetupSettings) -> Network:
+def _with_settings(network: Network, settings: SetupSettings) -> Network:
     """The settings win over the source. What classguard trained has exclusive classes."""
     stated = False if network.card else network.multi_label
     return replace(

@@ -10,23 +10,23 @@ from classguard.errors import InputError
 from classguard.runs.info import Behaviour
 from classguard.runs.setup.assembly import Setup
 
-PROBES = 4
-TOLERANCE = 2e-3  # of a probe's largest logit; devices differ by about a hundredth of that
+PATTERNS = 4
+TOLERANCE = 2e-3  # of a pattern's largest logit; devices differ by about a hundredth of that
 
 
-def probes(shape: tuple[int, int, int]) -> NDArray[np.float32]:
+def reference_patterns(shape: tuple[int, int, int]) -> NDArray[np.float32]:
     """Waves from coarse to fine that differ by channel. Stored guards rely on this formula."""
     channels, height, width = shape
-    probe, channel, row, column = np.ogrid[:PROBES, :channels, :height, :width]
-    across = np.sin((2 + 5 * probe) * (column + 0.5) / width + 2 * channel + probe)
-    down = np.cos((3 + 3 * probe**2) * (row + 0.5) / height - channel * probe)
-    return (0.5 + 0.25 * across + 0.2 * down * np.cos(probe * across)).astype(np.float32)
+    pattern, channel, row, column = np.ogrid[:PATTERNS, :channels, :height, :width]
+    across = np.sin((2 + 5 * pattern) * (column + 0.5) / width + 2 * channel + pattern)
+    down = np.cos((3 + 3 * pattern**2) * (row + 0.5) / height - channel * pattern)
+    return (0.5 + 0.25 * across + 0.2 * down * np.cos(pattern * across)).astype(np.float32)
 
 
 def behaviour(setup: Setup, sigmas: Sequence[float]) -> Behaviour:
-    """The logits on the probes, by σ of the denoiser in front. 0 is the model alone."""
+    """The logits on the reference patterns, by σ of the denoiser in front. 0 is the model alone."""
     model = setup.classifier
-    images = torch.from_numpy(probes(setup.shape)).to(model.device)
+    images = torch.from_numpy(reference_patterns(setup.shape)).to(model.device)
     denoised = {sigma: setup.under_noise(model, sigma) for sigma in sigmas if setup.denoiser}
     return {
         sigma: each.logits(images)[:, model.competing].nan_to_num(0, 0, 0).tolist()
@@ -35,7 +35,7 @@ def behaviour(setup: Setup, sigmas: Sequence[float]) -> Behaviour:
 
 
 def check_behaviour(setup: Setup, stored: Behaviour) -> None:
-    """One probe may differ, since rounding can flip a step in a binarized or quantized model."""
+    """One pattern may differ, since rounding can flip a step in a binarized or quantized model."""
     for sigma, now in behaviour(setup, [each for each in stored if each]).items():
         if sum(not _alike(*pair) for pair in zip(now, stored[sigma], strict=False)) > 1:
             raise InputError(

@@ -22,11 +22,11 @@ from classguard.models.readings import Choice, Readings
 from classguard.models.returned import SeveralOutputsError
 from classguard.models.settings import ModelSettings
 
-PROBE, SEARCHED = 16, 256  # images: that are wanted, and that may be read to find them
+SAMPLE_SIZE, MOST_READ = 16, 256  # images: that are wanted, and that may be read to find them
 
 
 @dataclass(frozen=True)
-class Probe:
+class ImageStats:
     """Only two of the images are kept, since each may be a large photo."""
 
     originals: Sequence[Pixels]
@@ -54,7 +54,7 @@ def has_two_classes(labels: Iterable[int]) -> bool:
 
 
 def _shuffled(images: ImageSet) -> Iterator[int]:
-    return map(int, np.random.default_rng(0).permutation(len(images))[:SEARCHED])
+    return map(int, np.random.default_rng(0).permutation(len(images))[:MOST_READ])
 
 
 def readable_sample(images: ImageSet, channels: int | None) -> Iterator[Pixels]:
@@ -70,14 +70,14 @@ def readable_sample(images: ImageSet, channels: int | None) -> Iterator[Pixels]:
             problem = summary(error)
             continue
         yield pixels
-        if (count := count + 1) == PROBE:
+        if (count := count + 1) == SAMPLE_SIZE:
             return
     if not count:
         raise InputError(f"No image of '{images.name}' can be read ({problem}); check the data.")
 
 
 def first_pass(
-    networks: Sequence[Network], settings: ModelSettings, probe: Probe, device: torch.device
+    networks: Sequence[Network], settings: ModelSettings, stats: ImageStats, device: torch.device
 ) -> tuple[Readings, Choice, Logits]:
     """The readings, the first of them that runs on real images, and what it returns.
 
@@ -86,15 +86,15 @@ def first_pass(
     """
     failures = []
     stated = networks[0].frame.channels
-    for channels in [stated] if stated else [probe.channels, 4 - probe.channels]:
-        readings = Readings(networks, settings, channels, probe.sizes, probe.labelled)
+    for channels in [stated] if stated else [stats.channels, 4 - stats.channels]:
+        readings = Readings(networks, settings, channels, stats.sizes, stats.labelled)
         usual = {name: values[0] for name, values in readings.allowed.items() if values}
         for source, size in product(readings.allowed["source"], readings.allowed["size"]):
             choice = Choice(**usual | {"source": source, "size": size})
             network = readings.network(choice)
             try:
                 network.check_channels(channels)
-                pixels = np.stack([fitted(each, network.frame) for each in probe.originals])
+                pixels = np.stack([fitted(each, network.frame) for each in stats.originals])
                 images, about = torch.from_numpy(pixels), (network.output, network.multi_label)
                 classifier = Classifier(network.module(), images.to(device), None, None, *about)
                 return readings, choice, classifier.model

@@ -55,13 +55,13 @@ class ProbeSet:
         self,
         network: Network,
         module: nn.Module,
-        probe: Tensor,
+        images: Tensor,
         batch_size: int | None = None,
         precision: Precision | None = "float32",
     ) -> Classifier:
         """A classifier of the subset's classes, from the network's whole `module` or its body."""
         about = batch_size, precision, network.output, network.multi_label
-        classifier = Classifier(module, probe, *about)
+        classifier = Classifier(module, images, *about)
         if (subset := self.reader.labels.subset) is not None:
             classifier.head = Head(classifier.mask(subset))
         return classifier

@@ -18,7 +18,7 @@ from classguard.models.network import Network
 from classguard.models.readings import Choice, Options, Readings
 from classguard.options import setting
 from classguard.runs.settings import as_text
-from classguard.runs.setup.first_pass import SEARCHED
+from classguard.runs.setup.first_pass import MOST_READ
 from classguard.runs.setup.probe_set import ProbeSet
 from classguard.runs.setup.scoring import Scored
 
@@ -49,7 +49,7 @@ class Ranker:
         """One image of each class, then another, so that a rare class is among the first."""
         reader, order = self._probes.reader, self._probes.order
         if reader.images.labels.values is None:
-            order = order[:SEARCHED]
+            order = order[:MOST_READ]
             labels = np.array([*map(reader.labels.output, reader.images.labels_at(order))])
         else:
             labels = reader.outputs[order]
@@ -60,19 +60,19 @@ class Ranker:
     def best(self, start: Choice) -> tuple[Choice, list[Scored]]:
         """The allowed reading that fits best, and all that were tried, with that one first."""
         if not self.readings.labelled:
-            self._ask_what_is_open(start)
+            self._require_ambiguous_settings(start)
             return start, []
         options = self.readings.allowed
-        choice = self._climb(start, options)
+        choice = self._descend(start, options)
         # With two settings wrong, mending either one alone shows no gain.
         entangled = len(options["size"]) > 1 or len(options["source"]) > 1
         for colours in options["colours"][1 : 2 + RESTARTS] if entangled else ():
             if self.score(choice, ENOUGH).beats_chance:
                 break
             others = {name: options[name] for name in ("size", "source")}
-            other = self._climb(start._replace(colours=colours), others)
+            other = self._descend(start._replace(colours=colours), others)
             if self.score(other, ENOUGH).beats_chance:
-                choice = self._climb(other, options)
+                choice = self._descend(other, options)
         if len(self._scores) < 2:
             return choice, []
         won = self.score(choice, max(ENOUGH, len(self._scores[self._key(choice)].labels)))
@@ -83,7 +83,7 @@ class Ranker:
     def rival(self, choice: Choice) -> tuple[Scored, Scored] | None:
         """How a reading that was ruled out does, if it fits better, and how `choice` does."""
         rivals = self.readings.rivals if self.readings.labelled else {}
-        other = self._climb(choice, {n: [getattr(choice, n), *v] for n, v in rivals.items()})
+        other = self._descend(choice, {n: [getattr(choice, n), *v] for n, v in rivals.items()})
         count = self._probes.count
         found = None if other == choice else (self.score(other, count), self.score(choice, count))
         self._samples.clear()
@@ -106,21 +106,21 @@ class Ranker:
         self._scores[key] = Scored.of(network, torch.cat(parts), samples)
         return self._scores[key]
 
-    def _ask_what_is_open(self, start: Choice) -> None:
+    def _require_ambiguous_settings(self, start: Choice) -> None:
         """Without labels, the user must give every setting whose value changes the outputs."""
         needed: list[str] = []
         for name, values in self.readings.allowed.items():
             choices = {self._key(c): c for c in (start._replace(**{name: v}) for v in values)}
-            field = self._entrants(choices.values(), 2) if len(choices) > 1 else {}
-            if len(field) > 1:
-                needed += _settings_between(name, [each.network for each in field.values()])
+            scores = self._candidates(choices.values(), 2) if len(choices) > 1 else {}
+            if len(scores) > 1:
+                needed += _settings_between(name, [each.network for each in scores.values()])
         if needed:
             raise InputError(
                 "The file does not say how the model was trained, and there are no labels of two "
                 f"classes to tell by; give {', '.join(needed)}."
             )
 
-    def _climb(self, choice: Choice, options: Options) -> Choice:
+    def _descend(self, choice: Choice, options: Options) -> Choice:
         for _ in range(SWEEPS):
             before = choice
             for name, values in options.items():
@@ -133,32 +133,33 @@ class Ranker:
         """The most usual of those that fit best. The sample doubles as the others drop out."""
         if len({self._key(choice) for choice in choices}) < 2:
             return otherwise
-        count, field = FIRST_ROUND, self._entrants(choices, FIRST_ROUND)
-        room = RACE_PIXELS - count * self._pixels(field)
-        while field:
-            leader = max(field.values(), key=lambda each: each.score)
+        count, scores = FIRST_ROUND, self._candidates(choices, FIRST_ROUND)
+        budget = RACE_PIXELS - count * self._pixels(scores)
+        while scores:
+            leader = max(scores.values(), key=lambda each: each.score)
             lead, error = {}, {}
-            for choice, each in field.items():
+            for choice, each in scores.items():
                 lead[choice], error[choice] = leader.lead_over(each)
-            usual, *others = (each for each in field if lead[each] <= BEATEN * error[each] + TIE)
-            while len(others) > 1 and count * self._pixels([usual, *others]) > room:
+            usual, *others = (each for each in scores if lead[each] <= BEATEN * error[each] + TIE)
+            while len(others) > 1 and count * self._pixels([usual, *others]) > budget:
                 others.remove(max(others, key=lead.__getitem__))
             left = [usual, *others]
-            room -= count * self._pixels(left)
+            budget -= count * self._pixels(left)
             alike = count >= ENOUGH and max(error[each] for each in left) <= TIE / 2
-            spent = room < (RACE_PIXELS / 2 if lead[usual] <= TIE else 0)  # a favourite needs less
+            # Half of the budget is enough while the most usual reading is tied for the lead.
+            spent = budget < (RACE_PIXELS / 2 if lead[usual] <= TIE else 0)
             if not others or alike or spent or count >= LAST_ROUND:
                 return next(each for each in left if lead[each] <= max(TIE, PASSED * error[each]))
             count *= 2
-            field = {choice: self.score(choice, count) for choice in left}
+            scores = {choice: self.score(choice, count) for choice in left}
         return otherwise
 
     def _pixels(self, choices: Iterable[Choice]) -> int:
         return sum(prod(self.readings.network(each).frame.size or ()) for each in choices)
 
-    def _entrants(self, choices: Iterable[Choice], count: int) -> dict[Choice, Scored]:
+    def _candidates(self, choices: Iterable[Choice], count: int) -> dict[Choice, Scored]:
         """Those that run, less any that gives the same logits as an earlier one."""
-        field: dict[Choice, Scored] = {}
+        scores: dict[Choice, Scored] = {}
         for choice in choices:
             try:
                 scored = self.score(choice, count)
@@ -166,9 +167,9 @@ class Ranker:
                 raise
             except InputError:
                 continue
-            if not any(_same(scored, earlier) for earlier in field.values()):
-                field[choice] = scored
-        return field
+            if not any(_same(scored, earlier) for earlier in scores.values()):
+                scores[choice] = scored
+        return scores
 
     def _key(self, choice: Choice) -> object:
         network = self.readings.network(choice)
@@ -197,8 +198,8 @@ class Ranker:
             (new,) = reader.batches([self._untried[:wanted]])
             del self._untried[:wanted]
             for sample in new:
-                telling = sample.label != UNLABELLED or not self.readings.labelled
-                if sample.pixels is not None and telling and sample.checksum not in self._indices:
+                useful = sample.label != UNLABELLED or not self.readings.labelled
+                if sample.pixels is not None and useful and sample.checksum not in self._indices:
                     self._indices[sample.checksum] = sample.index
                     samples.append(sample)
         return samples[:count]

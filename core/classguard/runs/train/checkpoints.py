@@ -95,7 +95,8 @@ class Files:
             if not overwrite:
                 go_on = "continue it with 'classguard resume', " if path == self.checkpoint else ""
                 raise InputError(
-                    f"'{path}' already exists; {go_on}choose another `out`, or add `overwrite=True`."
+                    f"'{path}' already exists; {go_on}choose another `out`, or add "
+                    "`overwrite=True`."
                 )
 
 

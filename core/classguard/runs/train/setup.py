@@ -105,7 +105,7 @@ def prepare(
     trainer = Trainer(trainee, objective, settings.optimiser or "", share, world)
     weights, _ = trainer.state()
     sample = _batch(setup, indices[: min(share, 128 if setup.probes.small else 8)])
-    settings, each = yield from _paced(settings, trainer, sample, left, world)
+    settings, each = yield from _tuned(settings, trainer, sample, left, world)
     now = TrainState(
         settings=settings, data_digest=setup.data_digest, model_digest=setup.digest, leaks=leaked
     )
@@ -116,10 +116,10 @@ def prepare(
     first = _with_state(first, now)
     trainer.restore(first.weights, first.memory)
 
-    interval, measuring = _measuring(objective, len(held) / size, steps, left)
+    interval, measuring = _measurement_schedule(objective, len(held) / size, steps, left)
     reads = loader.steps_per_epoch if loader.keeps_all else left
     seconds = share * (each * (left + measuring) + reading * reads)
-    notes = tuple(map(str, [*findings, *_remarks(now, setup, len(aside), len(held))]))
+    notes = tuple(map(str, [*findings, *_notes(now, setup, len(aside), len(held))]))
     plan = Plan(
         settings, len(indices), len(held), steps, interval, seconds, objective.threat, notes
     )
@@ -130,7 +130,8 @@ def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
     if settings.recipe in ("fgsm", "pgd") and setup.misleading:
         yield Finding(
             "stop",
-            f"{MISLEADING}, so attacks would teach it nothing; {REMEDY}, or use `recipe='gaussian'`.",
+            f"{MISLEADING}, so attacks would teach it nothing; {REMEDY}, or use "
+            "`recipe='gaussian'`.",
         )
 
 
@@ -175,7 +176,7 @@ def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objec
             return objectives.Bounded(trainee, attack.eps, method)
 
 
-def _paced(
+def _tuned(
     settings: TrainSettings, trainer: Trainer, sample: Batch, steps: int, world: ProcessGroup
 ) -> Steps[tuple[TrainSettings, float]]:
     """Set the trainer to a size of pass and a precision. Returns them, and seconds per image."""
@@ -203,7 +204,7 @@ def _with_state(first: Checkpoint, now: TrainState) -> Checkpoint:
     return replace(first, state=now.model_copy(update={"history": first.state.history}))
 
 
-def _measuring(
+def _measurement_schedule(
     objective: objectives.Objective, batches: float, steps: int, left: int
 ) -> tuple[int, float]:
     """The steps between measurements of so many `batches`, and what those `left` cost, in steps."""
@@ -213,7 +214,7 @@ def _measuring(
     return interval, each * (left // interval + 2)
 
 
-def _remarks(now: TrainState, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
+def _notes(now: TrainState, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
     if not now.settings.model:
         count, shape = setup.classifier.classes, describe_size(setup.shape)
         yield Finding(
