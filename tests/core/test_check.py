@@ -40,7 +40,7 @@ def test_a_forgotten_normalisation_stops_the_run_and_names_the_right_one():
     images = load_images(DataSettings(data="demo:fashion-mnist"))
     data = np.stack([images.pixels(index, 1) for index in range(100)]), images.all_labels()[:100]
     wants_plus_minus_one = nn.Sequential(Normalise((-1.0,), (2.0,)), demo)
-    with pytest.raises(InputError, match=r"`mean=0\.5` `std=0\.5`"):
+    with pytest.raises(InputError, match=r"`mean='0\.5'` `std='0\.5'`"):
         classguard.protect(wants_plus_minus_one, data, 0)
     assert classguard.check(wants_plus_minus_one, data, mean=0.5, std=0.5).passed
     assert classguard.protect(wants_plus_minus_one, data, 0, force=True, limit=5).complete

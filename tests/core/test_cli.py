@@ -17,6 +17,7 @@ from PIL import Image
 import classguard
 import toys
 from classguard.cli.main import main
+from classguard.options import flag, respelled, setting
 
 FACTORY = f"""
 import sys
@@ -370,3 +371,26 @@ def test_overwrite_lets_an_export_or_a_report_replace_another_file(cli):
         assert (cli(command)[0], Path("mine.csv").read_text()) == (2, "a,b")
         assert cli(f"{command} --overwrite")[0] == 0
         assert "attack" in read_csv("mine.csv")[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "spelled"),
+    [
+        ("attack_eps", None, "--attack-eps"),
+        ("force", True, "--force"),
+        ("multi_label", False, "--no-multi-label"),
+        ("fit", "crop", "--fit crop"),
+        ("holdout", 0, "--holdout 0"),
+    ],
+)
+def test_a_setting_in_a_message_is_spelled_as_its_flag(name, value, spelled):
+    assert respelled(f"give {setting(name, value)}.", flag) == f"give {spelled}."
+
+
+def test_no_help_text_or_message_names_a_keyword(cli):
+    texts = [
+        cli(f"{command} --help")[1] for command in ("protect", "certify", "train", "calibrate")
+    ]
+    refusal = cli(f"{PROTECT} --mean 0.5")[2]
+    assert "--mean and --std go together" in refusal
+    assert "`" not in "".join([*texts, refusal])

@@ -394,4 +394,4 @@ def test_warnings_and_overridden_stops_stay_beside_every_result(tmp_path):
     shown = repr(result), repr(result.calibrate(miss="30%")), (tmp_path / "r.html").read_text()
     for text in (" ".join(each.split()) for each in shown):
         assert "count as unlabelled" in text
-        assert "force overrode this. The model gets" in text
+        assert "overrode this. The model gets" in text

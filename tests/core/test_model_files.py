@@ -325,7 +325,7 @@ def test_builder_options_are_read_from_the_weights(tmp_path, arch, options, size
 def test_a_size_that_the_weights_do_not_tell_is_asked_for(tmp_path):
     model = zoo_model(TINY_VIT, img_size=(32, 48))
     torch.save(model.state_dict(), tmp_path / "net.pt")
-    with pytest.raises(InputError, match="`size` HEIGHTxWIDTH"):
+    with pytest.raises(InputError, match="`size='HEIGHTxWIDTH'`"):
         candidates(tmp_path / "net.pt")
     assert_same(candidates(tmp_path / "net.pt", size="32x48")[0], model, noise(1, 3, 48)[:, :, :32])
 

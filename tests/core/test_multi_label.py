@@ -134,7 +134,7 @@ def test_smoothing_votes_protected_or_not():
     ("job", "says"),
     [
         (lambda: classguard.reject(SIGMOIDS, X, force=True), "findings to protect"),
-        (lambda: classguard.train(SIGMOIDS, (X, HOT), "standard"), "--no-multi-label"),
+        (lambda: classguard.train(SIGMOIDS, (X, HOT), "standard"), "`multi_label=False`"),
         (lambda: classguard.protect(SIGMOIDS, X, "other"), "protect a finding"),
         (lambda: classguard.protect(LINEAR, X, 0, threshold={"0": 0.3}), "Only a multi-label"),
         (lambda: classguard.check(Then(nn.Softmax(1)), X, multi_label=True), "add up to 1"),

@@ -77,7 +77,7 @@ def test_what_cannot_be_told_is_asked(tmp_path):
         write(path, features=features, fine_label=[0] * 4, coarse_label=[1] * 4)
     with pytest.raises(InputError, match="each of a, b"):
         load(tmp_path)
-    with pytest.raises(InputError, match="fine_label, coarse_label; choose with `columns`"):
+    with pytest.raises(InputError, match="fine_label, coarse_label; choose with `columns="):
         load(tmp_path / "a")
     assert names(load(tmp_path / "a", columns="image,coarse_label")) == ["cyst"] * 4
     path.write_bytes(path.read_bytes()[:-9])

@@ -52,7 +52,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.text, self.tags, self.sources = "", set(), []
-        self.loader(path.read_text("utf-8"))
+        self.feed(path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)

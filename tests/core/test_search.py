@@ -38,7 +38,7 @@ def test_on_a_linear_model_distances_are_within_2_percent_of_the_closed_form(nor
     assert (result.distances()[~outside] == 0).all()
 
 
-@pytest.mark.parametrize(("model", "norm", "sizes", "witnesses", "mean", "gradients"), REACHED)
+@pytest.mark.parametrize(("model", "norm", "epsilons", "witnesses", "mean", "gradients"), REACHED)
 def test_on_a_network_the_search_is_no_weaker_and_no_dearer_than_recorded(
     model, norm, epsilons, witnesses, mean, gradients
 ):

@@ -91,7 +91,7 @@ def test_a_list_is_read_as_it_was_meant_or_refused_with_a_spelling_that_is(words
 
 
 @pytest.mark.parametrize(
-    ("norm", "sizes", "printed"),
+    ("norm", "epsilons", "printed"),
     [
         ("linf", [0.0625 / 255, 0.01, 32 / 255], ["0.0625/255", "2.55/255", "32/255"]),
         ("linf", [0.0078125 / 255, 0.03], ["0.00781/255", "7.65/255"]),

@@ -227,10 +227,10 @@ def test_a_file_of_a_later_format_is_refused(data, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"recipe": "pgd", "sigma": 0.25}, "--sigma is not for the recipe pgd"),
-        ({"recipe": "denoiser"}, "give that as --model"),
+        ({"recipe": "pgd", "sigma": 0.25}, "`sigma` is not for the recipe pgd"),
+        ({"recipe": "denoiser"}, "give that as `model`"),
         ({"eps": 8}, "did you mean 8/255"),
-        ({"holdout": 80}, "once --holdout is set aside"),
+        ({"holdout": 80}, "once `holdout` is set aside"),
         ({"arch": "resnet21"}, "did you mean"),
         ({"out": "m.pt"}, "ends in .safetensors"),
         ({"data": toys.images()}, "labels"),
