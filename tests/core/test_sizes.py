@@ -146,10 +146,10 @@ def test_a_certified_table_of_many_sizes_is_printed_whole():
         ({"eps": "nan"}, "not a number"),
         ({"eps": "1/0"}, "not a number"),
         ({"eps": ""}, "empty"),
-        ({"norm": "l1"}, "--norm"),
+        ({"norm": "l1"}, "`norm`"),
         ({"mean": "0.5"}, "both or neither"),
         ({"attack": "none", "attack_eps": "0.1"}, "drop one"),
-        ({"attack_goal": "hide"}, "--attack pgd"),
+        ({"attack_goal": "hide"}, "`attack='pgd'`"),
         ({"epsilon": 0.1}, "no setting 'epsilon'"),
     ],
 )
