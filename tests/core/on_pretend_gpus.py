@@ -177,7 +177,11 @@ def inspect(folder, device):
     result = classguard.reject(LINEAR, X[:1], eps=0.1, device=device)
     pictures = result.pictures(0)
     path = single_image.path_probabilities(
-        result.info, pictures.clean, pictures.witness, result._setup
+        result.info.protected,
+        result.info.settings.threshold,
+        pictures.clean,
+        pictures.witness,
+        result._setup,
     )
     return {"path": finish(path)}
 

@@ -246,7 +246,9 @@ def test_the_copies_on_show_are_the_first_that_were_drawn():
         toys.linear(), x, SIGMA, samples=20, selection=20, fixed=True, denoiser=Spy()
     )
     drawn = torch.cat(Spy.seen)[-40:].clamp(0, 1).numpy()
-    shown = noisy_samples(result._setup, result.info, x[0].numpy(), 0, 0, 0)
+    shown = noisy_samples(
+        result._setup, result.info.settings, result.info.protected, x[0].numpy(), 0, 0, 0
+    )
     np.testing.assert_array_equal([each.noisy for each in shown], drawn[: len(shown)])
 
 

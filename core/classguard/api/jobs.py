@@ -90,7 +90,7 @@ def report(
         ]
         if out is not None:
             for file in opened:
-                refuse_to_replace(out, file.info)
+                refuse_to_replace(out, file.info.settings)
         made = finish(compose(opened, contents.suiting(out), goal))
     write_report(made, out, figures, overwrite)
     return made

@@ -101,11 +101,11 @@ class Result:
         """One row of the table, at any size up to the largest listed. None is no protection."""
         chosen = self._rules(rule, sigma)[0]
         level = None if eps is None else chosen.scale.parse(eps)
-        return rows_at(self.info, self.records, chosen, level)[attack]
+        return rows_at(self.info.settings, self.records, chosen, level)[attack]
 
     def table(self, rule: str | None = None, sigma: TypedEpsilon | None = None) -> list[Row]:
         rules = self._rules(rule, sigma)
-        return [row for each in rules for row in table(self.info, self.records, each)]
+        return [row for each in rules for row in table(self.info.settings, self.records, each)]
 
     def _rules(self, name: str | None, sigma: TypedEpsilon | None) -> list[Rule]:
         return self.info.rules_named(
@@ -157,7 +157,7 @@ class Result:
 
     def evasions(self, rule: str | None = None, sigma: TypedEpsilon | None = None) -> list[Evasion]:
         """What got past the guard, for each budget of the adaptive attack."""
-        return evasions(self.info, self.records, self._rules(rule, sigma)[0])
+        return evasions(self.info.settings, self.records, self._rules(rule, sigma)[0])
 
     def meets(
         self, min_recall: TypedEpsilon | None = None, max_rejection: TypedEpsilon | None = None

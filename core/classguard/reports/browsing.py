@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from classguard.protection.groups import Group
 from classguard.protection.rules.scale import Scale
 from classguard.reports.figures import AttackFigures
-from classguard.runs.info import RunInfo
 from classguard.runs.store.runfile import Mark
 
 
@@ -62,11 +61,11 @@ class Filter:
             return np.arange(len(drawn.score))
         return np.argsort(keys[self.order], kind="stable")
 
-    def narrowing(self, info: RunInfo, scale: Scale) -> str:
+    def narrowing(self, sides: tuple[str, str], scale: Scale) -> str:
         """What a click in a table or a plot has added, in words."""
         words = ["without protection"] if self.unprotected else []
         if self.positive is not None:
-            words.append(side_names(info)[self.positive].lower())
+            words.append(sides[self.positive].lower())
         if self.span is not None:
             (low, high), bounded = map(scale.text, self.span), self.span[0] > -np.inf
             if self.span[1] == np.inf:
@@ -76,11 +75,11 @@ class Filter:
         return ", ".join(words)
 
 
-def side_names(info: RunInfo) -> tuple[str, str]:
+def side_names(labelled: bool, protected: tuple[int, ...] | None) -> tuple[str, str]:
     """Of the negative images and of the positive ones."""
-    if not info.labelled:
+    if not labelled:
         return "Unlabelled", "Labelled"
-    return ("Other classes", "Truly protected") if info.protected else ("Correct", "Errors")
+    return ("Other classes", "Truly protected") if protected else ("Correct", "Errors")
 
 
 def matching(text: str, paths: Mapping[int, str], marks: Mapping[int, Mark]) -> tuple[int, ...]:

@@ -1,30 +1,33 @@
 """What to say about one image. `row` is its position in the records."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import scipy
 
 from classguard.bounds.settings import METHOD_NAMES
-from classguard.epsilons import format_distance, format_eps, format_radius
+from classguard.epsilons import NormName, format_distance, format_eps, format_radius
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule, Status
-from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
 from classguard.runs.store.pictures import Array
+from classguard.smoothing.certificates import Procedure
+
+ClassName = Callable[[int], str]
 
 
-def distance_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
+def distance_text(norm: NormName, records: Records, row: int, attack: int) -> str:
     distance = float(records.nearest[row, attack])
     if math.isinf(distance):
         return "inconclusive" if records.failed[row, attack].any() else "none found"
-    return format_distance(distance, info.settings.norm) if distance else "protected"
+    return format_distance(distance, norm) if distance else "protected"
 
 
-def tile_text(info: RunInfo, records: Records, rule: Rule, row: int, attack: int) -> str:
+def tile_text(records: Records, rule: Rule, row: int, attack: int) -> str:
     """A few characters: the distance, its bracket, a smoothed radius, or another score."""
-    one, norm = records.take(slice(row, row + 1)), info.settings.norm
-    radius, distance = rule.radii(one)[0, attack], distance_text(info, records, row, attack)
+    one, norm = records.take(slice(row, row + 1)), rule.norm
+    radius, distance = rule.radii(one)[0, attack], distance_text(norm, records, row, attack)
     if rule.sigma or not rule.scale.norm:
         if (status := Status(rule.decide(one, None)[0, attack])) != Status.NO_WITNESS_FOUND:
             return str(status).lower()
@@ -38,22 +41,22 @@ def tile_text(info: RunInfo, records: Records, rule: Rule, row: int, attack: int
     return f"{format_radius(radius, norm).removesuffix('/255')}–{distance}"
 
 
-def mistake_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
+def mistake_text(class_name: ClassName, records: Records, row: int, attack: int) -> str:
     label, prediction = records.label[row], records.prediction[row, attack]
-    truth = "unlabelled" if label == NO_CLASS else f"labelled {info.class_name(label)}"
-    return f"{truth}, predicted {info.class_name(prediction)}"
+    truth = "unlabelled" if label == NO_CLASS else f"labelled {class_name(label)}"
+    return f"{truth}, predicted {class_name(prediction)}"
 
 
 def decision_text(
-    info: RunInfo, records: Records, rule: Rule, row: int, attack: int, level: float
+    settings: RunSettings, records: Records, rule: Rule, row: int, attack: int, level: float
 ) -> str:
     status = Status(rule.decide(records.take(slice(row, row + 1)), level)[0, attack])
-    distance = distance_text(info, records, row, attack)
+    distance = distance_text(settings.norm, records, row, attack)
     match status:
         case Status.PROTECTED:
             return "Protected: predicted in the protected set, so never rejected."
         case Status.CERTIFIED if rule.sigma:
-            confidence = f"{100 * (1 - info.settings.alpha):.12g}%"
+            confidence = f"{100 * (1 - settings.alpha):.12g}%"
             return f"Certified for the smoothed classifier, at {confidence} confidence."
         case Status.CERTIFIED:
             return "Certified: proved to have no witness within ε."
@@ -73,51 +76,58 @@ def decision_text(
             return "No witness found. One may still exist."
 
 
-def bracket_text(info: RunInfo, records: Records, row: int, attack: int) -> str:
+def bracket_text(settings: RunSettings, records: Records, row: int, attack: int) -> str:
     """About the model itself. A smoothing radius is about another classifier, and has no place."""
-    radius, settings = records.radius[row, attack], info.settings
+    radius = records.radius[row, attack]
     if not (settings.method and radius > 0):
         return ""
     text = f"{format_radius(radius, settings.norm)} ({METHOD_NAMES[settings.method]})"
     text += " ≤ true distance"
     if math.isfinite(records.nearest[row, attack]):
-        text += f" ≤ {distance_text(info, records, row, attack)} (witness)"
+        text += f" ≤ {distance_text(settings.norm, records, row, attack)} (witness)"
     return text
 
 
-def smoothing_text(info: RunInfo, records: Records, row: int, attack: int, place: int) -> str:
+def smoothing_text(
+    procedures: Sequence[Procedure],
+    class_name: ClassName,
+    records: Records,
+    row: int,
+    attack: int,
+    place: int,
+) -> str:
     at = row, attack, place
     if not records.draws[at]:
         return "There are no votes: the image or its logits under noise were unusable."
     voted = records.voted[at]
-    claims = ["abstains" if voted == NO_CLASS else f"predicts {info.class_name(voted)}"]
+    claims = ["abstains" if voted == NO_CLASS else f"predicts {class_name(voted)}"]
     if (radius := records.class_radius[at]) > 0:
-        cap = " (the cap)" if radius >= info.procedures[place].cap else ""
+        cap = " (the cap)" if radius >= procedures[place].cap else ""
         claims[0] += f" within ℓ2 {format_radius(radius, 'l2')}{cap}"
     if (clearance := records.clearance[at]) > 0:
         claims.append(f"stays clear of the protected set within {format_radius(clearance, 'l2')}")
-    sigma = format_eps(info.settings.sigmas[place])
+    sigma = format_eps(procedures[place].sigma)
     return f"Smoothed at σ = {sigma}, it {', and '.join(claims)}; {records.draws[at]:,} samples."
 
 
 def vote_shares(
-    info: RunInfo, records: Records, row: int, attack: int, place: int
+    class_name: ClassName, records: Records, row: int, attack: int, place: int
 ) -> list[tuple[str, float]]:
     at = row, attack, place
     return [
-        (info.class_name(int(output)), count / records.draws[at])
+        (class_name(int(output)), count / records.draws[at])
         for output, count in records.votes[at]
         if count
     ]
 
 
-def likely_classes(info: RunInfo, logits: Array) -> str:
+def likely_classes(names: Sequence[str], protected: Sequence[int] | None, logits: Array) -> str:
     """The two likeliest classes, and the likeliest protected one, a line each."""
     probabilities = scipy.special.softmax(logits)
     order = np.argsort(-probabilities, kind="stable").tolist()
-    guarded = [output for output in order if output in (info.protected or ())]
+    guarded = [output for output in order if output in (protected or ())]
     outputs = dict.fromkeys([*order[:2], *guarded[:1]])
-    return "\n".join(f"{probabilities[each]:.0%} {info.class_name(each)}" for each in outputs)
+    return "\n".join(f"{probabilities[each]:.0%} {names[each]}" for each in outputs)
 
 
 def pixel_text(views: Mapping[str, Array], row: int, column: int) -> str:

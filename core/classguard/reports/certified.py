@@ -13,7 +13,7 @@ from classguard.epsilons import NORM_SYMBOLS, format_eps
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.smoothed import SmoothedRule
-from classguard.reports.table import DASH, size_text
+from classguard.reports.table import DASH
 from classguard.runs.info import RunInfo
 
 Kind = Literal["smoothed", "envelope", "bound", "search"]
@@ -45,10 +45,8 @@ def chart_title(info: RunInfo, protection: bool) -> str:
     return "Certified accuracy" if info.labelled else "Images certified"
 
 
-def chart_epsilons(info: RunInfo) -> NDArray[np.float64]:
-    return np.union1d(
-        np.linspace(0, 1.15 * info.settings.epsilons[-1], 231), info.settings.epsilons
-    )
+def chart_epsilons(listed: tuple[float, ...]) -> NDArray[np.float64]:
+    return np.union1d(np.linspace(0, 1.15 * listed[-1], 231), listed)
 
 
 def series(
@@ -111,10 +109,8 @@ def certified_table(
             return f"({100 * smoothed[smoothed[:, column].argmax(), 0]:.1f}) {100 * value:.1f}"
         return f"{100 * value:.1f}"
 
-    headings = [
-        f"{NORM_SYMBOLS[info.settings.norm]} radius",
-        *(size_text(info, s) for s in epsilons),
-    ]
+    settings = info.settings
+    headings = [f"{NORM_SYMBOLS[settings.norm]} radius", *map(settings.eps_text, epsilons)]
     return headings, [
         [each.title, *(cell(each, at) for at in range(len(epsilons)))] for each in found
     ]

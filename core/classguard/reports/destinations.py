@@ -7,7 +7,7 @@ from pathlib import Path
 
 from classguard.errors import InputError
 from classguard.files import reading
-from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
 from classguard.runs.store.schema import is_run_file
 from classguard.settings_file import PATHS, file_of
 
@@ -15,10 +15,10 @@ Recogniser = Callable[[Path], bool]
 """Whether a file is an earlier output of the kind that is about to be written."""
 
 
-def refuse_to_replace(destination: str | Path, info: RunInfo) -> None:
+def refuse_to_replace(destination: str | Path, settings: RunSettings) -> None:
     """Refuse a destination that is a run, or a file that this run was made from."""
     path = Path(destination).expanduser().resolve()
-    named = (getattr(info.settings, name) for name in PATHS)
+    named = (getattr(settings, name) for name in PATHS)
     sources = {Path(file_of(each)).resolve() for each in named if isinstance(each, str)}
     if is_run_file(path) or path in sources:
         raise InputError(f"'{path.name}' is a run or one of its sources; choose another name.")

@@ -8,8 +8,8 @@ from classguard.protection.groups import Group, members
 from classguard.protection.metrics import Proportion, proportion_of
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Rule
-from classguard.reports.table import DASH, size_text
-from classguard.runs.info import RunInfo
+from classguard.reports.table import DASH
+from classguard.runs.settings import RunSettings
 
 HEADINGS = ("Attacker's budget", "Against the guard's ε", "Past it: PGD", "Past it: adaptive")
 
@@ -30,26 +30,26 @@ def past_the_guard(records: Records, rule: Rule, eps: float, attack: int) -> Pro
     return proportion_of(missed, right, records.units)
 
 
-def evasions(info: RunInfo, records: Records, rule: Rule) -> list[Evasion]:
+def evasions(settings: RunSettings, records: Records, rule: Rule) -> list[Evasion]:
     """One for each budget of the adaptive attack; none without it, or for a rule with no ε."""
-    if (eps := info.settings.against) is None or not rule.scale.norm:
+    if (eps := settings.against) is None or not rule.scale.norm:
         return []
 
     def relation(attack: Attack) -> str:
-        if attack.norm != info.settings.norm:
+        if attack.norm != settings.norm:
             return "another norm"
         return "at" if attack.eps == eps else "below" if attack.eps < eps else "above"
 
     past = partial(past_the_guard, records, rule, eps)
     return [
         Evasion(attack, relation(attack), past(place - 1), past(place))
-        for place, attack in enumerate(info.settings.attacks)
+        for place, attack in enumerate(settings.attacks)
         if attack.condition.knows_rejector
     ]
 
 
-def evasion_title(info: RunInfo) -> str:
-    eps = size_text(info, info.settings.against or 0)
+def evasion_title(settings: RunSettings) -> str:
+    eps = settings.eps_text(settings.against or 0)
     return f"Correctly classified protected images that get past a guard at ε = {eps}"
 
 
@@ -60,13 +60,13 @@ def evasion_rows(found: list[Evasion]) -> list[list[str]]:
     return [[row.attack.budget, row.relation, text(row.plain), text(row.adaptive)] for row in found]
 
 
-def evasion_summary(info: RunInfo, found: list[Evasion]) -> str:
+def evasion_summary(settings: RunSettings, found: list[Evasion]) -> str:
     def worst(*relations: str) -> float | None:
         shares = [each.adaptive.value for each in found if each.relation in relations]
         return max((share for share in shares if share is not None), default=None)
 
     within, beyond, words = worst("below", "at"), worst("above", "another norm"), []
-    eps = size_text(info, info.settings.against or 0)
+    eps = settings.eps_text(settings.against or 0)
     if within is not None:
         words.append(
             f"An attacker who knows a guard at ε = {eps}, and stays within that, got {within:.1%} "

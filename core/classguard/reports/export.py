@@ -48,7 +48,7 @@ def export(
     if len(set(paths.values())) < len(paths):
         raise InputError("Two exports would go to one file; give each its own name.")
     for part, path in paths.items():
-        refuse_to_replace(path, file.info)
+        refuse_to_replace(path, file.info.settings)
         if part == "images":
             check_empty(path)
         else:

@@ -100,20 +100,22 @@ def figures(info: RunInfo, records: Records, rule: Rule) -> Steps[Figures]:
     for attack in range(len(info.settings.attacks)):
         found.append((yield from _of_attack(info, records.beside_clean(attack), rule, attack)))
     about = heading(info, records), contradiction(records), certified.guarantees(info, records)
-    return Figures(records, rule, *about, evasions(info, records, rule), found)
+    return Figures(records, rule, *about, evasions(info.settings, records, rule), found)
 
 
 def _of_attack(info: RunInfo, pair: Records, rule: Rule, attack: int) -> Steps[AttackFigures]:
     rows = []
     for level in (None, *rule.scale.listed):
-        rows.append(row_at(info, pair, rule, level, attack))
+        rows.append(row_at(info.settings, pair, rule, level, attack))
         yield
     score, positive = rule.scores(pair)[:, -1], rule.positive(pair)[:, -1]
     outside = ~rule.predicted_protected(pair)[:, -1]
     rival = info.build_rule("threshold")
     charts = {
         protection: Chart(
-            certified.series(info, pair, -1, protection, certified.chart_epsilons(info)),
+            certified.series(
+                info, pair, -1, protection, certified.chart_epsilons(info.settings.epsilons)
+            ),
             *certified.certified_table(info, pair, -1, protection),
         )
         for protection in certified.about_protection(info)

@@ -7,7 +7,7 @@ from classguard.errors import InputError
 from classguard.protection.goals import Limits
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Status
-from classguard.reports.table import Row, rows_at, size_text
+from classguard.reports.table import Row, rows_at
 from classguard.runs.info import RunInfo
 
 
@@ -22,11 +22,11 @@ def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool,
     wanted = np.isin(records.label, info.protected or ())
     wanted |= records.unread & (records.label == NO_CLASS)
     for eps in info.limit_epsilons:
-        rows = rows_at(info, records, info.rule, eps)
+        rows = rows_at(info.settings, records, info.rule, eps)
         unjudged = (info.rule.decide(records, eps)[wanted] == Status.INCONCLUSIVE).sum(0).tolist()
         if not (shortfall := _shortfall(rows, limits, unjudged)):
-            return True, f"Limits met at ε = {size_text(info, eps)}."
-        shortfalls.append(f"at {size_text(info, eps)}, {shortfall}")
+            return True, f"Limits met at ε = {info.settings.eps_text(eps)}."
+        shortfalls.append(f"at {info.settings.eps_text(eps)}, {shortfall}")
     return False, f"Limits missed: {'; '.join(shortfalls)}."
 
 

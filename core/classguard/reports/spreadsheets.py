@@ -38,7 +38,7 @@ def metric_rows(info: RunInfo, records: Records, rule: str | None) -> list[Cells
     return [
         dict(zip(METRIC_COLUMNS, _metric_values(row), strict=True))
         for each in info.rules_named(rule)
-        for row in table(info, records, each)
+        for row in table(info.settings, records, each)
     ]
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from classguard.attacks.settings import Attack
-from classguard.epsilons import NORM_SYMBOLS, format_distance
+from classguard.epsilons import NORM_SYMBOLS
 from classguard.errors import listing
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES, Cell, Proportion, cells, top_1_accuracy
 from classguard.protection.records import Records
 from classguard.protection.rules.base import Rule
 from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
 
 DASH = "–"
 
@@ -127,38 +128,37 @@ def columns(info: RunInfo, rule: Rule) -> list[Column]:
         USEFUL,
         *([CERTIFIED] if bounded or rule.sigma else []),
         *([UNPROVED] if bounded and searches else []),
-        *([COST, RISK] if _costed(info, rule) else []),
+        *([COST, RISK] if _costed(info.settings, rule) else []),
         *([CHECK] if len(info.settings.attacks) > 1 and searches else []),
     ]
     need_no_labels = REJECTION, CERTIFIED, UNPROVED, COST, CHECK
     return [column for column in found if info.labelled or column in need_no_labels]
 
 
-def row_at(info: RunInfo, pair: Records, rule: Rule, level: float | None, attack: int) -> Row:
+def row_at(
+    settings: RunSettings, pair: Records, rule: Rule, level: float | None, attack: int
+) -> Row:
     """`pair` is `records.beside_clean(attack)`."""
-    (cell,) = cells(pair, rule, level, _costed(info, rule), min(attack, 1))
-    return Row(info.settings.attacks[attack], level, cell, rule)
+    (cell,) = cells(pair, rule, level, _costed(settings, rule), min(attack, 1))
+    return Row(settings.attacks[attack], level, cell, rule)
 
 
-def _costed(info: RunInfo, rule: Rule) -> bool:
-    return info.settings.costed and rule.needs == "search"
+def _costed(settings: RunSettings, rule: Rule) -> bool:
+    return settings.costed and rule.needs == "search"
 
 
-def rows_at(info: RunInfo, records: Records, rule: Rule, level: float | None) -> list[Row]:
+def rows_at(settings: RunSettings, records: Records, rule: Rule, level: float | None) -> list[Row]:
     """One row per attack."""
-    found = cells(records, rule, level, _costed(info, rule))
-    attacks = info.settings.attacks
-    return [Row(attack, level, cell, rule) for attack, cell in zip(attacks, found, strict=True)]
+    found = cells(records, rule, level, _costed(settings, rule))
+    return [
+        Row(each, level, cell, rule) for each, cell in zip(settings.attacks, found, strict=True)
+    ]
 
 
-def table(info: RunInfo, records: Records, rule: Rule) -> list[Row]:
+def table(settings: RunSettings, records: Records, rule: Rule) -> list[Row]:
     """Each attack without protection, and then at each listed level."""
-    by_level = [rows_at(info, records, rule, level) for level in (None, *rule.scale.listed)]
+    by_level = [rows_at(settings, records, rule, level) for level in (None, *rule.scale.listed)]
     return [row for by_attack in zip(*by_level, strict=True) for row in by_attack]
-
-
-def size_text(info: RunInfo, size: float) -> str:
-    return format_distance(size, info.settings.norm, info.settings.epsilons)
 
 
 def percent(value: float | None) -> str:

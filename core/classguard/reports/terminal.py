@@ -73,7 +73,7 @@ def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
 
 
 def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[RenderableType]:
-    rows, shown = table(info, records, rule), columns(info, rule)
+    rows, shown = table(info.settings, records, rule), columns(info, rule)
     grid = _grid(["Attack", rule.scale.symbol], [column.title for column in shown])
     for attack, its_rows in groupby(rows, lambda row: row.attack):
         grid.add_section()
@@ -86,7 +86,7 @@ def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[Rendera
         counts = f"TP {plain.tp:,}, FP {plain.fp:,}, FN {plain.fn:,}, TN {plain.tn:,}"
         yield Text(f"Clean, without protection: {counts}.")
     yield from map(Text, cautions(rows))
-    if found := evasion.evasions(info, records, rule):
-        yield Text(f"\n{evasion.evasion_title(info)}", "bold")
+    if found := evasion.evasions(info.settings, records, rule):
+        yield Text(f"\n{evasion.evasion_title(info.settings)}", "bold")
         yield _filled(list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
-        yield Text(evasion.evasion_summary(info, found))
+        yield Text(evasion.evasion_summary(info.settings, found))

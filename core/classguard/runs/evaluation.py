@@ -75,14 +75,15 @@ class BatchEvaluator:
     def __init__(
         self, setup: Setup, info: RunInfo, proving: bool = True, searching: bool = True
     ) -> None:
-        classifier = setup.operating_at(info.protected, info.settings.threshold)
-        self._classifier, self._info, self._settings = classifier, info, info.settings
-        self._norm = NORMS[info.settings.norm]
+        settings = info.settings
+        classifier = setup.operating_at(info.protected, settings.threshold)
+        self._classifier, self._info, self._settings = classifier, info, settings
+        self._norm = NORMS[settings.norm]
         self._protected = classifier.mask(info.protected or ())
-        self._search = NearestSearch(classifier, self._norm, info.settings.epsilons)
+        self._search = NearestSearch(classifier, self._norm, settings.epsilons)
         self._searching = searching and not info.erratic  # else nothing found would hold
-        proving &= info.settings.job in ("certify", "bound")
-        self._prover = Prover(setup, classifier, info) if proving else None
+        proving &= settings.job in ("certify", "bound")
+        self._prover = Prover(setup, classifier, settings, info.procedures) if proving else None
 
     @property
     def warm_up(self) -> int:

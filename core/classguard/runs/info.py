@@ -144,18 +144,10 @@ class RunInfo(BaseModel, frozen=True):
         """The ℓ2 radius of a ball that contains the unit ball of the run's norm."""
         return diameter("l2", math.prod(self.shape)) if self.settings.norm == "linf" else 1.0
 
-    @property
-    def searches(self) -> int:
-        """Per image: one nearest-witness search serves every ε, and the published one a single."""
-        return len(self.settings.epsilons) if self.settings.search == "published" else 1
-
     def class_name(self, output: int) -> str:
         return "–" if output == NO_CLASS else self.class_names[output]
 
     def blank_records(self, images: int) -> Records:
-        attacks, epsilons, sigmas = (
-            self.settings.attacks,
-            self.settings.epsilons,
-            self.settings.sigmas,
-        )
-        return Records.blank(images, len(attacks), self.searches, len(epsilons), len(sigmas))
+        settings = self.settings
+        attacks, epsilons = len(settings.attacks), len(settings.epsilons)
+        return Records.blank(images, attacks, settings.searches, epsilons, len(settings.sigmas))

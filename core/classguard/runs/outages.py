@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from classguard.data.batches import Reader, Sample
 from classguard.errors import InputError
-from classguard.runs.setup.assembly import Setup
 from classguard.steps import Steps
 
 BATCH = 64  # images
 
 
-def stopping_on_outage(setup: Setup, batches: Iterable[list[Sample]]) -> Iterator[list[Sample]]:
-    """The same batches. When an image fails, one of each class that was read before is tried."""
-    reader = setup.reader
-    known = {each.label: each.index for each in setup.probes.samples}
+def stopping_on_outage(
+    reader: Reader, earlier: Sequence[Sample], batches: Iterable[list[Sample]]
+) -> Iterator[list[Sample]]:
+    """The same batches. When an image fails, an `earlier` one of its class is read again."""
+    known = {each.label: each.index for each in earlier}
     for batch in batches:
         for label in {each.label for each in batch if each.pixels is None}:
             index = known.get(label, next(iter(known.values())))

@@ -119,7 +119,7 @@ def _lead(
     left = order[~np.isin(order, finished)][: info.total - len(finished)]
     world.broadcast(lambda: (info, left))
     began = time.perf_counter()
-    with closing(RunWriter(path, info)) as writer:
+    with closing(RunWriter(path, info.settings.storage)) as writer:
         yield from _work(info, setup, left, world, writer)
     with RunFile(path) as file:
         file.pack()
@@ -156,7 +156,7 @@ def _work(
     saving: Future[None] | None = None
     saved: list[Records] = []  # committed, and not yet reported
     with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
-        steps = evaluator.evaluate(stopping_on_outage(setup, batches))
+        steps = evaluator.evaluate(stopping_on_outage(setup.reader, setup.samples, batches))
         while done < info.total:
             until, idle = time.perf_counter() + ROUND * (world.size > 1), True
             try:

@@ -9,8 +9,9 @@ from torch import Tensor
 from classguard.bounds.radii import Bounder
 from classguard.models.classifier import Classifier
 from classguard.protection.records import NO_CLASS, TOP_VOTES, Records
-from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
+from classguard.smoothing.certificates import Procedure
 from classguard.smoothing.sampling import Sampler, VoteCounter
 from classguard.steps import Steps
 
@@ -28,23 +29,27 @@ def noise_seed(seed: int, index: int, attack: int, place: int) -> int:
     return int(sequence.generate_state(1, np.uint64)[0])
 
 
-def bounder_for(setup: Setup, classifier: Classifier, info: RunInfo) -> Bounder | None:
-    images = setup.images
-    method = info.settings.method
-    return Bounder(classifier, images, info.settings.norm, method) if method else None
+def bounder_for(classifier: Classifier, images: Tensor, settings: RunSettings) -> Bounder | None:
+    return Bounder(classifier, images, settings.norm, settings.method) if settings.method else None
 
 
 class Prover:
-    def __init__(self, setup: Setup, classifier: Classifier, info: RunInfo) -> None:
-        self._info, self._bounder = info, bounder_for(setup, classifier, info)
-        self.seed = info.settings.seed
+    def __init__(
+        self,
+        setup: Setup,
+        classifier: Classifier,
+        settings: RunSettings,
+        procedures: Sequence[Procedure],
+    ) -> None:
+        self._settings, self._bounder = settings, bounder_for(classifier, setup.images, settings)
+        self.seed = settings.seed
         self._samplers = [
-            Sampler(setup.under_noise(classifier, each.sigma), each) for each in info.procedures
+            Sampler(setup.under_noise(classifier, each.sigma), each) for each in procedures
         ]
 
     @property
     def block_size(self) -> int:
-        settings = self._info.settings
+        settings = self._settings
         # What sequential sampling draws, fitted to published CIFAR-10 and ImageNet votes.
         usual = 7 * settings.samples**0.5 * (1 + len(settings.epsilons)) / 2
         draws = settings.samples if settings.fixed else min(settings.samples, usual)
@@ -77,7 +82,7 @@ class Prover:
             for row, attack, image, leader, mask in zip(
                 *at, images, logits.argmax(1).tolist(), targets, strict=True
             ):
-                radius = self._bounder.radius(image, leader, mask, self._info.settings.epsilons)
+                radius = self._bounder.radius(image, leader, mask, self._settings.epsilons)
                 records.radius[row, attack] = yield from radius
 
 

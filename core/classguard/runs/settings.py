@@ -17,6 +17,7 @@ from classguard.epsilons import (
     DEFAULT_EPSILONS,
     SMALLEST_EPS,
     checked_epsilons,
+    format_distance,
     format_eps,
     parse_eps,
 )
@@ -213,6 +214,15 @@ class RunSettings(
     @property
     def costed(self) -> bool:
         return self.job == "reject" if self.cost is None else self.cost
+
+    @property
+    def searches(self) -> int:
+        """Per image: the published search runs at each ε, and the nearest-witness search once."""
+        return len(self.epsilons) if self.search == "published" else 1
+
+    def eps_text(self, eps: float) -> str:
+        """In the run's norm, with enough digits to tell it from every listed ε."""
+        return format_distance(eps, self.norm, self.epsilons)
 
     def command_line(self) -> str:
         """The command that makes the same run."""

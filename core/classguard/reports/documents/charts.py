@@ -50,7 +50,7 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
 
 def certified_chart(prefix: str, info: RunInfo, drawn: AttackFigures, protection: bool) -> Chart:
     scale, unit = axis_unit(info.settings.norm)
-    epsilons, title = chart_epsilons(info), chart_title(info, protection)
+    epsilons, title = chart_epsilons(info.settings.epsilons), chart_title(info, protection)
     listed, lines = np.isin(epsilons, info.settings.epsilons), []
     for place, each in enumerate(drawn.charts[protection].series):
         dashed = each.kind in ("envelope", "search")

@@ -91,7 +91,7 @@ def _conclusion(run: ReportContext) -> Iterator[Block]:
     warnings = [*info.warnings, run.figures.error, *cautions(rows)]
     yield from (Text(respelled(text, flag), "warning") for text in warnings if text)
     if run.figures.evasions:
-        yield Text(evasion.evasion_summary(info, run.figures.evasions))
+        yield Text(evasion.evasion_summary(info.settings, run.figures.evasions))
 
 
 def _evidence_note(run: ReportContext) -> Text:
@@ -120,7 +120,7 @@ def _comparison(runs: Sequence[ReportContext]) -> Iterator[Block]:
 
 def _entries(run: ReportContext, rule: Rule) -> list[Entry]:
     attacks, shown = run.info.settings.attacks, columns(run.info, rule)
-    rows = table(run.info, run.records, rule)
+    rows = table(run.info.settings, run.records, rule)
     return [Entry(run.letter, attacks.index(row.attack), row, shown) for row in rows]
 
 
@@ -136,7 +136,10 @@ def _protection(run: ReportContext) -> Iterator[Block]:
     yield from run_charts(run.prefix, info, run.figures)
     if found := run.figures.evasions:
         yield Grid(
-            evasion.evasion_title(info), list(evasion.HEADINGS), evasion.evasion_rows(found), 2
+            evasion.evasion_title(info.settings),
+            list(evasion.HEADINGS),
+            evasion.evasion_rows(found),
+            2,
         )
     yield _table(run, rule)
     meanings = (f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule))

@@ -38,8 +38,8 @@ def cases(
         kind = [group.title.lower() for group in SHOWN if groups[group][row]][:1]
         yield Case(
             f"{name} ({', '.join(['flagged'] * mark.flagged + kind) or 'accepted'})",
-            f"It is {mistake_text(info, records, row, 0)}. "
-            f"{decision_text(info, records, rule, row, 0, level)}",
+            f"It is {mistake_text(info.class_name, records, row, 0)}. "
+            f"{decision_text(info.settings, records, rule, row, 0, level)}",
             without_folders(mark.note) if contents.notes else "",
             list(_pictures(file, index, not rule.sigma)) if contents.pictures else [],
         )
@@ -50,10 +50,18 @@ def _pictures(file: RunFile, index: int, with_witness: bool) -> Iterator[Picture
         if small := file.thumbnail(index):
             yield _picture("x", "Only a thumbnail was stored.", from_thumbnail(small))
         return
-    yield _picture("x", likely_classes(file.info, stored.clean.logits), stored.clean.image)
+    yield _picture(
+        "x",
+        likely_classes(file.info.class_names, file.info.protected, stored.clean.logits),
+        stored.clean.image,
+    )
     if with_witness and stored.witness is not None:
         change, gain = magnified(stored.witness.image - stored.clean.image)
-        yield _picture("z*", likely_classes(file.info, stored.witness.logits), stored.witness.image)
+        yield _picture(
+            "z*",
+            likely_classes(file.info.class_names, file.info.protected, stored.witness.logits),
+            stored.witness.image,
+        )
         yield _picture("z* − x", f"magnified × {gain:,.0f}", change)
 
 

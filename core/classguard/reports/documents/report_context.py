@@ -45,7 +45,7 @@ class ReportContext:
 
     def rows(self) -> list[Row]:
         """One for each attack, at the report's level."""
-        return rows_at(self.info, self.records, self.figures.rule, self.level)
+        return rows_at(self.info.settings, self.records, self.figures.rule, self.level)
 
     def titled(self, title: str) -> str:
         return f"{title}, run {self.letter}" if self.letter else title

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from classguard.runs.info import RunInfo
 from classguard.runs.proving import noise_seed
+from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.store.pictures import Array
 from classguard.smoothing.sampling import Noise
@@ -23,16 +23,19 @@ class NoisySample:
 
 
 def noisy_samples(
-    setup: Setup, info: RunInfo, image: Array, index: int, attack: int, place: int
+    setup: Setup,
+    settings: RunSettings,
+    protected: tuple[int, ...] | None,
+    image: Array,
+    index: int,
+    attack: int,
+    place: int,
 ) -> list[NoisySample]:
     """`image` is the one at `index` after `attack`, and `place` picks the σ."""
-    sigma = info.settings.sigmas[place]
-    classifier = setup.operating_at(info.protected, info.settings.threshold)
-    noise = Noise(
-        torch.tensor(image, device=classifier.device),
-        sigma,
-        noise_seed(info.settings.seed, index, attack, place),
-    )
+    sigma = settings.sigmas[place]
+    classifier = setup.operating_at(protected, settings.threshold)
+    seed = noise_seed(settings.seed, index, attack, place)
+    noise = Noise(torch.tensor(image, device=classifier.device), sigma, seed)
     noisy = torch.cat([noise.draw(noise.piece) for _ in range(COPIES)])[:COPIES]
     with torch.no_grad():
         seen = setup.under_noise(classifier, sigma).denoised(noisy)

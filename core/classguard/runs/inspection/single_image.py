@@ -8,38 +8,39 @@ from classguard.errors import InputError
 from classguard.models.margins import target_classes, target_probability
 from classguard.protection.records import Records
 from classguard.protection.search.harder import search_harder
-from classguard.runs.info import RunInfo
+from classguard.protection.settings import Threshold
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.store.pictures import Array, Pictures, View
 from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
 PATH_POINTS = 25
+Protected = tuple[int, ...] | None
 
 
-def path_ends(info: RunInfo, start: View, end: View) -> Array:
+def path_ends(protected: Protected, start: View, end: View) -> Array:
     """η of two images, from their stored logits."""
-    return _probabilities(info, torch.tensor(np.stack([start.logits, end.logits])))
+    return _probabilities(protected, torch.tensor(np.stack([start.logits, end.logits])))
 
 
-def path_probabilities(info: RunInfo, start: View, end: View, setup: Setup) -> Steps[Array]:
+def path_probabilities(
+    protected: Protected, threshold: Threshold | None, start: View, end: View, setup: Setup
+) -> Steps[Array]:
     """η at even steps along the line between two images."""
-    classifier = setup.operating_at(info.protected, info.settings.threshold)
+    classifier = setup.operating_at(protected, threshold)
     first, last = (torch.tensor(view.image, device=classifier.device) for view in (start, end))
     parts = []
     for shares in torch.linspace(0, 1, PATH_POINTS).split(classifier.batch_size):
         points = torch.lerp(first, last, shares.to(first.device).view(-1, 1, 1, 1))
         parts.append(classifier.logits(points).cpu())
         yield
-    return _probabilities(info, torch.cat(parts))
+    return _probabilities(protected, torch.cat(parts))
 
 
-def _probabilities(info: RunInfo, logits: torch.Tensor) -> Array:
+def _probabilities(protected: Protected, logits: torch.Tensor) -> Array:
     """Of the target classes of the first row."""
-    protected = torch.tensor(np.isin(np.arange(logits.shape[1]), info.protected or ()))
-    return target_probability(
-        logits, target_classes(logits[:1], protected).expand_as(logits)
-    ).numpy()
+    mask = torch.tensor(np.isin(np.arange(logits.shape[1]), protected or ()))
+    return target_probability(logits, target_classes(logits[:1], mask).expand_as(logits)).numpy()
 
 
 def search_again_harder(

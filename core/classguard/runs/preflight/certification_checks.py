@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -11,11 +11,11 @@ from classguard.bounds.feasibility import can_prove
 from classguard.bounds.radii import Bounder
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.data.labels import UNLABELLED
-from classguard.epsilons import format_distance, format_eps, format_radius
+from classguard.epsilons import format_eps, format_radius
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
-from classguard.runs.info import RunInfo
 from classguard.runs.preflight.findings import Finding
+from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
 from classguard.smoothing.certificates import Procedure
 
@@ -24,17 +24,19 @@ SLOW = 20.0  # seconds per image
 TRIED = 8  # images on which bounds are tried
 
 
-def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iterator[Finding]:
-    images, labels = setup.probes.batch
+def check_smoothing(
+    setup: Setup, classifier: Classifier, settings: RunSettings, procedures: Sequence[Procedure]
+) -> Iterator[Finding]:
+    images, labels = setup.images, setup.scored.labels
     clean = classifier.head(setup.scored.logits).argmax(1)
     truth = torch.where(labels == UNLABELLED, clean, labels)
-    for procedure in info.procedures:
-        yield from _cap(procedure, info)
+    for procedure in procedures:
+        yield from _cap(procedure, settings)
         voter = setup.under_noise(classifier, procedure.sigma)
-        noisy = _under_noise(voter, images, procedure.sigma, NOISE_SECONDS / len(info.procedures))
+        noisy = _under_noise(voter, images, procedure.sigma, NOISE_SECONDS / len(procedures))
         count = len(noisy)
         before, after = (float((p[:count] == truth[:count]).float().mean()) for p in (clean, noisy))
-        what = "right" if info.labelled else "as without it"
+        what = "right" if setup.labelled else "as without it"
         text = (
             f"Under noise of σ = {format_eps(procedure.sigma)}, the model"
             f"{' with its denoiser' if setup.denoiser else ''} gets {after:.0%} of {count} {what}"
@@ -48,7 +50,7 @@ def check_smoothing(setup: Setup, classifier: Classifier, info: RunInfo) -> Iter
         yield Finding("warning" if after < 0.6 * before else "note", f"{text}.")
 
 
-def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
+def _cap(procedure: Procedure, settings: RunSettings) -> Iterator[Finding]:
     budget = f"{procedure.samples:,} samples at α = {procedure.alpha:g}"
     if math.isnan(cap := procedure.cap):
         yield Finding(
@@ -57,14 +59,12 @@ def _cap(procedure: Procedure, info: RunInfo) -> Iterator[Finding]:
     elif procedure.form != "predict":
         text = f"{budget} certify an ℓ2 radius of at most {format_radius(cap, 'l2')}"
         text += f" at σ = {format_eps(procedure.sigma)}"
-        if info.settings.norm == "linf":
-            eps = cap * info.settings.epsilons[0] / procedure.radii[0]
+        if settings.norm == "linf":
+            eps = cap * settings.epsilons[0] / procedure.radii[0]
             text += f", which is {format_radius(eps, 'linf')} in ℓ∞"
-        if procedure.sigma == info.settings.sigmas[-1] and cap < procedure.radii[-1]:
-            first = next(
-                s for s, r in zip(info.settings.epsilons, procedure.radii, strict=True) if r > cap
-            )
-            missed = format_distance(first, info.settings.norm, info.settings.epsilons)
+        if procedure.sigma == settings.sigmas[-1] and cap < procedure.radii[-1]:
+            pairs = zip(settings.epsilons, procedure.radii, strict=True)
+            missed = settings.eps_text(next(eps for eps, radius in pairs if radius > cap))
             remedy = "raise `samples` or `sigma`"
             yield Finding("warning", f"{text}, so none at {missed}; {remedy}.")
         else:
@@ -84,17 +84,22 @@ def _under_noise(voter: Classifier, images: Tensor, sigma: float, seconds: float
 
 
 def check_bounds(
-    bounder: Bounder, info: RunInfo, images: Tensor, logits: Tensor, targets: Tensor, seconds: float
+    bounder: Bounder,
+    settings: RunSettings,
+    images: Tensor,
+    logits: Tensor,
+    targets: Tensor,
+    seconds: float,
 ) -> Iterator[Finding]:
     """`seconds` is the time of one gradient, about what a linear bound on one neuron costs."""
-    smallest, name = info.settings.epsilons[0], METHOD_NAMES[bounder.method]
+    smallest, name = settings.epsilons[0], METHOD_NAMES[bounder.method]
     margins, order = hard_margin(logits, targets).sort()
     rows = order[margins < 0][:TRIED]  # the farthest from their targets stand the best chance
     if not len(rows) or can_prove(bounder, images[rows], logits[rows], targets[rows], smallest):
         return
-    relus = [node.eps for node in bounder.output.lineage if node.rectifies is not None]
+    relus = [node.size for node in bounder.output.lineage if node.rectifies is not None]
     slow = bounder.method != "interval" and sum(relus) * seconds > SLOW
-    eps = format_distance(smallest, info.settings.norm, info.settings.epsilons)
+    eps = settings.eps_text(smallest)
     remedies = ["smoothing ('classguard certify')", "a smaller `eps`"]
     remedies += ["`method='crown'`"] if bounder.method != "crown" and len(relus) < 8 else []
     yield Finding(

@@ -28,6 +28,7 @@ from classguard.runs.preflight.unseen import select_images
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.probe_set import ProbeSet
 
 
 @dataclass(frozen=True)
@@ -70,25 +71,29 @@ def check_run(
     """`folder` is where the run will go. `known` are the set-up's own findings, if at hand."""
     info = describe_run(settings, setup)
     classifier = setup.operating_at(info.protected, settings.threshold)
-    images = setup.images
+    images, probes, protected = setup.images, setup.probes, classifier.mask(info.protected or ())
     reader = setup.reader.preferring(info.protected)
-    logits, samples = _with_protected_examples(setup, reader, classifier, info)
+    extra = _protected_examples(probes, reader, info.protected or ())
+    logits, samples = classifier.head(setup.scored.logits), [*probes.samples, *extra]
+    if extra:
+        logits = torch.cat([logits, classifier.logits(reader.stacked(extra, classifier.device)[0])])
     predictions = logits.argmax(1)
     rows = _label_rows(reader, predictions.tolist(), samples)
-    count = min(len(images), classifier.batch_size, 2 * setup.probes.first)
-    targets = target_classes(logits[:count], classifier.mask(info.protected or ()))
-    share = float(classifier.mask(info.protected or ())[predictions[: len(images)]].float().mean())
+    count = min(len(images), classifier.batch_size, 2 * probes.first)
+    targets = target_classes(logits[:count], protected)
+    share = float(protected[predictions[: len(images)]].float().mean())
     measured = measure(classifier, settings.norm, images[:count], targets)
     if not (settings.eps or settings.sigma):
         info = with_smaller_epsilons(info, measured.epsilons)
-    expected = forecast(measured, info, images[0].cpu().numpy(), share)
-    bounder, tried = bounder_for(setup, classifier, info), (images[:count], logits[:count], targets)
+    expected = forecast(measured, info.settings, info.total, images[0].cpu().numpy(), share)
+    bounder = bounder_for(classifier, images, info.settings)
+    tried = images[:count], logits[:count], targets
     findings = (
         *(setup_findings(setup) if known is None else known),
         *_protected(info, rows, predictions.tolist(), samples),
         *filter(None, [select_images(settings, setup).finding]),
-        *check_smoothing(setup, classifier, info),
-        *(check_bounds(bounder, info, *tried, measured.seconds) if bounder else ()),
+        *check_smoothing(setup, classifier, info.settings, info.procedures),
+        *(check_bounds(bounder, info.settings, *tried, measured.seconds) if bounder else ()),
         *_gradients(info, classifier, measured.without_gradient),
         *_estimates(info, expected, folder),
     )
@@ -97,21 +102,13 @@ def check_run(
     )
 
 
-def _with_protected_examples(
-    setup: Setup, reader: Reader, classifier: Classifier, info: RunInfo
-) -> tuple[torch.Tensor, list[Sample]]:
-    """The sample's logits and images. A rare protected class is given examples of its own."""
-    logits, samples = classifier.head(setup.scored.logits), setup.probes.samples
-    wanted, listed = setup.probes.first, reader.images.labels.values is not None
-    protected = set(info.protected or ())
-    found = sum(not protected.isdisjoint(each.members) for each in samples)
-    if listed and protected and found < wanted // 2:
-        unseen = setup.probes.order[setup.probes.count :]
-        extra = unseen[np.isin(reader.outputs[unseen], info.protected or ())][:wanted]
-        more = reader.readable(extra.tolist())
-        images, _ = reader.stacked(more, classifier.device)
-        return torch.cat([logits, classifier.logits(images)]), [*samples, *more]
-    return logits, samples
+def _protected_examples(probes: ProbeSet, reader: Reader, protected: Sequence[int]) -> list[Sample]:
+    """Further images of the protected classes, if the probe set has too few."""
+    found = sum(not set(protected).isdisjoint(each.members) for each in probes.samples)
+    if reader.images.labels.values is None or not protected or found >= probes.first // 2:
+        return []
+    rest = probes.order[probes.count :]
+    return reader.readable(rest[np.isin(reader.outputs[rest], protected)][: probes.first].tolist())
 
 
 def _label_rows(
@@ -205,7 +202,7 @@ def _gradients(info: RunInfo, classifier: Classifier, without_gradient: float) -
 
 def _estimates(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
     if expected.epsilons and not info.settings.sigma:
-        epsilons = (format_distance(size, info.settings.norm) for size in expected.epsilons)
+        epsilons = (format_distance(eps, info.settings.norm) for eps in expected.epsilons)
         yield Finding("note", f"Sizes that suit this model: ε = {listing(epsilons)}.")
     yield Finding("note", f"{info.total:,} images take {expected}.")
     if folder is not None:

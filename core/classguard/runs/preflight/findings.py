@@ -135,14 +135,14 @@ def _ambiguous_readings(setup: Setup) -> Iterator[Finding]:
         differ = max(map(won.disagreement, alike)) > OFTEN
         yield Finding(
             "warning" if differ else "note",
-            f"The data fits {named} as well{', with other predictions' if differ else ''}; say "
-            "which it is, if you know.",
+            f"Other readings fit the data equally well{', with other predictions' * differ}: "
+            f"{named}; say which it is, if you know.",
         )
 
 
 def _labels(setup: Setup) -> Iterator[Finding]:
-    own, mapping = setup.reader.images.labels, setup.reader.labels
-    if not len(setup.scored.right):
+    own, mapping = setup.reader.images.labels, setup.labels
+    if not setup.labelled:
         yield Finding("note", "The images are unlabelled, so only the rejection rate is shown.")
     elif own.values is not None and (count := int((setup.reader.outputs == UNLABELLED).sum())):
         names = label_names(own, mapping)
@@ -180,9 +180,9 @@ def _permuted_labels(setup: Setup) -> Iterator[Finding]:
 
     The order is fitted on one half of the sample and judged on the other, and the reverse.
     """
-    scored, names = setup.scored, setup.reader.labels.classes.names
+    scored, names = setup.scored, setup.labels.classes.names
     known = scored.truth.sum(1) == 1
-    logits = scored.logits[known, : setup.reader.labels.other]
+    logits = scored.logits[known, : setup.labels.other]
     labels, predictions = scored.labels[known].cpu(), logits.argmax(1).cpu()
     if len(labels) < 8:
         return

@@ -14,7 +14,7 @@ from classguard.attacks.norms import NORMS
 from classguard.epsilons import NormName
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
-from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
 from classguard.runs.store.pictures import Array, View, encode_view, thumbnail
 
 GRADIENTS = {"nearest": 8.0, "published": 31.0}  # per search, with its float32 checks
@@ -57,21 +57,22 @@ def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Ten
     return Measured(seconds, classifier.classes, epsilons, 1 - float(usable.mean()))
 
 
-def forecast(measured: Measured, info: RunInfo, image: Array, protected_share: float) -> Forecast:
-    settings = info.settings
+def forecast(
+    measured: Measured, settings: RunSettings, total: int, image: Array, protected_share: float
+) -> Forecast:
     touched = protected_share if settings.attack_goal == "hide" else 1
     attacked = touched * (len(settings.attacks) - 1)
     attacking = touched * sum(each.steps * each.condition.gradients for each in settings.attacks)
-    search = GRADIENTS[settings.search] * info.searches + COST_GRADIENTS * settings.costed
+    search = GRADIENTS[settings.search] * settings.searches + COST_GRADIENTS * settings.costed
     gradients = (1 + attacked) * search + attacking
 
     logits = np.zeros(measured.classes, np.float32)
     clean = len(encode_view(View(image, logits)) or b"")
     changed = 0.7 * image.nbytes + logits.nbytes
-    pictures = info.total * (clean + changed + attacked * (clean + 2 * changed))
-    rows = ROW_BYTES * len(settings.attacks) * info.searches
-    size = min(pictures, settings.storage * 1e6) + info.total * (len(thumbnail(image)) + rows)
-    seconds, proves = info.total * gradients * measured.seconds, settings.sigma or settings.method
+    pictures = total * (clean + changed + attacked * (clean + 2 * changed))
+    rows = ROW_BYTES * len(settings.attacks) * settings.searches
+    size = min(pictures, settings.storage * 1e6) + total * (len(thumbnail(image)) + rows)
+    seconds, proves = total * gradients * measured.seconds, settings.sigma or settings.method
     return Forecast(seconds, int(size), measured.epsilons, bool(proves))
 
 

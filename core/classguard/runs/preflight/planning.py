@@ -53,7 +53,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
         protected=protected,
         strata=strata,
         unseen=selection.unseen,
-        labelled=bool(len(setup.scored.right)),
+        labelled=setup.labelled,
         erratic=setup.erratic,
         misleading=setup.misleading,
         shape=setup.shape,
@@ -86,7 +86,7 @@ def image_order(info: RunInfo, reader: Reader) -> NDArray[np.int64]:
 def _protected(settings: RunSettings, setup: Setup) -> tuple[int, ...] | None:
     if settings.protect is None:
         return None
-    labels = setup.reader.labels
+    labels = setup.labels
     protected = labels.classes.select(settings.protect or setup.preset_protected)
     competing = labels.subset or range(len(labels.classes.names))
     if outside := [labels.classes.names[each] for each in protected if each not in competing]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from classguard.data.batches import Reader
+from classguard.data.batches import Reader, Sample
 from classguard.data.classes import Classes, read_classes
 from classguard.data.fingerprints import Fingerprints, Prints, unpacked
 from classguard.data.imageset import ImageSet, Pixels
@@ -90,6 +90,18 @@ class Setup:
         """Of the probe set, on the device."""
         return self.probes.batch[0]
 
+    @property
+    def samples(self) -> list[Sample]:
+        return self.probes.samples
+
+    @property
+    def labels(self) -> LabelMap:
+        return self.reader.labels
+
+    @property
+    def labelled(self) -> bool:
+        return bool(len(self.scored.right))
+
     def read(self, indices: Sequence[int]) -> tuple[torch.Tensor, torch.Tensor]:
         """The images and labels of those that can be read."""
         return self.reader.stacked(self.reader.readable(indices), self.classifier.device)
@@ -103,7 +115,7 @@ class Setup:
     def scored(self) -> Scored:
         """How the chosen reading does on the trial's sample."""
         logits = self.classifier.logits(self.images)
-        return Scored.of(self.network, logits, self.probes.samples)
+        return Scored.of(self.network, logits, self.samples)
 
     @cached_property
     def erratic(self) -> bool:
@@ -122,11 +134,11 @@ class Setup:
     @cached_property
     def preset_protected(self) -> tuple[int, ...]:
         preset = self.settings.preset
-        return self.reader.labels.classes.select(preset_classes(preset)[1] if preset else ())
+        return self.labels.classes.select(preset_classes(preset)[1] if preset else ())
 
     def remember(self) -> Path:
         """Save what was settled about the model beside it, to be found next time."""
-        names = self.reader.labels.classes.names[: self.reader.labels.other]
+        names = self.labels.classes.names[: self.labels.other]
         own = self.network.class_names or tuple(map(str, range(len(names))))
         return remember(self.settings, class_names=None if names == own else names)
 
@@ -152,7 +164,7 @@ class Setup:
         thresholds = torch.full([self.classifier.classes], 0.5, dtype=torch.float64)
         if isinstance(given, dict):
             for name, threshold in given.items():
-                thresholds[list(self.reader.labels.classes.select([name]))] = threshold
+                thresholds[list(self.labels.classes.select([name]))] = threshold
         elif given is not None:
             thresholds[:] = given
         thresholds[-1] = 0.5  # so that the class for no finding keeps its logit of 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.rules.base import Rule
 from classguard.runs.evaluation import Evaluated
 from classguard.runs.info import RunInfo
 from classguard.runs.store.evidence import Row, evidence_rows
@@ -33,8 +34,8 @@ def entries(info: RunInfo, block: Evaluated, cutoff: float) -> Entries:
             if each.pixels is not None
         ],
         "inputs": list(_inputs(block)),
-        "evidence": list(evidence_rows(info, block.records)),
-        "pictures": list(_pictures(info, block, cutoff)),
+        "evidence": list(evidence_rows(info.settings, block.records)),
+        "pictures": list(_pictures(info.search_rule, block, cutoff)),
     }
     if info.search_version:
         features = block.records.appearance.astype("<f4")
@@ -58,9 +59,9 @@ def _inputs(block: Evaluated) -> Iterator[Row]:
         )
 
 
-def _pictures(info: RunInfo, block: Evaluated, cutoff: float) -> Iterator[Row]:
+def _pictures(rule: Rule, block: Evaluated, cutoff: float) -> Iterator[Row]:
     """The truly protected images rank first, and then the nearest."""
-    records, rule = block.records, info.search_rule
+    records = block.records
     nearness = np.where(records.nearest > 0, np.minimum(records.nearest / rule.epsilons[-1], 1), 1)
     ranks = nearness + 2 * ~rule.positive(records)
     for (row, attack), pictures in block.pictures.items():

@@ -3,14 +3,13 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classguard.protection.records import NO_CLASS, Records
-from classguard.runs.info import RunInfo
+from classguard.runs.settings import RunSettings
 from classguard.runs.store.schema import BOUND, HARDER, SEARCH, SMOOTHING, WORST_POINT
 
 Row = Sequence[object]
@@ -18,29 +17,13 @@ Fetch = Callable[..., tuple[Any, NDArray[np.float64]]]
 """From a table and columns to the places in the records, and the values of each column."""
 
 
-def method_rows(info: RunInfo) -> Iterator[Row]:
-    settings, targets = info.settings, json.dumps(info.protected)
-    about = "base", settings.norm, targets, json.dumps({"eps": settings.epsilons})
-    yield SEARCH, settings.search, *about
-    yield HARDER, "by-hand", *about
-    if settings.costed:
-        yield WORST_POINT, "worst-point", *about
-    if settings.method:
-        yield BOUND, settings.method, *about
-    for place, procedure in enumerate(info.procedures):
-        parameters = json.dumps(asdict(procedure) | {"denoiser": info.denoiser_name})
-        yield SMOOTHING + 2 * place, "smoothing", "smoothed", "l2", "null", parameters
-        if info.protected:
-            yield SMOOTHING + 2 * place + 1, "smoothing", "smoothed", "l2", targets, parameters
-
-
-def _stored_eps(info: RunInfo) -> tuple[float, ...]:
+def _stored_eps(settings: RunSettings) -> tuple[float, ...]:
     """The `eps` column of each search. The file format has 0 for one that serves every ε."""
-    return info.settings.epsilons if info.settings.search == "published" else (0.0,)
+    return settings.epsilons if settings.search == "published" else (0.0,)
 
 
-def evidence_rows(info: RunInfo, records: Records) -> Iterator[Row]:
-    index, searches, epsilons = records.index.tolist(), _stored_eps(info), info.settings.epsilons
+def evidence_rows(settings: RunSettings, records: Records) -> Iterator[Row]:
+    index, searches, epsilons = records.index.tolist(), _stored_eps(settings), settings.epsilons
     for row, attack, search in np.ndindex(records.distance.shape):
         at = row, attack, search
         size = records.distance[at] if math.isfinite(records.distance[at]) else None
@@ -64,22 +47,22 @@ def evidence_rows(info: RunInfo, records: Records) -> Iterator[Row]:
             yield method + 1, index[row], attack, 0, "certified", clearance, None, None, draws, None
 
 
-def read_evidence(info: RunInfo, records: Records, fetch: Fetch) -> None:
+def read_evidence(settings: RunSettings, records: Records, fetch: Fetch) -> None:
     def of(method: int, *columns: str) -> tuple[Any, NDArray[np.float64]]:
         return fetch(f"evidence WHERE method = {method}", *columns)
 
     at, (eps, size, failed, steps) = of(SEARCH, "eps", "size", "outcome = 'inconclusive'", "effort")
-    at = *at, np.searchsorted(_stored_eps(info), eps)
+    at = *at, np.searchsorted(_stored_eps(settings), eps)
     records.distance[at] = np.where(np.isnan(size), np.inf, size)
     records.failed[at], records.steps[at] = failed, steps
     at, (eps, worst) = of(WORST_POINT, "eps", "probability")
-    records.worst[*at, np.searchsorted(info.settings.epsilons, eps)] = worst
+    records.worst[*at, np.searchsorted(settings.epsilons, eps)] = worst
     read_by_hand(records, fetch)
     at, (radius,) = of(BOUND, "size")
     records.radius[at] = radius
     shape = records.votes.shape[-2:]
     tallies = [f"json_extract(detail, '$[{rank}][{part}]')" for rank, part in np.ndindex(shape)]
-    for place in range(len(info.settings.sigmas)):
+    for place in range(len(settings.sigmas)):
         method = SMOOTHING + 2 * place
         at, values = of(method, "size", f"ifnull(prediction, {NO_CLASS})", "effort", *tallies)
         at = *at, place

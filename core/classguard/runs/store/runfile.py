@@ -190,7 +190,7 @@ class RunFile:
         at, (prediction, probability, moved) = fetch("inputs", "prediction", "probability", "moved")
         records.prediction[at] = np.nan_to_num(prediction, nan=NO_CLASS)
         records.probability[at], records.moved[at] = probability, moved
-        read_evidence(self.info, records, fetch)
+        read_evidence(self.info.settings, records, fetch)
         return records
 
     def _fetcher(self, records: Records) -> Fetch:

@@ -1,16 +1,26 @@
 """Writing a run file: one transaction for each block of images."""
 
+import json
 import math
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import cast
 
 from classguard.runs.info import RunInfo
 from classguard.runs.store.entries import Entries
-from classguard.runs.store.evidence import Row, method_rows
+from classguard.runs.store.evidence import Row
 from classguard.runs.store.safekeeping import replacing_run, saving
-from classguard.runs.store.schema import SCHEMA, connect
+from classguard.runs.store.schema import (
+    BOUND,
+    HARDER,
+    SCHEMA,
+    SEARCH,
+    SMOOTHING,
+    WORST_POINT,
+    connect,
+)
 
 PICTURE_BYTES = 4  # the column
 
@@ -24,15 +34,15 @@ def create(path: Path, info: RunInfo) -> None:
     with replacing_run(path) as database:
         database.executescript(SCHEMA)
         _insert(database, "meta", [("info", info.model_dump_json())])
-        _insert(database, "methods", method_rows(info))
+        _insert(database, "methods", _method_rows(info))
         _insert(database, "attacks", attacks)
 
 
 class RunWriter:
     """Use it inside `sole_writer`."""
 
-    def __init__(self, path: Path, info: RunInfo) -> None:
-        self._path, self._budget = path, info.settings.storage * 1e6
+    def __init__(self, path: Path, megabytes: int) -> None:
+        self._path, self._budget = path, megabytes * 1e6
         self._database = connect(path)
         self.written, self._position = self._database.execute(
             "SELECT count(*), ifnull(max(position) + 1, 0) FROM images"
@@ -61,6 +71,22 @@ class RunWriter:
             ).fetchone()
             self._database.execute("DELETE FROM pictures WHERE rowid = ?", (rowid,))
             self._bytes -= size
+
+
+def _method_rows(info: RunInfo) -> Iterator[Row]:
+    settings, targets = info.settings, json.dumps(info.protected)
+    about = "base", settings.norm, targets, json.dumps({"eps": settings.epsilons})
+    yield SEARCH, settings.search, *about
+    yield HARDER, "by-hand", *about
+    if settings.costed:
+        yield WORST_POINT, "worst-point", *about
+    if settings.method:
+        yield BOUND, settings.method, *about
+    for place, procedure in enumerate(info.procedures):
+        parameters = json.dumps(asdict(procedure) | {"denoiser": info.denoiser_name})
+        yield SMOOTHING + 2 * place, "smoothing", "smoothed", "l2", "null", parameters
+        if info.protected:
+            yield SMOOTHING + 2 * place + 1, "smoothing", "smoothed", "l2", targets, parameters
 
 
 def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Row]) -> None:

@@ -25,7 +25,7 @@ def card_for(settings: TrainSettings, setup: Setup, learning: Indices) -> ModelC
     held[setup.data_digest] = min(settings.holdout or 0, held.get(setup.data_digest, 10**18))
     learnt = np.r_[setup.fingerprints.of(learning), unpacked(earlier.learnt if earlier else "")]
     about = {*RecipeSettings.model_fields, *ScheduleSettings.model_fields, "precision", "seed"}
-    names = setup.reader.labels.classes
+    names = setup.labels.classes
     card = ModelCard(
         **asdict(setup.reader.frame),
         arch=DENOISER,
