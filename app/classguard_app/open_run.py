@@ -1,7 +1,7 @@
 """One open run: its figures, what is selected in it, and its model if that is at hand."""
 
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from importlib import import_module
@@ -18,7 +18,7 @@ from classguard.reports.table import Row, row_at
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.setup.reopening import set_up_again
 from classguard.runs.store.runfile import RunFile
-from classguard.steps import finish
+from classguard.steps import Steps, finish
 from classguard_app.worker import Ended, Worker
 
 Change = Callable[[Records], Records]
@@ -90,7 +90,7 @@ class OpenRun:
     def row(self) -> Row:
         """At the chosen level and attack."""
         if (key := (self.attack, self.level)) not in self._rows:
-            row = row_at(self.info, self.drawn.pair, self.rule, self.level, self.attack)
+            row = row_at(self.info.settings, self.drawn.pair, self.rule, self.level, self.attack)
             self._rows = {key: row}
         return self._rows[key]
 
@@ -141,11 +141,11 @@ class OpenRun:
         self._arrived, self._changes, self._waiting, self._working = [], [], [], True
         self._due = float("inf")
 
-        def steps() -> Generator[Figures | None]:
+        def recompute() -> Steps[Figures]:
             records = Records.join(parts)
             for change in changes:
                 records = change(records)
-            yield (yield from figures(self.info, records, rule))
+            return figures(self.info, records, rule)
 
         def take(found: Figures) -> None:
             before, self.figures, self._rows = self.rule, found, {}
@@ -160,4 +160,4 @@ class OpenRun:
             if end.error is not None:
                 raise end.error
 
-        reader.submit(steps(), take, ended)
+        reader.call(recompute, take, ended)

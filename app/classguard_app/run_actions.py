@@ -8,6 +8,7 @@ from classguard.reports.export import export
 from classguard.runs.inspection.recovery import recover
 from classguard.runs.inspection.single_image import path_probabilities, search_again_harder
 from classguard.runs.store.pictures import Array, Pictures, View
+from classguard.steps import Steps
 from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.worker import Ended, Job
@@ -42,10 +43,13 @@ def search_again(session: Session, index: int, on_found: Callable[[Pictures], No
 def trace_path(session: Session, start: View, end: View, on_found: Callable[[Array], None]) -> Job:
     run = session.on_screen
 
-    def steps() -> Generator[Array | None]:
-        yield (yield from path_probabilities(run.info, start, end, run.setup()))
-
-    return session.engine.submit(steps(), on_found, session.report)
+    return session.engine.call(
+        lambda: path_probabilities(
+            run.info.protected, run.info.settings.threshold, start, end, run.setup()
+        ),
+        on_found,
+        session.report,
+    )
 
 
 def search_harder(
@@ -60,8 +64,8 @@ def search_harder(
     record = run.records.take(slice(row, row + 1))
     outcome: list[tuple[list[int], float]] = []
 
-    def steps() -> Generator[tuple[list[int], float] | None]:
-        yield (yield from search_again_harder(run.file, run.setup(), record, attack, pictures))
+    def search() -> Steps[tuple[list[int], float] | None]:
+        return search_again_harder(run.file, run.setup(), record, attack, pictures)
 
     def redrawn() -> None:
         session.redraw()
@@ -81,4 +85,4 @@ def search_harder(
             then()
 
     session.message.emit("Searching harder…")
-    session.engine.submit(steps(), outcome.append, ended)
+    session.engine.call(search, outcome.append, ended)

@@ -228,8 +228,11 @@ class Session(QObject):
         self.message.emit(f"Writing {path.name}…")
         return ended
 
-    def report(self, end: Ended) -> None:
-        if end.error is not None:
+    def report(self, end: Ended, explain: Callable[[str], None] | None = None) -> None:
+        """Show a job's error in the banner. If there is an `explain`, input errors go there."""
+        if explain is not None and isinstance(end.error, InputError):
+            explain(str(end.error))
+        elif end.error is not None:
             self.failed.emit(end.error)
 
     def shut_down(self) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QMainWindow, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QMainWindow, QWidget
 
 from classguard.reports.setup_report import Overview
 from classguard.reports.table import subject
@@ -35,6 +35,7 @@ from classguard_app.shell.tabs import Pages, add_docks
 from classguard_app.shell.welcome import Welcome
 from classguard_app.train.page import TrainPage
 from classguard_app.train.training import Training
+from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import label
 
 OUTDATED = "⚠ These results are for other settings; press Run to update them."
@@ -111,12 +112,9 @@ class Window(QMainWindow):
             {**pages, "Decide": self.decide, "Train": self.train}, (self.welcome, self.train)
         )
         centre = QWidget()
-        layout = QVBoxLayout(centre)
-        layout.setContentsMargins(4, 2, 8, 0)
-        layout.addWidget(self.banner)
+        column(self.banner, (self.pages, 1), on=centre, spacing=6).setContentsMargins(4, 2, 8, 0)
         self.outdated.fit_to(f"{OUTDATED}  ")
         self.pages.setCornerWidget(self.outdated)
-        layout.addWidget(self.pages, 1)
         self.setCentralWidget(centre)
         self.status = StatusBar(self.session, self.runner)
         self.setStatusBar(self.status)
@@ -230,7 +228,7 @@ class Window(QMainWindow):
         self.check.present(overview)
         self.check.setEnabled(True)
         self.panel.present(overview)
-        self.status.name_device(overview.check.info.device)
+        self.status.device = overview.check.info.device
         self.pages.unlock(self.check)
         if self._check_is_new and not (self.runner.busy or self.train.isVisible()):
             self.pages.switch_to(self.check)

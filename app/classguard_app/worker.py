@@ -89,7 +89,13 @@ class Worker(QObject):
         on_result: Callable[[Any], None],
         on_end: Callable[[Ended], None],
     ) -> Job:
-        return self.submit((function() for _ in range(1)), on_result, on_end)
+        """Call `function` on the thread. A generator that it returns is run there for its value."""
+
+        def steps() -> Generator[Any]:
+            result = function()
+            yield (yield from result) if isinstance(result, Generator) else result
+
+        return self.submit(steps(), on_result, on_end)
 
     def pause_long_jobs(self) -> None:
         """Hold long jobs up for a moment, so that the window keeps pace with the user's hand."""

@@ -80,7 +80,7 @@ def make_report(parent: QWidget, session: Session, goal: Goal | None) -> ReportD
             path := dialogs.ask_new_file(parent, "Save the report", f"report{suffix}", suffix)
         ):
             for run in runs:
-                refuse_to_replace(path, run.info)
+                refuse_to_replace(path, run.info.settings)
             # The dialog has asked about replacing a file, but not about the files in a folder.
             out, figures = (path, None) if suffix else (None, path)
             session.write(path, lambda _: write_report(report, out, figures, bool(suffix)))

@@ -7,7 +7,6 @@ from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDoubleSpinBox, QFormLayout, QPushButton, QWidget
 
-from classguard.errors import InputError
 from classguard.protection.goals import Goal
 from classguard.reports.promise import Advice, advise
 from classguard_app.session import Session
@@ -15,8 +14,8 @@ from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.rule_chooser import rule_chooser
 from classguard_app.widgets.tables import Table
 from classguard_app.widgets.text import chooser, label, named, push_button, with_fields
-from classguard_app.widgets.view_updater import ViewUpdater
-from classguard_app.worker import Ended, LatestJob
+from classguard_app.widgets.view_updater import MARK, ViewUpdater
+from classguard_app.worker import LatestJob
 
 GOALS = {"miss": "Miss at most", "review": "Review at most", "eps": "Take the slider’s level"}
 USUAL = {"miss": 1, "review": 5}
@@ -66,9 +65,9 @@ class DecidePage(QWidget):
         row((card, 100), (QWidget(), 1), on=self).setContentsMargins(8, 8, 0, 0)
         updater = ViewUpdater(self, session, self._build, mark=self._ask)
         self.kind.activated.connect(self._choose_kind)
-        self.kind.activated.connect(lambda: updater.redo(2))
+        self.kind.activated.connect(lambda: updater.redo(MARK))
         for box in (self.share, self.confidence, self.prevalence):
-            box.valueChanged.connect(lambda: updater.redo(2))
+            box.valueChanged.connect(lambda: updater.redo(MARK))
         self.look.clicked.connect(self._look)
         for signal in (session.reconfigured, session.selected):
             signal.connect(lambda: None if self.isVisible() else self._forget())
@@ -104,11 +103,7 @@ class DecidePage(QWidget):
         run = self._session.on_screen
         self.subject.setText(run.figures.heading)
 
-        def ended(end: Ended) -> None:
-            if isinstance(end.error, InputError):
-                self._take(None, str(end.error))
-            else:
-                self._session.report(end)
+        ended = partial(self._session.report, explain=partial(self._take, None))
 
         goal = self.goal(
             self.kind.currentData(),

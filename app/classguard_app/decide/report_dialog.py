@@ -1,6 +1,7 @@
 """Choosing what a report holds, and seeing what will leave the machine."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from PySide6.QtWidgets import QCheckBox, QDialog, QDialogButtonBox, QWidget
 
@@ -71,11 +72,9 @@ class ReportDialog(QDialog):
         chosen = Contents.parse({name: box.isChecked() for name, box in self.parts.items()})
         contents = chosen.suiting(f"report{self.kind.currentData() or '.csv'}")
 
-        def steps() -> Generator[Report | None]:
-            yield (yield from compose(self._files, contents, self._goal))
-
+        work = partial(compose, self._files, contents, self._goal)
         self._take(None)
-        self._latest.replace(self._session.reader.submit(steps(), self._take, self._session.report))
+        self._latest.replace(self._session.reader.call(work, self._take, self._session.report))
 
     def done(self, result: int) -> None:
         self._latest.replace(None)

@@ -97,7 +97,7 @@ class Inspector(QWidget):
         elif self._key.attack != run.attack:
             self.inspect(self._key.row)
         else:
-            about = run.info, run.records
+            about = run.info.settings, run.records
             self.decision.setText(
                 decision_text(*about, run.rule, self._key.row, run.attack, run.level)
             )
@@ -126,7 +126,9 @@ class Inspector(QWidget):
     def _on_read(
         self, key: Key, path: str, problem: str, pictures: Pictures | None, small: Array | None
     ) -> None:
-        about = problem or mistake_text(key.run.info, key.run.records, key.row, key.attack)
+        about = problem or mistake_text(
+            key.run.info.class_name, key.run.records, key.row, key.attack
+        )
         self._show_origin(f"{about[:1].upper()}{about[1:]} · {path or f'image {key.image}'}")
         if pictures is not None:
             self._draw(key, pictures)
@@ -142,11 +144,11 @@ class Inspector(QWidget):
         self._pictures = pictures
         self._update_buttons()
         self._show_votes(key, pictures.input.image)
-        self.witness.present(key.run.info, pictures)
+        self.witness.present(pictures, key.run.info.class_names, key.run.info.protected)
         if (end := pictures.witness) is None or key.run.sigma_index is not None:
             self.witness.path.present(None)
             return
-        self.witness.path.present(path_ends(key.run.info, pictures.input, end))
+        self.witness.path.present(path_ends(key.run.info.protected, pictures.input, end))
         if key.run.loaded is not None:
             job = trace_path(self._session, pictures.input, end, self.witness.path.present)
             self._latest.replace(job)

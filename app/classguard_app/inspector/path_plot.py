@@ -44,10 +44,8 @@ class PathPlot(QWidget):
         )
         with QPainter(self) as painter:
             painter.fillRect(area, self.palette().base())
-            side, below = (
-                QRectF(0, area.top(), line - 3, area.height()),
-                area.translated(0, area.height() + 3),
-            )
+            side = QRectF(0, area.top(), line - 3, area.height())
+            below = area.translated(0, area.height() + 3)
             for box, where, text in (
                 (area.translated(0, -line - 4), Align.AlignHCenter, "probability"),
                 (side, Align.AlignRight | Align.AlignTop, "1"),

@@ -1,6 +1,6 @@
 """What smoothing made of one image: a few noisy copies, denoised, and the votes."""
 
-from PySide6.QtWidgets import QFormLayout, QHBoxLayout, QProgressBar, QVBoxLayout, QWidget
+from PySide6.QtWidgets import QFormLayout, QProgressBar, QWidget
 
 from classguard.errors import summary
 from classguard.protection.records import TOP_VOTES
@@ -9,6 +9,7 @@ from classguard.runs.inspection.noisy_samples import COPIES, NoisySample, noisy_
 from classguard.runs.store.pictures import Array
 from classguard_app.inspector.image_pane import ImagePane
 from classguard_app.session import Session
+from classguard_app.widgets import layouts
 from classguard_app.widgets.text import label, named
 from classguard_app.worker import Ended, LatestJob
 
@@ -24,27 +25,24 @@ class VotesView(QWidget):
         self.bars = [
             (label(), named(QProgressBar(maximum=1000), "Votes")) for _ in range(TOP_VOTES)
         ]
-        self._votes, row = QFormLayout(), QHBoxLayout()
+        self._votes = QFormLayout()
         self._votes.setVerticalSpacing(2)
         self._votes.addRow(label("Votes", bold=True))
         for name, bar in self.bars:
             name.setWordWrap(False)
             name.fit_to("automobile ")
             self._votes.addRow(name, bar)
-        for pane in (self.given, *self.panes):
-            row.addWidget(pane, 2)
-        row.addLayout(self._votes, 3)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.claim)
-        layout.addLayout(row, 1)
+        pictures = [(pane, 2) for pane in (self.given, *self.panes)]
+        layouts.column(
+            self.claim, (layouts.row(*pictures, (self._votes, 3)), 1), on=self, spacing=6
+        )
 
     def present(self, row: int, place: int, image: Array | None) -> None:
         """The votes are stored. The copies are drawn again, which needs the model."""
         run = self._session.on_screen
-        about = run.info, run.records, row, run.attack, place
+        about = run.info.class_name, run.records, row, run.attack, place
         self.clear()
-        self.claim.setText(smoothing_text(*about))
+        self.claim.setText(smoothing_text(run.info.procedures, *about))
         self.given.present("x", image, "")
         for line, ((name, bar), (title, share)) in enumerate(
             zip(self.bars, vote_shares(*about), strict=False), 1
@@ -56,7 +54,11 @@ class VotesView(QWidget):
         if image is not None and run.loaded is not None:
             key = int(run.records.index[row]), run.attack, place
             job = self._session.engine.call(
-                lambda: noisy_samples(run.setup(), run.info, image, *key), self._draw, self._end
+                lambda: noisy_samples(
+                    run.setup(), run.info.settings, run.info.protected, image, *key
+                ),
+                self._draw,
+                self._end,
             )
             self._latest.replace(job)
 

@@ -7,7 +7,6 @@ from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
 from classguard.reports.captions import likely_classes, pixel_text
-from classguard.runs.info import RunInfo
 from classguard.runs.store.pictures import Array, Pictures, View, heat, magnified
 from classguard_app.inspector.image_pane import ImagePane
 from classguard_app.inspector.path_plot import PathPlot
@@ -40,7 +39,7 @@ class WitnessView(QWidget):
         self.gain.addItems([FULL, BY_EPS])
         for gain in GAINS:
             self.gain.addItem(f"Gain × {gain}", gain)
-        self._content: tuple[RunInfo, Pictures] | None = None
+        self._content: Pictures | None = None
         self._eps, self._after = 1.0, False
         self._flicker = QTimer(self, interval=FLICKER_MS)
         self._flicker.timeout.connect(self._flip)
@@ -51,12 +50,14 @@ class WitnessView(QWidget):
         self.mode.currentIndexChanged.connect(self._draw_changes)
         self.gain.currentIndexChanged.connect(self._draw_changes)
 
-    def present(self, info: RunInfo, pictures: Pictures) -> None:
-        self._content = info, pictures
+    def present(
+        self, pictures: Pictures, names: tuple[str, ...], protected: tuple[int, ...] | None
+    ) -> None:
+        self._content = pictures
         clean, attack, given, witness, _ = self.panes
 
         def view(pane: ImagePane, title: str, seen: View) -> None:
-            pane.present(title, seen.image, likely_classes(info, seen.logits))
+            pane.present(title, seen.image, likely_classes(names, protected, seen.logits))
 
         for pane in (clean, attack):
             pane.setVisible(pictures.attacked is not None)
@@ -89,7 +90,7 @@ class WitnessView(QWidget):
     def _draw_changes(self) -> None:
         if self._content is None:
             return
-        pictures, mode = self._content[1], self.mode.currentText()
+        pictures, mode = self._content, self.mode.currentText()
         wanted = 0.5 / self._eps if self.gain.currentText() == BY_EPS else self.gain.currentData()
         self.gain.setEnabled(mode != FLICKER)
         for pane, whose, names, before, after in (
@@ -126,7 +127,7 @@ class WitnessView(QWidget):
         if at is None or self._content is None:
             self.pointed.emit("")
             return
-        pictures = self._content[1]
+        pictures = self._content
         views = {
             "clean": pictures.attacked and pictures.clean,
             "x": pictures.input,

@@ -101,7 +101,7 @@ class CertifiedPlot(Plot):
         if list(found := self._series()) != list(self.traces):
             self._build()
         for title, (run, each) in found.items():
-            epsilons = chart_epsilons(run.info)
+            epsilons = chart_epsilons(run.info.settings.epsilons)
             listed = np.isin(epsilons, run.rule.epsilons) & (each.kind != "envelope")
             self.traces[title].set(self._scale * epsilons, 100 * each.values, listed)
 

@@ -22,11 +22,11 @@ class EvasionTable(QWidget):
 
     def _draw(self) -> None:
         run = self._session.on_screen
-        self.title.setText(evasion.evasion_title(run.info))
+        self.title.setText(evasion.evasion_title(run.info.settings))
         self.table.fill(
             evasion.HEADINGS, evasion.evasion_rows(run.figures.evasions), numbers_from=2
         )
-        self.conclusion.setText(evasion.evasion_summary(run.info, run.figures.evasions))
+        self.conclusion.setText(evasion.evasion_summary(run.info.settings, run.figures.evasions))
 
     def _choose(self, line: int, column: int) -> None:
         run = self._session.on_screen

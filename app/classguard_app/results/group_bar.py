@@ -9,12 +9,12 @@ from PySide6.QtGui import QActionGroup
 from PySide6.QtWidgets import QComboBox, QLineEdit, QMenu, QTabBar, QToolButton, QWidget
 
 from classguard.protection.groups import Group, members, usual_groups
-from classguard.reports.browsing import Filter, Order, matching
+from classguard.reports.browsing import Filter, Order, matching, side_names
 from classguard_app.results.thumbnail_grid import ThumbnailGrid
 from classguard_app.session import Session
 from classguard_app.widgets.layouts import row
 from classguard_app.widgets.text import named, tip
-from classguard_app.widgets.view_updater import ViewUpdater
+from classguard_app.widgets.view_updater import MARK, ViewUpdater
 
 GROUPS = list(Group)
 ALARMING = {Group.ABSTAINED, Group.INCONCLUSIVE, Group.SEARCH_FAILURE}  # shown if they have members
@@ -53,10 +53,8 @@ class GroupBar(QWidget):
         )
         self.flagged.setText("⚑")
         self.flagged.setCheckable(True)
-        self.orders, sort = (
-            QActionGroup(self),
-            named(QToolButton(), "Order", "The order of the images."),
-        )
+        self.orders = QActionGroup(self)
+        sort = named(QToolButton(), "Order", "The order of the images.")
         for order in Order:
             action = self.orders.addAction(order.value)
             action.setCheckable(True)
@@ -76,7 +74,7 @@ class GroupBar(QWidget):
         self.flagged.clicked.connect(lambda on: session.filter(flagged=on))
         updater = ViewUpdater(self, session, self._build, self._search_again, self._fill)
         session.reconfigured.connect(self._leave)
-        session.filtered.connect(lambda: updater.redo(2))
+        session.filtered.connect(lambda: updater.redo(MARK))
 
     def _sort(self, order: Order, _checked: bool = True) -> None:
         self._session.filter(order=order)
@@ -140,7 +138,8 @@ class GroupBar(QWidget):
                 )
         self.tabs.setCurrentIndex(GROUPS.index(chosen.group))
         self.tabs.blockSignals(False)
-        narrowing = chosen.narrowing(run.info, run.rule.scale)
+        sides = side_names(run.info.labelled, run.info.protected)
+        narrowing = chosen.narrowing(sides, run.rule.scale)
         self.narrowed.setText(f"{narrowing} ✕")
         self.narrowed.setVisible(bool(narrowing))
         self.classes.setCurrentIndex(0 if chosen.label is None else chosen.label + 1)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QPointF, Qt, Signal
+from PySide6.QtCore import Qt, Signal
 
 from classguard.colours import BLUE, ORANGE
 from classguard.protection.groups import Group
 from classguard.reports.browsing import side_names
 from classguard_app.session import Session
 from classguard_app.widgets.plot import Plot
-from classguard_app.widgets.view_updater import ViewUpdater
+from classguard_app.widgets.view_updater import MARK, ViewUpdater
 
 COLOURS = BLUE, ORANGE
 SIGNS = (-1, 1)  # the negatives hang below the axis
@@ -42,10 +42,10 @@ class HistogramPlot(Plot):
         self.hideButtons()
         ticks = [(sign * math.sqrt(each / 100), str(each)) for each in TICKS for sign in SIGNS]
         self.getAxis("left").setTicks([ticks[1:]])
-        self.clicked.connect(self._choose_bar)
+        self.clicked.connect(lambda point: self._choose(point.x(), point.x(), point.y() > 0))
         box.dragged.connect(self._choose)
         updater = ViewUpdater(self, session, self._build, self._draw, self._mark)
-        session.filtered.connect(lambda: updater.redo(2))
+        session.filtered.connect(lambda: updater.redo(MARK))
 
     def _build(self) -> None:
         current = self._session.on_screen
@@ -64,7 +64,7 @@ class HistogramPlot(Plot):
             )
             for colour in COLOURS
         ]
-        names = side_names(current.info)
+        names = side_names(current.info.labelled, current.info.protected)
         for side, symbol in ((1, "t1"), (0, "t")):
             self.addItem(self.bars[side])
             self.explain(names[side], COLOURS[side], symbol)
@@ -101,9 +101,6 @@ class HistogramPlot(Plot):
         if run.filter.span is not None:
             span = np.clip(run.filter.span, *run.drawn.histogram.edges[[0, -1]])
             self.band.setRegion(self._scale.position(span))
-
-    def _choose_bar(self, point: QPointF) -> None:
-        self._choose(point.x(), point.x(), point.y() > 0)
 
     def _choose(self, start: float, end: float, positive: bool | None = None) -> None:
         ends = self._scale.level_at(sorted((start, end)))

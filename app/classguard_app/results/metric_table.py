@@ -132,14 +132,12 @@ class MetricTable(Table):
                 default = places[-1 if self.mode.currentIndex() else 0]
                 column = current[1] if current[1] in places else default
                 if (line, column) != current or not self.selectedIndexes():
-                    self.setCurrentCell(line, column, self._selecting())
+                    flags = QItemSelectionModel.SelectionFlag
+                    extent = flags.NoUpdate if self.mode.currentIndex() else flags.Rows
+                    self.setCurrentCell(line, column, flags.ClearAndSelect | extent)
                     self.scrollToItem(self.cell(line, column))
                 return
         self.clearSelection()
-
-    def _selecting(self) -> QItemSelectionModel.SelectionFlag:
-        flags = QItemSelectionModel.SelectionFlag
-        return flags.ClearAndSelect | (flags.NoUpdate if self.mode.currentIndex() else flags.Rows)
 
     def _choose(self, line: int, column: int) -> None:
         session, spot = self._session, self.sheet.lines[line][column]

@@ -64,13 +64,12 @@ class Thumbnails(QAbstractTableModel):
         if role not in (SPOKEN, TIP) or (row := self.record(index)) is None:
             return None
         run = self._session.on_screen
-        about = run.info, run.records, row, run.attack
+        about = run.records, row, run.attack
+        mistake = mistake_text(run.info.class_name, *about)
+        if role == SPOKEN:
+            return mistake
         note = run.marks.get(int(run.records.index[row]), Mark()).note
-        return (
-            tip(mistake_text(*about), bracket_text(*about), note)
-            if role == TIP
-            else mistake_text(*about)
-        )
+        return tip(mistake, bracket_text(run.info.settings, *about), note)
 
 
 class Tile(QStyledItemDelegate):
@@ -84,10 +83,8 @@ class Tile(QStyledItemDelegate):
         if (row := self._model.record(index)) is None:
             return
         run, cell, palette, side = self._session.on_screen, option.rect, option.palette, self.side
-        image, selected = (
-            int(run.records.index[row]),
-            QStyle.StateFlag.State_Selected in option.state,
-        )
+        image = int(run.records.index[row])
+        selected = QStyle.StateFlag.State_Selected in option.state
         if selected:
             painter.fillRect(cell, palette.highlight())
         frame = QRect(cell.x() + (cell.width() - side) // 2, cell.y() + 4, side, side)
@@ -108,7 +105,7 @@ class Tile(QStyledItemDelegate):
         if row not in self.captions:
             lines = (
                 run.info.class_name(run.drawn.classes[row]),
-                tile_text(run.info, run.records, run.rule, row, run.attack),
+                tile_text(run.records, run.rule, row, run.attack),
             )
             shorten = option.fontMetrics.elidedText
             self.captions[row] = "\n".join(

@@ -44,20 +44,15 @@ class ClassListModel(QAbstractListModel):
             return Qt.CheckState.Checked if output in self.chosen else Qt.CheckState.Unchecked
         if examples is None or examples.counts is None or not examples.counts.any():
             return self.names[output] if role == Role.DisplayRole else None
-        if role == Role.DecorationRole:
-            picture = self.pictures.get((examples.key, output), partial(examples.picture, output))
-            return (
-                self._blank
-                if picture is None
-                else QPixmap.fromImage(
-                    picture.scaled(ICON, ICON, mode=Qt.TransformationMode.SmoothTransformation)
-                )
-            )
-        return (
-            f"{self.names[output]}  ({examples.counts[output]:,})"
-            if role == Role.DisplayRole
-            else None
-        )
+        if role == Role.DisplayRole:
+            return f"{self.names[output]}  ({examples.counts[output]:,})"
+        if role != Role.DecorationRole:
+            return None
+        picture = self.pictures.get((examples.key, output), partial(examples.picture, output))
+        if picture is None:
+            return self._blank
+        smooth = Qt.TransformationMode.SmoothTransformation
+        return QPixmap.fromImage(picture.scaled(ICON, ICON, mode=smooth))
 
 
 class CheckList(QListView):

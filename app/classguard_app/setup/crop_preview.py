@@ -1,12 +1,13 @@
 """One of the user's images, with the part that reaches the model outlined."""
 
 import pyqtgraph as pg
-from PySide6.QtWidgets import QComboBox, QGraphicsRectItem, QGridLayout, QWidget
+from PySide6.QtWidgets import QComboBox, QGraphicsRectItem, QWidget
 
 from classguard.colours import ORANGE
 from classguard.frames import describe_size
 from classguard.reports.setup_report import Overview
 from classguard_app.inspector.image_pane import ImagePane
+from classguard_app.widgets import layouts
 from classguard_app.widgets.text import named
 
 FITS = {"crop": "Crop to the centre", "squash": "Squash to fit", "pad": "Pad with black"}
@@ -22,11 +23,7 @@ class CropPreview(QWidget):
         self.fit = named(QComboBox(), "How images are resized")
         for fit, title in FITS.items():
             self.fit.addItem(title, fit)
-        layout = QGridLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.original, 0, 0)
-        layout.addWidget(self.fitted, 0, 1)
-        layout.addWidget(self.fit, 1, 0, 1, 2)
+        layouts.column(layouts.row(self.original, self.fitted), self.fit, on=self, spacing=6)
 
     def present(self, overview: Overview) -> None:
         self.original.present(

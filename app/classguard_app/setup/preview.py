@@ -56,10 +56,6 @@ class Preview(QObject):
     def pending(self) -> bool:
         return self._debounce.isActive() or self._latest.job is not None
 
-    @property
-    def current(self) -> bool:
-        return self._current
-
     def reading(self) -> dict[str, Any]:
         """The reading that was chosen, so that a run need not choose again."""
         return self._setup.setup.network.choices if self._current and self._setup else {}
@@ -98,12 +94,11 @@ class Preview(QObject):
 
         def done(result: Loaded | tuple[()]) -> None:
             self._last_opened, self._setup = values, result or None
-            self._current = self._setup is not None
-            self._panel.status.setText(self._setup.setup.summary if self._setup else "")
+            self._show_setup()
             if self._setup is not None:
                 setup = self._setup.setup
-                self._panel.classes.offer(setup.reader.labels, self._setup.examples)
-                self._panel.classes.restrict(setup.reader.labels.subset, setup.preset_protected)
+                self._panel.classes.offer(setup.labels, self._setup.examples)
+                self._panel.classes.restrict(setup.labels.subset, setup.preset_protected)
                 self._debounce.start(0)
             self.loaded.emit()
             if self._setup is not None:
@@ -111,6 +106,10 @@ class Preview(QObject):
 
         self._panel.status.setText("Loading…")
         self._submit(load, done)
+
+    def _show_setup(self) -> None:
+        self._current = self._setup is not None
+        self._panel.status.setText(self._setup.setup.summary if self._setup else "")
 
     def _check(self) -> None:
         if self._setup is None or self._runner.busy:
@@ -142,8 +141,7 @@ class Preview(QObject):
             error = None
         if error is None or isinstance(error, UnreadableError):  # what was loaded stays loaded
             self._panel.set_values(self._last_opened, quietly=True)
-            self._current = self._setup is not None
-            self._panel.status.setText(self._setup.setup.summary if self._setup else "")
+            self._show_setup()
             self._check_soon()
         elif not self._current:
             self.problem = str(error) if isinstance(error, InputError) else ""

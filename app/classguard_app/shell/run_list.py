@@ -66,14 +66,9 @@ class RunList(Table):
         if isinstance(entry, QueuedRun):
             return str(entry), "queued", ""
         share = f"{100 * len(entry.records) // entry.info.total}%"
-        state = (
-            f"▶ {share}"
-            if entry is self._session.live
-            else "done"
-            if entry.complete
-            else f"■ {share}"
-        )
-        return entry.title, state, ""
+        if entry is self._session.live:
+            return entry.title, f"▶ {share}", ""
+        return entry.title, "done" if entry.complete else f"■ {share}", ""
 
     def _pick(self, line: int, column: int) -> None:
         if column != COMPARE and isinstance(run := self._entries[line], OpenRun):

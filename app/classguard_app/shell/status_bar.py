@@ -20,7 +20,7 @@ class StatusBar(QStatusBar):
         super().__init__()
         self._session, self._runner = session, runner
         self._progress: Progress | None = None
-        self._device = ""
+        self.device = ""
         self.message, self.pace = label(wrap=False), QLabel()
         self.bar = named(QProgressBar(textVisible=False), "Progress of the run")
         self.bar.setFixedSize(140, 12)
@@ -50,13 +50,10 @@ class StatusBar(QStatusBar):
 
     def _refresh(self) -> None:
         if (live := self._session.live) is not None and live.loaded is not None:
-            self._device = str(live.loaded.classifier.device)
+            self.device = str(live.loaded.classifier.device)
         self.bar.setVisible(self._runner.busy)
         self.bar.setRange(0, self._progress.total if self._progress else 0)
         self.bar.setValue(self._progress.done if self._progress else 0)
         self.pace.setText(str(self._progress or ""))
-        used = (f"{kind} {decimal(size)}" for kind, size in memory_in_use(self._device).items())
-        self.machine.setText(" · ".join(filter(None, (self._device, *used))))
-
-    def name_device(self, device: str) -> None:
-        self._device = device
+        used = (f"{kind} {decimal(size)}" for kind, size in memory_in_use(self.device).items())
+        self.machine.setText(" · ".join(filter(None, (self.device, *used))))

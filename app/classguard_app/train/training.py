@@ -3,12 +3,12 @@
 import re
 import secrets
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from classguard.errors import InputError
 from classguard.files import user_folder
 from classguard.runs.events import Progress
 from classguard.runs.train.checkpoints import SUFFIX, Files, Measurement
@@ -19,7 +19,7 @@ from classguard.runs.train.setup import Plan, prepare
 from classguard_app.runner import QueuedRun, Runner
 from classguard_app.session import Session
 from classguard_app.shell.memory import Memory
-from classguard_app.worker import Ended, LatestJob
+from classguard_app.worker import LatestJob
 
 
 class Training(QObject):
@@ -54,11 +54,7 @@ class Training(QObject):
         def tell(text: object) -> None:
             self.estimated.emit(str(text))
 
-        def ended(end: Ended) -> None:
-            if isinstance(end.error, InputError):
-                tell(end.error)
-            else:
-                self._session.report(end)
+        ended = partial(self._session.report, explain=tell)
 
         job = self._session.engine.submit(steps(settings), tell, ended) if settings else None
         self._estimate.replace(job)

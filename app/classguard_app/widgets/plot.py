@@ -53,7 +53,12 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
     def start_over(self) -> None:
         self.clear()
         self.key.clear()
-        self._take_colours()
+        palette = QApplication.palette()
+        self.ink = palette.text().color()
+        self.setBackground(palette.base().color())
+        for side in ("left", "bottom"):
+            self.getAxis(side).setPen(palette.mid().color())
+            self.getAxis(side).setTextPen(self.ink)
 
     def title_axes(self, across: str, up: str) -> None:
         for side, text in (("bottom", across), ("left", up)):
@@ -98,14 +103,6 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         height = self.key.heightForWidth(self.width())
         self.key.setGeometry(0, 2, self.width(), height)
         self.getPlotItem().layout.setContentsMargins(4, height + 8, 14, 2)
-
-    def _take_colours(self) -> None:
-        palette = QApplication.palette()
-        self.ink = palette.text().color()
-        self.setBackground(palette.base().color())
-        for side in ("left", "bottom"):
-            self.getAxis(side).setPen(palette.mid().color())
-            self.getAxis(side).setTextPen(self.ink)
 
     def _click(self, event: Any) -> None:
         box = self.getViewBox()

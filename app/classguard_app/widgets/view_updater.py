@@ -11,10 +11,14 @@ from classguard_app.session import Session
 Stage = Callable[[], None] | None
 
 
-class ViewUpdater(QObject):
-    """`build` is for other runs, `draw` for other records, and `mark` for another ε or attack.
+BUILD, DRAW, MARK = range(3)
 
-    Each is followed by the later ones. Views mark at once, and take turns at the rest.
+
+class ViewUpdater(QObject):
+    """Calls `build` for another run or rule, `draw` for new records, and `mark` for a selection.
+
+    A stage is always followed by the later ones. The selection, which is the level and the attack,
+    updates immediately; other redraws are queued.
     """
 
     def __init__(
@@ -27,26 +31,26 @@ class ViewUpdater(QObject):
     ) -> None:
         super().__init__(view)
         self._view, self._session, self._stages = view, session, (build, draw, mark)
-        self._first = 0
-        session.reconfigured.connect(partial(self.soon, 0))
-        session.recorded.connect(partial(self.soon, 1))
-        session.selected.connect(partial(self.redo, 2))
+        self._first = BUILD  # the earliest stage that is out of date
+        session.reconfigured.connect(partial(self._queue, BUILD))
+        session.recorded.connect(partial(self._queue, DRAW))
+        session.selected.connect(partial(self.redo, MARK))
         view.installEventFilter(self)
 
-    def redo(self, stage: int = 0) -> None:
+    def redo(self, stage: int = BUILD) -> None:
         self._first = min(self._first, stage)
         self._catch_up()
 
-    def soon(self, stage: int) -> None:
+    def _queue(self, stage: int) -> None:
         self._first = min(self._first, stage)
         if self._view.isVisible():
             self._session.redraws.add(self._catch_up)
 
     def eventFilter(self, _view: QObject, event: QEvent) -> bool:
         if (kind := event.type()) == QEvent.Type.Show:
-            self.soon(self._first)
+            self._queue(self._first)
         elif kind == QEvent.Type.PaletteChange:
-            self.soon(0)
+            self._queue(BUILD)
         return False
 
     def _catch_up(self) -> None:
