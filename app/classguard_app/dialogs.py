@@ -68,7 +68,7 @@ def ask_file(parent: QWidget, title: str, kinds: str = "") -> str | None:
 
 
 def ask_new_file(parent: QWidget, title: str, name: str, suffix: str = "") -> Path | None:
-    """A missing `suffix` is added. If that names a file, the dialog must confirm it in its turn."""
+    """A missing `suffix` is added. If the new name exists, the user is asked again."""
     chosen, _ = QFileDialog.getSaveFileName(parent, title.rstrip("…"), name)
     if not chosen or chosen.lower().endswith(suffix):
         return Path(chosen) if chosen else None

@@ -1,4 +1,4 @@
-"""Keeping the GUI thread prompt, and Qt's objects on it."""
+"""Interpreter settings that keep the GUI thread responsive, and free Qt objects only there."""
 
 import gc
 import sys
@@ -9,8 +9,8 @@ LARGE_IMPORT = 50  # modules
 
 
 def share_the_interpreter(owner: QObject) -> None:
-    """For as long as `owner` lives. A collection on a worker thread could free Qt objects there."""
-    sys.setswitchinterval(0.0005)  # drawing waits this long for the lock, hundreds of times a frame
+    """Collect garbage from a timer of `owner`, since a worker thread must not free Qt objects."""
+    sys.setswitchinterval(0.0005)  # drawing waits this long for the GIL, hundreds of times a frame
     gc.disable()
     modules = 0
 

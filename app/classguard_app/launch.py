@@ -27,7 +27,7 @@ def main(run: Path | None, demo: bool) -> None:
     if not has_display():
         click.echo(NO_DISPLAY, err=True)
         sys.exit(2)
-    gc.disable()  # it would spend a fifth of the launch on what the imports make
+    gc.disable()  # collecting during the imports would take a fifth of the launch time
     import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
 
     try:

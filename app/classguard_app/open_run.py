@@ -1,4 +1,4 @@
-"""One open run: its figures, what is selected in it, and its model if that is at hand."""
+"""One open run: its figures, what is selected in it, and its model if that is loaded."""
 
 import time
 from collections.abc import Callable
@@ -25,15 +25,15 @@ Change = Callable[[Records], Records]
 
 
 def redraw_pause(took: float, age: float) -> float:
-    """Seconds until a live run is drawn again, from those that its figures took and it has run.
+    """Seconds until a live run is redrawn. Its figures `took` so long, and it is `age` seconds old.
 
-    Drawing holds the run up, and the longer it has run, the less new records move its figures.
+    Drawing slows the run, and the older a run is, the less new records change its figures.
     """
     return min(max(0.3, 12 * took, age / 10), 3)
 
 
 class OpenRun:
-    """Made on a worker thread, and from then on used on the GUI thread, but for `setup`."""
+    """Made on a worker thread, and then used on the GUI thread only, except for `setup`."""
 
     def __init__(self, file: RunFile, records: Records, setup: Setup | None = None) -> None:
         self.file, self.info, self.marks = file, file.info, file.marks()
@@ -43,8 +43,8 @@ class OpenRun:
         self.filter = Filter(Group.ALL if self.rule.sigma else Group.REJECTED)
         self.chart = next(iter(self.drawn.charts), False)  # whether it is about the protected set
         self.letter, self.compared = "", False
-        self.form: dict[str, Any] | None = None  # the state of the form that stands for it
-        self.overrides: dict[str, Any] = {}  # where its model and data are now
+        self.form: dict[str, Any] | None = None  # the form's state that matches this run
+        self.overrides: dict[str, Any] = {}  # for reloading: moved files, and consent
         self.loaded = setup  # nothing that a stored run names is loaded until the user asks
         self._rows: dict[tuple[int, float], Row] = {}
         import_module("scipy.special")  # or the first interval would load it on the GUI thread
@@ -64,6 +64,7 @@ class OpenRun:
 
     @property
     def drawn(self) -> AttackFigures:
+        """The figures of the selected attack."""
         return self.figures.attacks[self.attack]
 
     @property
@@ -80,7 +81,7 @@ class OpenRun:
 
     @property
     def sigma_index(self) -> int | None:
-        """The place of the σ whose votes stand in for witnesses, which are about another model."""
+        """Which σ's votes replace the witness, which says nothing of a smoothed classifier."""
         settings = self.info.settings
         if self.rule.sigma:
             return settings.sigmas.index(self.rule.sigma)
@@ -88,7 +89,7 @@ class OpenRun:
 
     @property
     def row(self) -> Row:
-        """At the chosen level and attack."""
+        """The metrics at the selected level and attack."""
         if (key := (self.attack, self.level)) not in self._rows:
             row = row_at(self.info.settings, self.drawn.pair, self.rule, self.level, self.attack)
             self._rows = {key: row}
@@ -96,7 +97,7 @@ class OpenRun:
 
     @property
     def eps(self) -> float:
-        """For the views that show sizes under any rule."""
+        """The level if it is an ε, and otherwise the run's initial ε."""
         return self.level if self.rule.scale.norm else self.info.initial_level(self.info.rule)
 
     def carry_over(self, rule: Rule, level: float) -> None:
@@ -106,7 +107,7 @@ class OpenRun:
         self.level = self.rule.scale.nearest(level)
 
     def setup(self) -> Setup:
-        """For the engine's thread only."""
+        """Load the model and the data if necessary. Call it on the engine's thread only."""
         self.loaded = setup = self.loaded or set_up_again(self.info, **self.overrides)
         return setup
 
@@ -116,7 +117,7 @@ class OpenRun:
         then: Callable[[], None],
         change: Records | Change | Rule | None = None,
     ) -> None:
-        """Work the figures out again, off the GUI thread. Arriving records wait to share a turn."""
+        """Recompute the figures on `reader`, and call `then`. New records are batched."""
         if isinstance(change, Records):
             self._arrived.append(change)
         elif isinstance(change, Rule):

@@ -1,4 +1,4 @@
-"""Work for the GUI thread, spread out so that the window answers in between."""
+"""Redraws, run one at a time so that the window handles input between them."""
 
 from collections.abc import Callable
 

@@ -30,7 +30,7 @@ def export_run(session: Session, part: str, path: Path) -> None:
 
 
 def search_again(session: Session, index: int, on_found: Callable[[Pictures], None]) -> Job:
-    """For an image whose pictures the run did not keep."""
+    """Repeat the search for an image whose pictures the run did not store."""
     run, key = session.on_screen, (index, session.on_screen.attack)
 
     def steps() -> Generator[Pictures | None]:
@@ -60,7 +60,7 @@ def search_harder(
     pictures: Pictures,
     then: Callable[[], None],
 ) -> None:
-    """`then` is called once it is over, and the figures show what it found."""
+    """`then` is called after the search has ended and the figures include its result."""
     record = run.records.take(slice(row, row + 1))
     outcome: list[tuple[list[int], float]] = []
 

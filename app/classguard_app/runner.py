@@ -32,9 +32,9 @@ class QueuedRun:
 
 
 class Runner(QObject):
-    """Stop holds the queue up; an error in one run does not."""
+    """Stop pauses the queue. After an error in one run, the next one starts."""
 
-    changed = Signal()  # whether it is busy, or what waits
+    changed = Signal()  # `busy` or the queue changed
     progressed = Signal(Progress)
     logged = Signal(str)
 
@@ -75,7 +75,7 @@ class Runner(QObject):
     def start_job(
         self, steps: Generator[Any], on_event: Callable[[Any], None], then: Callable[[], None]
     ) -> None:
-        """Give an idle runner's turn to another long job. `then` is called however it ends."""
+        """Start a long job other than a run, while idle. `then` is called however it ends."""
 
         def end(ended: Ended) -> None:
             if self._job is job:
@@ -88,7 +88,7 @@ class Runner(QObject):
         if self._job is not None:
             self._job.stop()
             self._session.message.emit("Stopping…")
-            if not self._writing.is_set():  # loading cannot pause, but nobody need wait for it
+            if not self._writing.is_set():  # loading cannot be interrupted, so it is abandoned
                 self._finish(Ended(stopped=True))
 
     def _start(self, queued: QueuedRun, show: bool) -> None:

@@ -24,14 +24,14 @@ class Session(QObject):
     """Lives on the GUI thread. `engine` owns the device; `reader` never waits for the model."""
 
     opened = Signal()  # another run is on screen
-    reconfigured = Signal()  # the run on screen, its rule, or the runs beside it are others
-    recorded = Signal()  # one of them has other records
-    selected = Signal()  # ε or the attack changed
-    filtered = Signal()
+    reconfigured = Signal()  # the run on screen, its rule, or the compared runs changed
+    recorded = Signal()  # a run has new records
+    selected = Signal()  # the level or the attack changed
+    filtered = Signal()  # the grid's filter or a mark changed
     merged = Signal()  # a mark turned out to have changes from another window
     listed = Signal()  # the open runs or their progress changed
     model_loaded = Signal()
-    message = Signal(str)
+    message = Signal(str)  # for the status bar and the log
     failed = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
@@ -46,7 +46,7 @@ class Session(QObject):
 
     @property
     def on_screen(self) -> OpenRun:
-        """For the views, which hear nothing until there is a run."""
+        """`current`, for the views, which are never updated before there is a run."""
         assert self.current is not None
         return self.current
 
@@ -55,7 +55,7 @@ class Session(QObject):
         return [each for each in self.runs if each.compared or each is self.current]
 
     def counterparts(self, same_unit: bool = False) -> list[tuple[OpenRun, int]]:
-        """The runs side by side that have the attack on screen, each with its place there."""
+        """The compared runs that have the selected attack, each with its index of that attack."""
         run = self.on_screen
         attack, unit = run.attacks[run.attack], run.rule.scale.unit
         return [
@@ -81,7 +81,7 @@ class Session(QObject):
         self.reader.call(read, arrive, self.report)
 
     def add(self, run: OpenRun, show: bool) -> None:
-        """It takes the place, and the selection, of an earlier reading of its file."""
+        """If its file is already open, `run` replaces that entry and keeps its selection."""
         taken = {each.letter for each in self.runs}
         letters = (chr(ord("A") + place % 26) * (1 + place // 26) for place in count())
         run.letter = next(letter for letter in letters if letter not in taken)
@@ -113,7 +113,7 @@ class Session(QObject):
         self.listed.emit()
 
     def pick(self, run: OpenRun) -> None:
-        """Show it, and let the form take its settings."""
+        """Show the run, and fill the form with its settings."""
         run.form = None
         self.show(run)
 
@@ -123,7 +123,7 @@ class Session(QObject):
             self.show(self.runs[-1] if run is self.current else self.on_screen)
 
     def compare(self, run: OpenRun, compared: bool) -> None:
-        """Ticking another run ticks the one on screen too, for as long as it has company."""
+        """Ticking another run ticks the one on screen too, while any other is ticked."""
         run.compared = compared
         if run is not self.current:
             self.on_screen.compared = len(self.side_by_side) > 1
@@ -146,7 +146,7 @@ class Session(QObject):
             self.filtered.emit()
 
     def focus_on(self, **changes: Any) -> None:
-        """Show the images behind a figure: no earlier click narrows them further."""
+        """Show the images behind a figure, and clear the filters that earlier clicks set."""
         cleared = {"label": None, "span": None, "positive": None, "unprotected": False}
         self.filter(**cleared | changes)
 
@@ -208,18 +208,18 @@ class Session(QObject):
         self.engine.call(run.setup, loaded, ended)
 
     def attempt(self, slot: Callable[[], object], *_checked: object) -> None:
-        """Do what the user asked for, or say what is in the way."""
+        """Call `slot`, and show an input error in the banner."""
         try:
             slot()
         except InputError as error:
             self.failed.emit(error)
 
     def write(self, path: Path, writer: Callable[[Path], object]) -> None:
-        """Off the GUI thread, and with a word before and after."""
+        """Write a file off the GUI thread, with a message before and after."""
         self.reader.call(lambda: writer(path), lambda _: None, self.announce(path))
 
     def announce(self, path: Path) -> Callable[[Ended], None]:
-        """Say that it is being written, and give what to call when that has ended."""
+        """Say that `path` is being written, and return the callback for the job's end."""
 
         def ended(end: Ended) -> None:
             self.report(end)

@@ -76,7 +76,7 @@ class Window(QMainWindow):
         self.preview.refresh()
 
     def open(self, path: Path) -> None:
-        """As a run, settings, a model or data, whichever it is."""
+        """Open a run, a settings file, a model or data, whichever `path` is."""
         role, path = role_of(path)
         self.banner.hide()
         if role == "run":
@@ -240,7 +240,7 @@ class Window(QMainWindow):
         if run.form is None:
             self.preview.cancel()
             self.check.setEnabled(False)
-            # Sizes that were added to suit this model must not pass to the next one as typed.
+            # An ε that was added to suit this model must not carry over as if the user typed it.
             blank = {"eps": None} if info.added_epsilons else {}
             names = info.class_names[: -1 if info.settings.multi_label else None]
             self.panel.fill(info.settings.but(**run.overrides | blank), names, info.protected or ())

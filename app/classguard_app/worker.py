@@ -14,13 +14,13 @@ from PySide6.QtCore import QObject, QTimer
 EXIT_TIMEOUT = 15  # seconds to wait at exit for a step that cannot pause, such as a download
 BACKLOG = 256  # undelivered items, at which a job waits for the window
 TIME_SLICE = 0.004  # seconds of deliveries, after which the window may draw
-PAUSE = 0.2  # seconds
-FAST_MS, SLOW_MS = 8, 40  # between deliveries, each of which takes the interpreter from the job
+PAUSE = 0.2  # seconds for which long jobs wait after the user's input
+FAST_MS, SLOW_MS = 8, 40  # between deliveries, each of which takes the GIL from the job
 
 
 @dataclass(frozen=True)
 class Ended:
-    """The last thing heard from every job, whatever happened."""
+    """The last event of every job, whether it finished, failed or was stopped."""
 
     error: BaseException | None = None
     stopped: bool = False
@@ -40,12 +40,12 @@ class Job:
 
 
 class LatestJob:
-    """Holds the one job whose answer is still wanted."""
+    """Holds the newest job of its kind, so that stale results are dropped."""
 
     job: Job | None = None
 
     def replace(self, job: Job | None) -> None:
-        """The job before is stopped, and nothing more is heard from it, not even its end."""
+        """Stop the previous job. None of its callbacks runs again, not even `on_end`."""
         if self.job is not None:
             self.job.stop()
             self.job.on_item = self.job.on_end = lambda _: None
@@ -98,7 +98,7 @@ class Worker(QObject):
         return self.submit(steps(), on_result, on_end)
 
     def pause_long_jobs(self) -> None:
-        """Hold long jobs up for a moment, so that the window keeps pace with the user's hand."""
+        """Pause them briefly, so that the window keeps up with a drag of the slider."""
         self._idle_until = time.monotonic() + PAUSE
 
     def shut_down(self) -> None:
@@ -125,7 +125,7 @@ class Worker(QObject):
         self._set_interval()
 
     def _set_interval(self) -> None:
-        """Calm while only long jobs are going on, for which nobody is waiting."""
+        """Deliver less often while only long jobs are running, since nobody waits for those."""
         awaited = any(job.urgent or job.stopping.is_set() for job in self._open)
         interval = FAST_MS if awaited or self._outbox.qsize() > BACKLOG // 2 else SLOW_MS
         if not self._open:
@@ -134,7 +134,7 @@ class Worker(QObject):
             self._timer.start(interval)
 
     def _work(self) -> None:
-        if sys.platform == "linux":  # only there does it apply to this thread, and those it starts
+        if sys.platform == "linux":  # elsewhere, nice() would slow the whole process
             os.nice(5)
         jobs: list[Job | None] = []
         while True:

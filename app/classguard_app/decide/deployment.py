@@ -1,4 +1,4 @@
-"""Saving a guard, putting one to work on a folder, and writing a report."""
+"""Saving a guard, sorting a folder with one, and writing a report."""
 
 from collections.abc import Generator
 from functools import partial

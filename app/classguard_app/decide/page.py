@@ -1,4 +1,4 @@
-"""From a run to a decision: a goal, the level that meets it, and what to do with that."""
+"""The Decide tab: a goal, the level that meets it, and the buttons that deploy it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -73,7 +73,7 @@ class DecidePage(QWidget):
             signal.connect(lambda: None if self.isVisible() else self._forget())
 
     def goal(self, kind: str, **values: float | None) -> Goal:
-        """For the rule on screen. The `kind` "eps" takes the slider's level."""
+        """A goal for the rule on screen. The `kind` "eps" takes the slider's level."""
         run = self._session.on_screen
         if kind == "eps":
             values["eps" if run.rule.scale.norm else "level"] = run.row.eps
@@ -82,7 +82,7 @@ class DecidePage(QWidget):
         return Goal.parse(values | {"rule": run.rule.name, "sigma": run.rule.sigma or None})
 
     def goal_of_report(self) -> Goal:
-        """This page's once that is set, else the slider's level."""
+        """This page's goal if it has been met, and otherwise the slider's level."""
         return self.goal("eps") if self.advice is None else self.advice.chosen.goal
 
     def _build(self) -> None:

@@ -27,7 +27,7 @@ PARTS = {"pictures": "Pictures of your images", "names": "File names", "notes": 
 
 
 class ReportDialog(QDialog):
-    """The report that it describes is the one that is saved."""
+    """Composes the report in advance, so that its list of contents describes what is saved."""
 
     def __init__(
         self, parent: QWidget, session: Session, runs: Sequence[OpenRun], goal: Goal | None

@@ -1,4 +1,4 @@
-"""One image: its verdict, its pictures, and what can be done with it."""
+"""The inspector: the decision on one image, its pictures, and the actions on it."""
 
 from functools import partial
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""What smoothing made of one image: a few noisy copies, denoised, and the votes."""
+"""Randomized smoothing of one image: a few noisy and denoised copies, and the votes."""
 
 from PySide6.QtWidgets import QFormLayout, QProgressBar, QWidget
 
@@ -38,7 +38,7 @@ class VotesView(QWidget):
         )
 
     def present(self, row: int, place: int, image: Array | None) -> None:
-        """The votes are stored. The copies are drawn again, which needs the model."""
+        """`place` is the index of σ. Votes are stored, but the noisy copies need the model."""
         run = self._session.on_screen
         about = run.info.class_name, run.records, row, run.attack, place
         self.clear()

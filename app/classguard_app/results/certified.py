@@ -120,7 +120,7 @@ class CertifiedPlot(Plot):
 
 
 def _charted(session: Session) -> list[tuple[str, OpenRun, int]]:
-    """The runs that have the chart on screen, each with a prefix for its titles, and its attack."""
+    """The runs that have the chart on screen, as (prefix for titles, run, attack index)."""
     current = session.on_screen
     runs = [
         (run, attack)

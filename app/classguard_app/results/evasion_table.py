@@ -1,4 +1,4 @@
-"""What gets past the guard, by PGD and by the attack that knows it."""
+"""The share of protected images that PGD and the adaptive attack get past the guard."""
 
 from PySide6.QtWidgets import QWidget
 

@@ -80,7 +80,7 @@ class GroupBar(QWidget):
         self._session.filter(order=order)
 
     def _leave(self) -> None:
-        """At once, because the grid's rows mean nothing in another run."""
+        """Empty the grid immediately, because its rows are not valid in another run."""
         if self._run is not self._session.current:
             self._run = self._listed = self._grid.current = None
             self._grid.show_rows(np.empty(0, np.int64))

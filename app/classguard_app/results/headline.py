@@ -51,7 +51,7 @@ class Headline(QWidget):
         ViewUpdater(self, session, self._build, mark=self._write)
 
     def step(self, by: int) -> None:
-        """To the next listed level, up or down."""
+        """Move to the next listed level: up if `by` is 1, and down if it is -1."""
         run = self._session.on_screen
         if beyond := [at for at in run.rule.scale.listed[::by] if by * (at - run.level) > 0]:
             self._session.select(beyond[0])
@@ -76,7 +76,7 @@ class Headline(QWidget):
         self.sentence.setText(trade_off(row))
         self.estimates.setText(estimates(row))
         self.caution.setText(" ".join([run.figures.error or "", *cautions([row])]).strip())
-        if self.caution.text():  # its line stays, or the page would jump under the slider
+        if self.caution.text():  # never hidden again, or the page would jump during a drag
             self.caution.show()
         self.level_text.setText(run.rule.scale.phrase(run.level))
         self.attack.setCurrentIndex(run.attack)

@@ -1,4 +1,4 @@
-"""The images' scores, split by what the images truly are."""
+"""The images' scores, split into positives and negatives by their labels."""
 
 import math
 from typing import Any

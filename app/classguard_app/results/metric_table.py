@@ -94,7 +94,7 @@ class MetricTable(Table):
                 item.setToolTip(tip(meaning))
 
     def _shade(self, heat: bool) -> None:
-        """In a heat map, from the lowest figure to the highest; else the "without" rows."""
+        """Shade a heat map by value, or in a list the rows without protection."""
         spots = {
             (line, column): spot
             for line, spots in enumerate(self.sheet.lines)

@@ -27,7 +27,7 @@ class Results(QWidget):
     def __init__(self, session: Session, commands: Commands) -> None:
         super().__init__()
         self._session = session
-        # No layout holds the page, or each new text in it would repaint the whole tab widget.
+        # The page is in no layout, or every change of text would repaint the whole tab widget.
         self._page = QWidget(self)
         self.setMinimumSize(720, 500)
         self.headline = Headline(session)

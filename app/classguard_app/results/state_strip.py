@@ -1,4 +1,4 @@
-"""Under the ε slider: at each of its sizes, the shares of the three states."""
+"""Under the slider: the shares that are certified, without a witness and held back at each ε."""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -142,7 +142,7 @@ class ThumbnailGrid(QTableView):
         self.selectionModel().currentChanged.connect(self._choose)
 
     def show_rows(self, rows: NDArray[np.int64], from_the_top: bool = False) -> None:
-        """Unless it starts from the top, the chosen image and the scroll position stay."""
+        """Keeps the selected image and the scroll position, unless `from_the_top`."""
         model, scrolled = self.thumbnails, 0 if from_the_top else self.verticalScrollBar().value()
         run, width = self._session.current, self.viewport().width()
         self.tile.side = SIDES[width >= LARGE]

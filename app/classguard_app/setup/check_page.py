@@ -103,7 +103,7 @@ class CheckPage(QWidget):
         self.crop.present(overview)
 
     def _list_readings(self, overview: Overview) -> None:
-        """Choosing a reading rules out the others, which stay listed so that it can be undone."""
+        """After a reading is chosen, the others stay listed so that the choice can be undone."""
         if self._ranked is None or not overview.narrows(self._ranked):
             self._ranked = overview
         rows = self._ranked.readings

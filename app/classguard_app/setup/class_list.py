@@ -28,7 +28,7 @@ class ClassListModel(QAbstractListModel):
     def __init__(self, reader: Worker) -> None:
         super().__init__()
         self.names: Sequence[str] = ()
-        self.outputs: list[int] = []  # those that the search lets through
+        self.outputs: list[int] = []  # those that match the search box
         self.chosen: set[int] = set()
         self.examples: Examples | None = None
         self.pictures = PictureCache(reader, self)
@@ -104,7 +104,7 @@ class ClassList(QWidget):
         return tuple(self._model.names[output] for output in self.chosen())
 
     def chosen_terms(self) -> tuple[int | str, ...]:
-        """As settings name them: by name, unless two classes share it."""
+        """The value of `protect`: names, or an index where two classes share a name."""
         names = self._model.names
         return tuple(names[at] if names.count(names[at]) == 1 else at for at in self.chosen())
 
@@ -124,8 +124,8 @@ class ClassList(QWidget):
         self._summarise()
 
     def offer(self, labels: LabelMap, examples: Examples) -> None:
-        """The classes of the same name as before stay chosen."""
-        own = slice(labels.other)  # the class that a multi-label model is given is no finding
+        """List a newly loaded model's classes. Ticks carry over by name."""
+        own = slice(labels.other)  # leave out the class "other" of a multi-label model
         classes = Classes(labels.classes.names[own], labels.classes.aliases[own])
         before, same = set(self.chosen_names()), classes.names == self._model.names
         chosen = (

@@ -1,4 +1,4 @@
-"""What a change of each size looks like, on the user's own image."""
+"""What a perturbation of each ε looks like, on the user's own image."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from classguard_app.inspector.image_pane import to_qimage
 from classguard_app.widgets.text import MUTED, named
 from classguard_app.worker import LatestJob, Worker
 
-MOST = 4  # sizes
+MOST = 4  # values of ε
 SIDE = 48
 
 
@@ -32,7 +32,7 @@ class EpsPreview(QWidget):
         self.hide()
 
     def present(self, image: Array, epsilons: Sequence[float], norm: NormName | None) -> None:
-        """With no `norm`, the sizes are of Gaussian noise."""
+        """With no `norm`, `epsilons` are the σ of Gaussian noise."""
         self.setVisible(bool(epsilons))
         last = len(epsilons) - 1
         spread = [epsilons[round(at * last / (MOST - 1))] for at in range(MOST) if epsilons]

@@ -13,7 +13,7 @@ from classguard_app.setup.preview import Preview
 
 
 def state(panel: SetupPanel) -> dict[str, Any]:
-    """Equal states make the same run."""
+    """The form's values, in a shape that is equal whenever they describe the same run."""
     values = panel.values()
     return values | {"protect": values["protect"] and panel.classes.chosen_terms()}
 

@@ -33,7 +33,7 @@ ADVANCED = {
     for name in RunSettings.model_fields
     if name not in (*SOURCES, "protect", *PROTECTION, *ATTACK, *CERTIFY)
 }
-DESCRIBING = {  # what was said about one model or dataset must not carry over to the next
+DESCRIBING = {  # the fields that describe one model or dataset, and are cleared with it
     "model": (*DESCRIPTION, "weights", "trust", "force", "denoiser"),
     "data": ("labels", "columns", "white", "window", "label_map"),
 }
@@ -49,7 +49,7 @@ def applies(name: str, texts: Texts) -> bool:
 
 
 def hints(texts: Texts) -> dict[str, str]:
-    """What the blank fields stand for."""
+    """The placeholder text of each blank field."""
     l2 = texts["norm"] == "l2"
     as_radius = l2 and texts["sigma"] is not None
     adaptive = knows_rejector(texts["attack"])
@@ -69,23 +69,23 @@ def hints(texts: Texts) -> dict[str, str]:
 
 
 def where_to_set(message: str) -> str:
-    """Which of the settings that a message names are folded away."""
+    """A sentence that lists the message's settings which are under Advanced."""
     named = {name for name, _ in SETTING.findall(message)}
     titles = [title for name, title in ADVANCED.items() if name in named]
     return f"Under Advanced: {', '.join(titles)}." if titles else ""
 
 
 def after_replacing(source: str, texts: Texts) -> Texts:
-    """The changes that go with another model, or other data."""
+    """The fields to clear when the model or the data is replaced."""
     cleared = list(DESCRIBING[source])
     demo = [name for name in SOURCES if (texts[name] or "").startswith("demo:")]
-    if demo and source not in demo:  # the user's own replaces the whole demo, not half of it
+    if demo and source not in demo:  # the demo's model and data are only used together
         cleared += [*demo, *ATTACK]
     return dict.fromkeys(cleared)
 
 
 def after_switching_smoothing(texts: Texts) -> Texts:
-    """Smoothing certifies in ℓ2, so a form that has no sizes of its own follows it there."""
+    """Smoothing certifies in ℓ2, so the norm switches to ℓ2 unless the user has typed an ε."""
     changes: dict[str, str | None] = {} if texts["sigma"] else {"denoiser": None}
     if texts["eps"] is None:
         changes["norm"] = "l2" if texts["sigma"] else "linf"

@@ -31,7 +31,7 @@ class Loaded(NamedTuple):
 
 
 class Preview(QObject):
-    """The set-up that it holds is used on the engine's thread only."""
+    """The `Setup` that it holds is used on the engine's thread only."""
 
     loaded = Signal()
     checked = Signal(Overview)
@@ -44,7 +44,7 @@ class Preview(QObject):
             panel.source_values()
         )  # the last sources that could be opened
         self._current = False  # whether `_setup` is what the form says
-        self.problem = ""  # why that could not be loaded
+        self.problem = ""  # why the form's model or data could not be loaded
         self._latest = LatestJob()
         self._debounce = QTimer(self, singleShot=True)
         self._debounce.timeout.connect(lambda: self._check() if self._current else self._load())
@@ -57,7 +57,7 @@ class Preview(QObject):
         return self._debounce.isActive() or self._latest.job is not None
 
     def reading(self) -> dict[str, Any]:
-        """The reading that was chosen, so that a run need not choose again."""
+        """The preprocessing that the check chose, so that a run need not search for it again."""
         return self._setup.setup.network.choices if self._current and self._setup else {}
 
     def refresh(self) -> None:

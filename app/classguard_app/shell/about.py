@@ -1,4 +1,4 @@
-"""What the words mean."""
+"""The About box, with a short glossary."""
 
 from importlib.metadata import version
 

@@ -13,7 +13,7 @@ from classguard_resources import PAPER
 
 
 class Commands:
-    """It only makes the actions. The window says what they do."""
+    """Creates the actions. `Window` connects them to their slots."""
 
     def __init__(self, window: QMainWindow) -> None:
         def action(title: str, meaning: str, keys: str = "") -> QAction:

@@ -1,4 +1,4 @@
-"""What a dropped file is meant as."""
+"""Telling whether a dropped file is a run, settings, a model or data."""
 
 from pathlib import Path
 from typing import Literal

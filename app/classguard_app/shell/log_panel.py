@@ -1,4 +1,4 @@
-"""Everything that the window has said."""
+"""The log of messages and errors."""
 
 import traceback
 from datetime import datetime

@@ -63,7 +63,7 @@ class TrainForm(QWidget):
         self._edit()
 
     def settings(self, sources: Mapping[str, Any]) -> TrainSettings:
-        """`sources` are the set-up's."""
+        """`sources` are the model and data settings of the set-up form."""
         own = {name: each.value() for name, each in self.fields.items() if self._applies(name)}
         replaced = ["batch_size", "denoiser", "denoiser_range"]
         replaced += DataSettings.model_fields if own["data"] else []
@@ -77,7 +77,7 @@ class TrainForm(QWidget):
         return TrainSettings.parse(values)
 
     def hint(self, settings: TrainSettings) -> None:
-        """Show in the blank fields what they stand for."""
+        """Show the default of each blank field as its placeholder."""
         for name, value in settings.completed():
             if name != "data" and isinstance(field := self.fields.get(name), Entry):
                 text = format_eps(value) if name == "eps" and value else as_text(name, value)

@@ -1,4 +1,4 @@
-"""The remedy: train a robust model or a denoiser, and compare it with the original."""
+"""The Train tab: train a robust model or a denoiser, and compare it with the original."""
 
 from collections.abc import Callable
 from functools import partial

@@ -23,7 +23,7 @@ from classguard_app.worker import LatestJob
 
 
 class Training(QObject):
-    """It takes the runner's turn, so that Stop, the progress bar and the queue serve it too."""
+    """Runs through the `Runner`, so that Stop, the progress bar and the queue apply to it too."""
 
     estimated = Signal(str)
     changed = Signal()  # it began, was measured, or ended
@@ -46,7 +46,7 @@ class Training(QObject):
         return path if last and (path := Files.named(last).checkpoint).exists() else None
 
     def estimate(self, settings: TrainSettings | None) -> None:
-        """None only drops the estimate that is under way."""
+        """Estimate the training time. None only cancels the estimate that is under way."""
 
         def steps(settings: TrainSettings) -> Generator[Plan | None]:
             yield (yield from prepare(settings)).plan

@@ -15,7 +15,7 @@ from PySide6.QtWidgets import (
 )
 
 Part = QWidget | QLayout | tuple[QWidget | QLayout, int]
-"""With a number, it takes that share of the room to spare."""
+"""A widget or a layout, optionally with its stretch factor."""
 
 
 def row(*parts: Part, on: QWidget | None = None, spacing: int = 6) -> QBoxLayout:

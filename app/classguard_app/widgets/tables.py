@@ -61,7 +61,7 @@ class Table(QTableWidget):
         editable: int | None = None,
         numbers_from: int | None = None,
     ) -> None:
-        """It touches only the cells that change."""
+        """Only the cells whose text changes are updated."""
         self.blockSignals(True)
         sides = [
             LEFT if numbers_from is None or at < numbers_from else RIGHT

@@ -1,4 +1,4 @@
-"""Labels and tips in which a user's text stays text."""
+"""Labels and tips that never interpret a user's text as HTML."""
 
 import html
 from typing import TypeVar
@@ -17,7 +17,7 @@ MUTED = 0.7  # opacity
 
 
 class Label(QLabel):
-    """On one line, it shortens what does not fit, and shows the whole on hover."""
+    """Without word wrap, text that does not fit is elided, and shown in full on hover."""
 
     muted = False
 
