@@ -6,6 +6,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from classguard.data.formats.decoding import read_image
+from classguard.data.scaling import Scale
+
 FOLDER = Path(__file__).parent
 SHAPE = (3, 6, 8)
 NAMES = ["ant", "bee", "cat", "dog"]
@@ -67,3 +70,8 @@ def save_diffusion(diffusers, folder):
         layers_per_block=1,
     )
     diffusers.DDPMPipeline(unet, diffusers.DDPMScheduler()).save_pretrained(folder)
+
+
+def decode(path, channels):
+    with Path(path).open("rb") as file:
+        return Scale().pixels(read_image(file, channels))

@@ -12,7 +12,6 @@ import toys
 from classguard import InputError
 from classguard.data.classes import Classes
 from classguard.data.fitting import fitted
-from classguard.data.formats.decoding import decode
 from classguard.frames import Frame
 
 LEVELS = (255 * toys.images(12)).round().byte()
@@ -156,7 +155,7 @@ def test_padding_keeps_the_whole_image():
 
 def test_sixteen_bit_grey_is_scaled_and_not_clipped(tmp_path):
     Image.fromarray(np.array([[0, 300, 65535]], np.uint16)).save(tmp_path / "deep.png")
-    assert decode(str(tmp_path / "deep.png"), 3).ravel() == pytest.approx([0, 300 / 65535, 1])
+    assert toys.decode(tmp_path / "deep.png", 3).ravel() == pytest.approx([0, 300 / 65535, 1])
 
 
 def test_classes_are_found_by_name_alias_or_index():

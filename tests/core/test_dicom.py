@@ -21,7 +21,7 @@ import toys
 from classguard import Guard, InputError
 from classguard.data.fitting import fitted
 from classguard.data.formats import dicom_codecs
-from classguard.data.formats.decoding import decode, read_image
+from classguard.data.formats.decoding import read_image
 from classguard.data.loading import load_images
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
@@ -86,7 +86,7 @@ def test_every_reference_file_gives_pydicoms_pixels_or_has_several_frames(refere
         data = pydicom.dcmread(path)
         if int(data.get("NumberOfFrames", 1)) > 1:
             with pytest.raises(ValueError, match="several pages or frames"):
-                decode(str(path), None)
+                toys.decode(path, None)
             refused.append(path)
             continue
         if path.name == "JPEG-LL.dcm":  # pydicom has no decoder for it; these are from GDCM
@@ -286,8 +286,8 @@ def test_an_untidy_file_prints_nothing(tmp_path):
     (tmp_path / "a.dcm").write_bytes(content.replace(b"ISO_IR 100", b"ISO IR 100"))
     code = (
         "import logging, sys; logging.basicConfig(); "
-        "from classguard.data.formats.decoding import decode; "
-        "print(decode(sys.argv[1], 1).shape)"
+        "from classguard.data.formats.decoding import read_image; "
+        "print(read_image(open(sys.argv[1], 'rb'), 1).values.shape)"
     )
     words = sys.executable, "-c", code, tmp_path / "a.dcm"
     done = subprocess.run(words, capture_output=True, text=True)

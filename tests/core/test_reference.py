@@ -7,10 +7,10 @@ from PIL import Image
 
 import classguard
 from classguard.data.fitting import fitted
-from classguard.data.formats.decoding import decode
 from classguard.frames import Frame
 from classguard.runs.settings import SetupSettings
 from classguard.runs.setup.assembly import set_up
+from toys import decode
 
 STANDARD, ROBUST = "resnet56-4bfd9763.th", "resnet20_pgd.safetensors"
 

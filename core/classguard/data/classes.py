@@ -49,9 +49,8 @@ class Classes:
             if isinstance(item, str) and (named := self.find(item)) is not None:
                 outputs.add(named)
             elif isinstance(item, str) and re.search("[,;|]|^$", item):
-                outputs.update(
-                    self.select(part for part in re.split("[,;|]", item) if part.strip())
-                )
+                parts = re.split("[,;|]", item)
+                outputs.update(self.select(part for part in parts if part.strip()))
             elif re.fullmatch(r"\s*-?\d+\s*", str(item)):
                 if not 0 <= int(item) < len(self.names):
                     raise InputError(
@@ -75,16 +74,13 @@ def read_classes(source: str) -> Classes:
                 listed = [listed[str(output)] for output in range(len(listed))]
             lines = [name if isinstance(name, str) else " ".join(name) for name in listed]
     else:
-        lines = _without_numbers(lines[1:] if lines and _is_heading(lines[0]) else lines)
+        has_heading = lines and HEADINGS.issuperset(re.split(r"[ ,;]+", plain(lines[0])))
+        lines = _without_numbers(lines[1:] if has_heading else lines)
     synsets = [re.fullmatch(r"(n\d{8})[\s,;]+(.+)", line) for line in lines]
     if lines and all(synsets):
         aliases = tuple((match[1], *match[2].split(", ")) for match in synsets if match)
         return Classes(tuple(names[1] for names in aliases), aliases)
     return Classes(tuple(line.strip('"') for line in lines))
-
-
-def _is_heading(line: str) -> bool:
-    return HEADINGS.issuperset(re.split(r"[ ,;]+", plain(line)))
 
 
 def _without_numbers(lines: list[str]) -> list[str]:

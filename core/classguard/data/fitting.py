@@ -22,9 +22,8 @@ def fitted(pixels: Pixels, frame: Frame) -> NDArray[np.float32]:
                 f"{describe_size(frame.size)}; check the data, or resize with `fit='crop'`, "
                 "squash or pad."
             )
-        pixels = _centred(
-            _resized(pixels, scaled_size(size, frame), frame), frame.size, frame.floor_crop
-        )
+        resized = _resized(pixels, scaled_size(size, frame), frame)
+        pixels = _centred(resized, frame.size, frame.floor_crop)
     if pixels.dtype != np.uint8 and not np.isfinite(pixels).all():
         raise ValueError("its pixels are not all numbers")
     if frame.channels == 1 != pixels.shape[2]:

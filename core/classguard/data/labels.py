@@ -94,9 +94,8 @@ def labels_from_names(names: Sequence[str], classes: Sequence[str] | None = None
     every = (*(classes or ()), *added)
     positions = {plain(name): place for place, name in enumerate(every)}
     numbers = {name: positions.get(key, UNLABELLED) for name, key in spellings.items()}
-    labels = Labels(
-        np.array([numbers[name] for name in names], np.int64), every or None, bool(given)
-    )
+    values = np.array([numbers[name] for name in names], np.int64)
+    labels = Labels(values, every or None, bool(given))
     if given and added:
         parts = dict.fromkeys(chain(*labels.findings(classes or ())))
         if unknown := [part for part in parts if plain(part) not in given]:

@@ -44,9 +44,8 @@ def match_labels(
     names = labels.listed(findings)
     several = multi_label or bool(labels.marked) or names != labels.classes
     exclusive = classes is None and not (multi_label or labels.marked)
-    if exclusive and len(_real(names, count, several)) != count == len(
-        _real(labels.classes, count, False)
-    ):
+    combinations = _real(labels.classes, count, False)
+    if exclusive and len(_real(names, count, several)) != count == len(combinations):
         # Each combination was trained as a class of its own.
         findings, names, several = [(name,) for name in labels.classes], labels.classes, False
     match = _by_name(names, labels.ordered, classes, count, several)

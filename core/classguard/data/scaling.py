@@ -126,9 +126,8 @@ def _level(ranges: Sequence[NDArray[Any]]) -> float | None:
     if 2 * sum(map(_is_unit, ranges)) > len(ranges):
         return 1  # a few images on another scale must not turn the rest black
     if ranges:
-        brightest = max(ranges, key=lambda each: float(each[1]))
         with suppress(InputError):
-            return white_level(brightest)
+            return white_level(max(ranges, key=lambda each: float(each[1])))
     return None
 
 

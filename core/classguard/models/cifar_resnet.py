@@ -5,8 +5,6 @@ from torch.nn import functional
 
 from classguard.models.settings import Shortcut
 
-WIDTHS = (16, 32, 64)
-
 
 class Block(nn.Module):
     """Two convolutions beside a shortcut that has no parameters."""
@@ -40,13 +38,12 @@ class CifarResNet(nn.Module):
             widths = [inputs] + [outputs] * ((depth - 2) // 6 - 1)
             return nn.Sequential(*(Block(width, outputs, shortcut) for width in widths))
 
-        narrow, middle, wide = WIDTHS
-        self.conv1 = nn.Conv2d(channels, narrow, 3, 1, 1, bias=False)
-        self.bn1 = nn.BatchNorm2d(narrow)
-        self.layer1 = stage(narrow, narrow)
-        self.layer2 = stage(narrow, middle)
-        self.layer3 = stage(middle, wide)
-        self.linear = nn.Linear(wide, classes)
+        self.conv1 = nn.Conv2d(channels, 16, 3, 1, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(16)
+        self.layer1 = stage(16, 16)
+        self.layer2 = stage(16, 32)
+        self.layer3 = stage(32, 64)
+        self.linear = nn.Linear(64, classes)
 
     def forward(self, x: Tensor) -> Tensor:
         x = functional.relu(self.bn1(self.conv1(x)))

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import torch
@@ -68,9 +68,8 @@ class Classifier:
     @property
     def competing(self) -> Tensor:
         """The mask of the outputs that can be predicted."""
-        return (
-            self.mask(range(self.classes)) if self.head.competing is None else self.head.competing
-        )
+        competing = self.head.competing
+        return self.mask(range(self.classes)) if competing is None else competing
 
     def mask(self, outputs: Iterable[int]) -> Tensor:
         mask = torch.zeros(self.classes, dtype=torch.bool, device=self.device)
@@ -145,10 +144,8 @@ class Classifier:
 
     @cached_property
     def _footprint(self) -> int:
-        def gradient(images: Tensor) -> LossAndGrad:
-            return differentiate(self._float32_surrogate, images, lambda logits: logits[:, 0])
-
-        _ = self._float32_surrogate  # built first, so that its trial passes are not counted
+        surrogate = self._float32_surrogate  # built first, so that its trial passes are not counted
+        gradient = partial(differentiate, surrogate, loss=lambda logits: logits[:, 0])
         return bytes_per_image(gradient, self._probe)
 
     @cached_property
@@ -171,12 +168,9 @@ class Classifier:
     def differentiate(self, images: Tensor, loss: Loss, *arguments: Tensor) -> LossAndGrad:
         """A loss and its gradient on the surrogate, whose logits must never decide a result."""
 
-        def forward(images: Tensor) -> Tensor:
-            return self.head(self._surrogate(images))
-
-        def loss_and_grad(images: Tensor, *arguments: Tensor) -> LossAndGrad:
+        def loss_and_grad(images: Tensor, *rows: Tensor) -> LossAndGrad:
             with full_precision(self.device):
-                return differentiate(forward, images, loss, *arguments)
+                return differentiate(lambda x: self.head(self._surrogate(x)), images, loss, *rows)
 
         return LossAndGrad(*self._in_batches(loss_and_grad, images, *arguments))
 

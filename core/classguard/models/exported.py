@@ -70,18 +70,14 @@ class Exported(nn.Module):
     def forward(self, images: Tensor) -> object:
         if self.is_quantized and images.requires_grad:  # a float branch would give part of one
             raise RuntimeError("its quantized (int8) layers have no gradient")
-
-        def run(group: Tensor) -> object:
-            return self._run(self.laid_out(group))
-
         if self.batch is None or self.batch == len(images):
-            return run(images)
+            return self._run(images)
         try:
-            return vectorised(self.batch, run, images)
+            return vectorised(self.batch, self._run, images)
         except RuntimeError as error:  # vmap does not cover every operator
             if is_out_of_memory(error):
                 raise
-            return looped(self.batch, run, images)
+            return looped(self.batch, self._run, images)
 
     def laid_out(self, images: Tensor) -> Tensor:
         """As the graph takes them."""
@@ -89,8 +85,8 @@ class Exported(nn.Module):
             return images.reshape(len(images), *(size or -1 for size in self.sizes))
         return images.permute(0, 2, 3, 1) if self.channels_last else images
 
-    def _run(self, given: Tensor) -> object:
-        return self.module(given)
+    def _run(self, images: Tensor) -> object:
+        return self.module(self.laid_out(images))
 
 
 def _onnx(path: Path) -> Network:
@@ -103,10 +99,7 @@ def _onnx(path: Path) -> Network:
         frame = replace(frame, fit="crop" if frame.size[0] == frame.size[1] else "squash")
 
     def reference(runtime: Callable[[Tensor], object], images: Tensor) -> object:
-        def run(group: Tensor) -> object:
-            return runtime(body.laid_out(group))
-
-        results = looped(body.batch or 1, run, images)
+        results = looped(body.batch or 1, lambda group: runtime(body.laid_out(group)), images)
         return tree_map(lambda part: part.to(images.device), results)
 
     return Network(
@@ -124,19 +117,19 @@ class _Program(Exported):
 
     _device: torch.device | None = None
 
-    def _run(self, given: Tensor) -> object:
+    def _run(self, images: Tensor) -> object:
         def moved(value: Any) -> Any:
-            return given.device if isinstance(value, torch.device) else value
+            return images.device if isinstance(value, torch.device) else value
 
-        if self._device != given.device:
+        if self._device != images.device:
             for part in self.module.modules():
                 if isinstance(part, fx.GraphModule):
                     for node in part.graph.nodes:
                         node.args = fx.node.map_aggregate(node.args, moved)
                         node.kwargs = fx.node.map_aggregate(node.kwargs, moved)
                     part.recompile()
-            self._device = given.device
-        return self.module(given)
+            self._device = images.device
+        return super()._run(images)
 
 
 def _program(path: Path, trust: bool | None) -> Exported:
@@ -163,8 +156,8 @@ class _Script(Exported):
         super().__init__(module, [None] * 4, bool(INT8_OPERATORS.search(str(graph))))
         self._compiled = cache(partial(_compiled_for, graph))
 
-    def _run(self, given: Tensor) -> object:
-        return self._compiled(given.device)(self.module._c, given)
+    def _run(self, images: Tensor) -> object:
+        return self._compiled(images.device)(self.module._c, self.laid_out(images))
 
 
 def _compiled_for(original: Any, device: torch.device) -> Callable[..., object]:

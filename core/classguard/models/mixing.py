@@ -50,8 +50,7 @@ class Mixed(nn.Module):
         with ExitStack() as hooks, torch.no_grad():
             for layer in self.module.modules():
                 if isinstance(layer, nn.Conv2d | nn.Linear):
-                    hook = layer.register_forward_hook(lambda used, *_: layers.append(used))
-                    hooks.callback(hook.remove)
+                    hooks.enter_context(layer.register_forward_hook(lambda m, *_: layers.append(m)))
             self.module(probe.clone())
         first, *inner, last = dict.fromkeys(layers)
         for layer in inner:

@@ -1,8 +1,8 @@
 """Logits from whatever a model returns."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
@@ -13,11 +13,6 @@ from classguard.models.batching import fastest_batching
 from classguard.models.returned import class_scores, default_output, has_sigmoid_of
 
 Activation = Literal["softmax", "sigmoid"]
-ACTIVATIONS: dict[str, Activation] = {
-    "softmax": "softmax",
-    "_softmax": "softmax",
-    "sigmoid": "sigmoid",
-}
 EXTREME_PROBES = 4
 
 
@@ -93,7 +88,8 @@ class Logits(nn.Module):
         if (found := activations.source(scores)) is not None:
             return found
         # The model may compute its probabilities by hand. Logits leave [0, 1] on extreme images.
-        noise = torch.randn(EXTREME_PROBES, *images.shape[1:], generator=_seeded())
+        random = torch.Generator().manual_seed(0)
+        noise = torch.randn(EXTREME_PROBES, *images.shape[1:], generator=random)
         extreme = [self.first_scores(8 * each[None].to(images.device)) for each in noise]
         rows = torch.cat([scores, *extreme])
         rows = rows[rows.isfinite().all(1)]
@@ -103,10 +99,6 @@ class Logits(nn.Module):
             return "softmax"
         saturated = scores.shape[1] == 1 and bool(((rows[len(scores) :] - 0.5).abs() > 0.499).all())
         return "sigmoid" if saturated or rows.max() - rows.min() > 0.2 else None
-
-
-def _seeded() -> torch.Generator:
-    return torch.Generator().manual_seed(0)
 
 
 def _within_unit(scores: Tensor) -> bool:
@@ -131,7 +123,7 @@ class _Activations(TorchDispatchMode):
 
     def __torch_dispatch__(
         self,
-        func: Callable[..., Any],
+        func: Any,
         types: object,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
@@ -141,9 +133,9 @@ class _Activations(TorchDispatchMode):
         except Exception as error:
             self._out_of_memory = is_out_of_memory(error)
             raise
-        activation = ACTIVATIONS.get(func.__name__.partition(".")[0])
-        if activation and sum(side > 1 for side in result.shape) <= 2:
-            self._calls.append((activation, args[0], result))
+        name = func.__name__.partition(".")[0].removeprefix("_")
+        if name in get_args(Activation) and sum(side > 1 for side in result.shape) <= 2:
+            self._calls.append((name, args[0], result))
         return result
 
     def source(self, scores: Tensor) -> Activation | None:

@@ -30,12 +30,19 @@ def spellings(weights: Weights) -> Iterator[Weights]:
     layers = layer_keys(weights)
     prefix = layers[0].partition(".")[0] + "." if layers else "."
     if all(key.startswith(prefix) for key in layers):
-        inner = {
-            key.removeprefix(prefix): v for key, v in weights.items() if key.startswith(prefix)
-        }
+        inner = under_prefix(weights, prefix)
         outer = (key.lower() for key in weights if not key.startswith(prefix))
         if inner and all(not key.endswith(".bias") for key in outer):
             yield from spellings(inner)
+
+
+def unwrapped(weights: Weights) -> Weights:
+    """The weights with every wrapper's prefix removed."""
+    return list(spellings(weights))[-1]
+
+
+def under_prefix(weights: Weights, prefix: str) -> Weights:
+    return {key.removeprefix(prefix): weights[key] for key in weights if key.startswith(prefix)}
 
 
 def layer_keys(weights: Weights) -> list[str]:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from classguard.errors import InputError
-from classguard.models.weights import Weights, load_weights, spellings
+from classguard.models.weights import Weights, load_weights, unwrapped
 
 
 class DnCNN(nn.Sequential):
@@ -30,7 +30,7 @@ def new_dncnn(channels: int, depth: int, width: int) -> nn.Module:
 
 def dncnn_from(weights: Weights, name: str) -> nn.Module:
     """From the state dict of a Sequential. Each place that has no weights is a ReLU."""
-    *_, bare = spellings(weights)
+    bare = unwrapped(weights)
     kernels = {
         int(match[1]): value
         for key, value in bare.items()

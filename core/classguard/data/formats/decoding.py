@@ -3,7 +3,6 @@
 import io
 import struct
 import threading
-from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -13,7 +12,7 @@ from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 from classguard.data.formats import dicom, tiff
 from classguard.data.formats.image_limits import SEVERAL_FRAMES, silence_decoders
 from classguard.data.imageset import Pixels
-from classguard.data.scaling import Scale, Unscaled, Window, scaled
+from classguard.data.scaling import Unscaled, Window, scaled
 
 SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
@@ -23,11 +22,6 @@ SUFFIXES = (
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")
 STRIP = 1 << 20  # pixels that are copied out of Pillow at a time
 _SEEKING = threading.Lock()  # one opened image may stand at several places in a list
-
-
-def decode(path: str, channels: int | None, white: float | None = None) -> Pixels:
-    with Path(path).open("rb") as file:
-        return Scale(white).pixels(read_image(file, channels))
 
 
 def read_image(

@@ -109,9 +109,8 @@ def _header(file: IO[bytes], whole: bool = False) -> Any:
 
 def _grey(values: NDArray[Any], data: Any, window: Window | None, inverted: bool) -> Unscaled:
     """The modality's table or rescaling, and then the first table or window of interest."""
-    modality, voi = (
-        _module(data, name) for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence")
-    )
+    modality = _module(data, "PixelValueTransformationSequence")
+    voi = _module(data, "FrameVOILUTSequence")
     top, slope, intercept = None, 1.0, 0.0
     if tables := modality.get("ModalityLUTSequence"):
         values, top = _looked_up(values, tables[0], data)

@@ -3,7 +3,8 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -57,7 +58,7 @@ def list_folder(root: Path) -> tuple[list[str], list[str]]:
     images: list[str] = []
     others: list[str] = []
     with blaming(f"The folder '{root}' cannot be listed", "check its permissions", UnreadableError):
-        for path in image_files(root, wanted=lambda _: True):
+        for path in files_below(root):
             (images if is_an_image(path) or _is_dicom(root / path) else others).append(path)
     return images, others
 
@@ -97,13 +98,10 @@ def _kinds(files: Sequence[str]) -> str:
 
 def _is_dicom(path: Path) -> bool:
     """Scanners name their files by a number or a UID, with no suffix."""
-    if path.name.lower().endswith(USUAL_COMPANY) or not path.is_file():
-        return False
-    try:
-        with path.open("rb") as file:
+    if not path.name.lower().endswith(USUAL_COMPANY) and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
             return dicom.is_dicom(file)
-    except OSError:
-        return False
+    return False
 
 
 def _class_folders(root: Path, inner: str = "") -> tuple[str, tuple[str, ...]]:
@@ -120,22 +118,14 @@ def is_an_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
-def could_be_an_image(name: str) -> bool:
-    """For a guard, which must not pass over an image in a format that it does not know."""
-    return not name.lower().endswith(NOT_IMAGES)
-
-
-def image_files(
-    root: Path, folder: str = "", wanted: Callable[[str], bool] = is_an_image
-) -> Iterator[str]:
-    """Every image below `root`, as a relative path with forward slashes."""
+def files_below(root: Path, folder: str = "") -> Iterator[str]:
+    """Every file below `root` that is not hidden, as a relative path with forward slashes."""
     here = root / folder
     for entry in _entries(here):
         if not entry.is_dir():
-            if wanted(entry.name):
-                yield folder + entry.name
+            yield folder + entry.name
         elif not (entry.is_symlink() and here.resolve().is_relative_to(Path(entry).resolve())):
-            yield from image_files(root, f"{folder}{entry.name}/", wanted)
+            yield from files_below(root, f"{folder}{entry.name}/")
 
 
 def _entries(folder: Path) -> list[os.DirEntry[str]]:

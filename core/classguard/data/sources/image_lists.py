@@ -13,7 +13,7 @@ from classguard.data.formats.decoding import SUFFIXES
 from classguard.data.labels import Labels, labels_from_names, plain
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
-from classguard.data.sources.image_files import FileImages, image_files
+from classguard.data.sources.image_files import FileImages, files_below, is_an_image
 from classguard.data.sources.label_columns import (
     Column,
     class_columns,
@@ -89,10 +89,10 @@ def read_list(path: Path, settings: DataSettings) -> FileImages:
 
 def _is_total(row: list[str], layout: Layout, chosen: bool) -> bool:
     """A spreadsheet's last row. Runs on a list with one label column are stored with that row."""
-    single = len(layout.labels) == 1 and (
-        chosen or not layout.headings or _heading(layout.headings[layout.labels[0]]) not in FINDINGS
-    )
-    return not single and _heading(row[layout.path]) in ("total", "totals", "grandtotal", "sum")
+    single = len(layout.labels) == 1
+    if single and layout.headings and not chosen:
+        single = heading_key(layout.headings[layout.labels[0]]) not in FINDINGS
+    return not single and heading_key(row[layout.path]) in ("total", "totals", "grandtotal", "sum")
 
 
 def _labels(
@@ -104,7 +104,7 @@ def _labels(
         return labels_from_columns(named, files), f"labels {_quoted(named)}"
     if named:
         words = f"label {_quoted(named)}"
-        if not (chosen and named[0].is_clean) or _heading(named[0].heading) in USUAL["label"]:
+        if not (chosen and named[0].is_clean) or heading_key(named[0].heading) in USUAL["label"]:
             return labels_from_names(named[0].cells), words
         classes = {at: columns[at] for at in class_columns(columns)}
         group = classes.get(-1 if layout.group is None else layout.group)
@@ -134,9 +134,8 @@ def _note(layout: Layout, labels: str) -> str:
         rest = "label, group" if len(layout.labels) == 1 else "and one for each class"
         return f"The list has no headings, so its columns are path, {rest}."
     group = "no group" if layout.group is None else f"group '{layout.headings[layout.group]}'"
-    return (
-        f"The list's columns are read as path '{layout.headings[layout.path]}', {labels}, {group}."
-    )
+    path = layout.headings[layout.path]
+    return f"The list's columns are read as path '{path}', {labels}, {group}."
 
 
 def _once_each(path: Path, files: Sequence[str], labels: Labels) -> tuple[list[int], Labels]:
@@ -160,14 +159,14 @@ def _layout(path: Path, rows: Sequence[list[str]], chosen: str | None) -> Layout
             "`columns` takes a path, a label and a group; join several label columns with +, as "
             "in PATH,A+B+C."
         )
-    paths = [_heading(named[0])] if chosen else USUAL["path"]
+    paths = [heading_key(named[0])] if chosen else USUAL["path"]
     for line, row in enumerate(rows):
         if not chosen and row[0].lower().endswith(SUFFIXES):
             if len(row) <= 3:
                 return Layout(line, (), 0, [1], 2)
             if all(mark(cell) is not None for cell in row[1:]):
                 return Layout(line, (), 0, range(1, len(row)), None)
-        headings = [_heading(cell) for cell in row]
+        headings = [heading_key(cell) for cell in row]
         # A wrong pick finds no files, so it cannot pass unnoticed.
         found = [headings.index(name) for name in paths if name in headings]
         # A title or a line of export details is narrower than the table under it.
@@ -178,28 +177,28 @@ def _layout(path: Path, rows: Sequence[list[str]], chosen: str | None) -> Layout
                 labels, groups = (_usual(path, row, kind) for kind in ("label", "group"))
             return Layout(line + 1, row, found[0], labels, next(iter(groups), None))
     raise InputError(
-        f"'{path.name}' has no column named {_heading(named[0]) or 'path'}; head it so, or give "
+        f"'{path.name}' has no column named {heading_key(named[0]) or 'path'}; head it so, or give "
         "`columns`."
     )
 
 
 def _named(path: Path, row: list[str], name: str) -> list[int]:
     """The columns of a heading, of A+B+C, or of the range A..C."""
-    headings = [_heading(cell) for cell in row]
-    if not (wanted := _heading(name)):
+    headings = [heading_key(cell) for cell in row]
+    if not (wanted := heading_key(name)):
         return []
     if wanted in headings:
         return [headings.index(wanted)]
     if len(parts := re.split(r"[+|]", name)) > 1:
         return list(dict.fromkeys(at for part in parts for at in _named(path, row, part)))
-    if len(ends := name.split("..")) == 2 and all(map(_heading, ends)):
+    if len(ends := name.split("..")) == 2 and all(map(heading_key, ends)):
         first, last = sorted(_named(path, row, end)[0] for end in ends)
         return list(range(first, last + 1))
     raise InputError(f"'{path.name}' has no column '{wanted}'; {suggestion(wanted, row)}")
 
 
 def _usual(path: Path, row: list[str], kind: str) -> list[int]:
-    headings = [_heading(cell) for cell in row]
+    headings = [heading_key(cell) for cell in row]
     for names in ([kind], USUAL[kind], FINDINGS if kind == "label" else ()):
         if len(fitting := [at for at, name in enumerate(headings) if name in names]) > 1:
             raise InputError(
@@ -211,7 +210,7 @@ def _usual(path: Path, row: list[str], kind: str) -> list[int]:
     return []
 
 
-def _heading(cell: str) -> str:
+def heading_key(cell: str) -> str:
     return plain(cell).replace(" ", "")
 
 
@@ -227,7 +226,7 @@ def _located(source: Path, listed: Iterable[str]) -> list[str]:
         return unicodedata.normalize("NFC", path).casefold()
 
     by_name = defaultdict(list)
-    for file in image_files(root):
+    for file in filter(is_an_image, files_below(root)):
         name = key(file.rpartition("/")[2])
         by_name[name].append(file)
         by_name[name.rpartition(".")[0]].append(file)

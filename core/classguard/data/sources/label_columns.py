@@ -74,9 +74,8 @@ class Column:
         return self.holds_marks and None not in self._marks.values()
 
     def marks(self, files: Sequence[str]) -> NDArray[Any]:
-        if (
-            odd := next((cell for cell, at in self._marks.items() if at is None), None)
-        ) is not None:
+        odd = next((cell for cell, at in self._marks.items() if at is None), None)
+        if odd is not None:
             raise InputError(
                 f"The column '{self.heading}' has '{odd}' for {files[self.cells.index(odd)]}, "
                 "where a class's column holds 0 or 1; correct it, or name the label columns with "
@@ -117,12 +116,8 @@ def labels_from_own_column(
     column: Column, classes: Sequence[Column], files: Sequence[str]
 ) -> Labels:
     """From one 0/1 column, whose heading may name a class. `classes` are the table's columns."""
-    among = column in classes and (len(classes) > 2 or complementary(classes, files))
+    among = column in classes and len(classes) > 2
+    if column in classes and len(classes) == 2 and all(each.is_clean for each in classes):
+        among = bool((classes[0].marks(files) + classes[1].marks(files) == 1).all())  # one-hot
     headings = tuple(each.heading for each in classes) if among else ()
     return replace(labels_from_names(column.cells), heading=column.heading, columns=headings)
-
-
-def complementary(columns: Sequence[Column], files: Sequence[str]) -> bool:
-    if len(columns) != 2 or not all(each.is_clean for each in columns):
-        return False
-    return bool((columns[0].marks(files) + columns[1].marks(files) == 1).all())

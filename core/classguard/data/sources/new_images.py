@@ -16,7 +16,7 @@ from classguard.data.labels import UNLABELLED, Labels
 from classguard.data.scaling import DARKEST_WHITE, ONE, Scale, ScaledImages, Unscaled, ends, peak
 from classguard.data.settings import DataSettings
 from classguard.data.sources.arrays import as_array, channels_last, one_image
-from classguard.data.sources.image_files import FileImages, could_be_an_image, image_files
+from classguard.data.sources.image_files import NOT_IMAGES, FileImages, files_below
 from classguard.errors import InputError, blaming
 from classguard.files import existing
 
@@ -98,8 +98,9 @@ def _listed(items: list[Item], scale: GuardScale) -> GivenImages:
 
 
 def _folder(root: Path, scale: Scale) -> FileImages:
+    """Unknown suffixes are kept: a guard must not skip an image in a format that it lacks."""
     with blaming(f"The folder '{root}' cannot be listed", "check its permissions"):
-        paths = list(image_files(root, wanted=could_be_an_image))
+        paths = [path for path in files_below(root) if not path.lower().endswith(NOT_IMAGES)]
     if not paths:
         raise InputError(f"'{root}' holds no files; check the path.")
     return FileImages(root, paths, _no_labels(len(paths)), scale)

@@ -9,12 +9,7 @@ from classguard.data.sources.arrays import ArrayImages, as_array
 from classguard.errors import blaming
 from classguard.files import check_size, reading, user_folder
 
-NAMES = {
-    "cifar10": "CIFAR10",
-    "cifar100": "CIFAR100",
-    "mnist": "MNIST",
-    "fashionmnist": "FashionMNIST",
-}
+NAMES = {name.lower(): name for name in ("CIFAR10", "CIFAR100", "MNIST", "FashionMNIST")}
 CIFAR_FOLDERS = {"cifar-10-batches-py": "CIFAR10", "cifar-100-python": "CIFAR100"}
 CIFAR_ARCHIVES = {"cifar-10-python.tar.gz": "CIFAR10", "cifar-100-python.tar.gz": "CIFAR100"}
 LARGEST_IDX = 10**9  # bytes, unpacked
@@ -48,9 +43,8 @@ def official_files(path: Path) -> ArrayImages | None:
             # These are pickles. torchvision opens them only if their checksums are the official.
             with reading(folder, "the official files", "they may be incomplete"):
                 train = path.name == "train" or path.name.startswith("data_batch")
-                return _images(
-                    _dataset(CIFAR_FOLDERS[folder.name])(folder.parent, train), str(path)
-                )
+                kind = _dataset(CIFAR_FOLDERS[folder.name])
+                return _images(kind(folder.parent, train), str(path))
     for pattern in ("t10k-images*", "raw/t10k-images*"):
         if path.is_dir() and (files := sorted(filter(Path.is_file, path.glob(pattern)))):
             return _idx(files[0], path)

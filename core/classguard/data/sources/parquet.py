@@ -11,10 +11,10 @@ from typing import IO, Any
 import numpy as np
 
 from classguard.data.formats.encoded import EncodedImages
-from classguard.data.labels import UNLABELLED, Labels, labels_from_array, labels_from_names, plain
+from classguard.data.labels import UNLABELLED, Labels, labels_from_array, labels_from_names
 from classguard.data.scaling import Scale
 from classguard.data.settings import DataSettings
-from classguard.data.sources.image_lists import USUAL
+from classguard.data.sources.image_lists import USUAL, heading_key
 from classguard.data.sources.parquet_cells import Cells
 from classguard.data.sources.parquet_splits import choose_split
 from classguard.errors import InputError, UnreadableError, listing, suggestion
@@ -41,9 +41,8 @@ class ParquetImages(EncodedImages):
         nested = schema.field(image).type.num_fields > 0
         self._cells = Cells(self._shards, f"{image}.bytes" if nested else str(image))
         named = nested and schema.field(image).type.get_field_index("path") >= 0
-        self._paths = (
-            [cell and cell["path"] for cell in self._column(f"{image}.path")] if named else []
-        )
+        paths = self._column(f"{image}.path") if named else []
+        self._paths = [cell and cell["path"] for cell in paths]
         classes = {_class_names(_schema(each), label) for _, each in self._shards}
         if len(classes) > 1:
             raise InputError(f"The files of '{self.name}' name other classes; give one dataset.")
@@ -146,7 +145,7 @@ def _columns(name: str, schema: Any, typed: str | None) -> list[str | None]:
         image, *rest = (_named(name, word, among) if word else None for word, among in choices)
         return [image or _one(name, "image", images), *rest]
     usual = {
-        kind: [each for each in schema.names if _key(each) in USUAL[kind]]
+        kind: [each for each in schema.names if heading_key(each) in USUAL[kind]]
         for kind in ("label", "group")
     }
     labels = [each for each in schema.names if _class_names(schema, each) or each in usual["label"]]
@@ -154,18 +153,14 @@ def _columns(name: str, schema: Any, typed: str | None) -> list[str | None]:
     return [_one(name, kind, fitting) for kind, fitting in kinds.items()]
 
 
-def _key(column: str) -> str:
-    return plain(column).replace(" ", "")
-
-
 def _named(name: str, word: str, among: Sequence[str]) -> str:
-    if fitting := [each for each in among if _key(each) == _key(word)]:
+    if fitting := [each for each in among if heading_key(each) == heading_key(word)]:
         return word if word in fitting else fitting[0]
     raise InputError(f"'{name}' has no such column as '{word}'; {suggestion(word, among)}")
 
 
 def _one(name: str, kind: str, fitting: Sequence[str]) -> str | None:
-    fitting = [each for each in fitting if _key(each).removesuffix("s") == kind] or fitting
+    fitting = [each for each in fitting if heading_key(each).removesuffix("s") == kind] or fitting
     if len(fitting) > 1:
         raise InputError(
             f"The {kind} in '{name}' could be any of {listing(fitting)}; choose with "

@@ -80,18 +80,15 @@ def networks(
 ) -> list[Network]:
     """What `weights` are, if they are of this architecture. The rest is what the user gave."""
     # Depthwise convolutions take one channel too, so any that takes three decides.
-    channels = max(
-        {value.shape[1] for value in weights.values() if value.ndim == 4} & {1, 3} or {3}
-    )
+    channels = max({each.shape[1] for each in weights.values() if each.ndim == 4} & {1, 3} or {3})
     if ":" in arch:
         return _from_zoo(arch, weights, channels, options or {}, size)
     if options:
         raise InputError(f"{title(arch)} has no options; drop `arch_options`.")
     side = 32
     if arch == "small-cnn":  # its widest layer takes 32 channels at a quarter of the side
-        side = 4 * math.isqrt(
-            max(value.shape[-1] for value in weights.values() if value.ndim) // 32
-        )
+        widest = max(value.shape[-1] for value in weights.values() if value.ndim)
+        side = 4 * math.isqrt(widest // 32)
     return [
         Network(
             title(arch),
@@ -142,9 +139,8 @@ def filled(
         module = _taking(None if built_for else size, arch, 1000, told)
     else:
         module = skeleton(arch, size or (32, 32), shortcut)
-    return load_weights(
-        module, _reshape(module, weights, str(options.get(ACTIVATION, "relu"))), arch
-    )
+    activation = str(options.get(ACTIVATION, "relu"))
+    return load_weights(module, _reshape(module, weights, activation), arch)
 
 
 def _as_published(arch: str, weights: Weights) -> bool:

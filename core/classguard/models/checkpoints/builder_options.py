@@ -9,7 +9,7 @@ from classguard.frames import ImageSize
 from classguard.models import zoos
 from classguard.models.checkpoints.fingerprints import HEADS, aligned
 from classguard.models.settings import ArchOptions
-from classguard.models.weights import Weights, essential, spellings
+from classguard.models.weights import Weights, essential, unwrapped
 
 
 def usual_options(arch: str) -> list[ArchOptions]:
@@ -21,7 +21,7 @@ def usual_options(arch: str) -> list[ArchOptions]:
 def auxiliary_heads(arch: str, weights: Weights) -> ArchOptions:
     if arch.removeprefix("torchvision:") not in zoos.TORCHVISION_OPTIONS:
         return {}
-    *_, bare = spellings(weights)
+    bare = unwrapped(weights)
     named = any(key.startswith(("Mixed_", "inception")) for key in bare)
     return {"aux_logits": any(key.lower().startswith("aux") for key in bare)} if named else {}
 

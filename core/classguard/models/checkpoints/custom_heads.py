@@ -8,7 +8,7 @@ from torch import nn
 
 from classguard.errors import InputError, suggestion
 from classguard.models.checkpoints.fingerprints import HEADS
-from classguard.models.weights import Weights, essential
+from classguard.models.weights import Weights, essential, under_prefix
 
 ACTIVATION = "head_activation"  # its key among the architecture's options
 ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
@@ -67,10 +67,9 @@ def _replace(
     if not isinstance(old, nn.Linear | nn.Sequential):
         return weights
     layers: dict[str, Weights] = {}
-    for key, value in weights.items():
-        if key.startswith(f"{place}."):
-            name, _, part = key.removeprefix(f"{place}.").rpartition(".")
-            layers.setdefault(name, {})[part] = value
+    for key, value in under_prefix(weights, f"{place}.").items():
+        name, _, part = key.rpartition(".")
+        layers.setdefault(name, {})[part] = value
     if list(layers) == [""]:
         if isinstance(single := _layer(layers[""]), nn.Linear):
             module.set_submodule(place, single)

@@ -173,11 +173,10 @@ def described(name: str, weights: Weights, card: ModelCard, base: Base) -> Netwo
         )
     else:
         raise InputError(f"'{name}' holds an unknown '{card.arch}'; upgrade classguard.")
-    title, normalisation = f"{kind} ({Path(name).stem})", (card.mean, card.std)
     return Network(
-        title,
+        f"{kind} ({Path(name).stem})",
         lambda: body,
-        normalisation,
+        (card.mean, card.std),
         card.frame,
         card.classes or None,
         card.aliases,

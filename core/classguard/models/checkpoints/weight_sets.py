@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from classguard.errors import InputError, listing, suggestion
 from classguard.models.network import Network
-from classguard.models.weights import Weights, layer_keys, spellings
+from classguard.models.weights import Weights, layer_keys, spellings, under_prefix, unwrapped
 
 Model = Weights | nn.Module
 Keys = tuple[str, ...]
@@ -46,13 +46,7 @@ def find_models(content: object, depth: int = 4) -> dict[Keys, Model]:
 
 def separated(models: Mapping[Keys, Model]) -> dict[Keys, Model]:
     """With each state dict that holds a model and its copies, as Lightning saves them, split up."""
-    found: dict[Keys, Model] = {}
-    for keys, model in models.items():
-        if isinstance(model, nn.Module):
-            found[keys] = model
-        else:
-            found |= {(*keys, *prefix): part for prefix, part in _parts(model)}
-    return found
+    return {(*keys, *at): part for keys, model in models.items() for at, part in _parts(model)}
 
 
 def networks_of(
@@ -102,10 +96,10 @@ def _has_layers(model: Model) -> bool:
     return bool(layer_keys(state_of(model)))
 
 
-def _parts(weights: Weights) -> Iterator[tuple[Keys, Weights]]:
-    """The model first, and then each copy of it."""
-    for rest in spellings(weights):
-        copies = {name: _inside(rest, name) for name in _prefixes(rest) if COPY.search(name)}
+def _parts(model: Model) -> Iterator[tuple[Keys, Model]]:
+    """The model first, and then each copy of it. A pickled module is never split."""
+    for rest in () if isinstance(model, nn.Module) else spellings(model):
+        copies = {key: under_prefix(rest, f"{key}.") for key in _prefixes(rest) if COPY.search(key)}
         rest = {key: value for key, value in rest.items() if key.partition(".")[0] not in copies}
         if len(copies) + _has_layers(rest) > 1:
             if _has_layers(rest):
@@ -113,16 +107,11 @@ def _parts(weights: Weights) -> Iterator[tuple[Keys, Weights]]:
             for name, copy in copies.items():
                 yield from (((name, *keys), part) for keys, part in _parts(copy))
             return
-    yield (), weights
+    yield (), model
 
 
 def _prefixes(weights: Weights) -> list[str]:
     return list(dict.fromkeys(key.partition(".")[0] for key in layer_keys(weights) if "." in key))
-
-
-def _inside(weights: Weights, name: str) -> Weights:
-    inner = (key for key in weights if key.startswith(f"{name}."))
-    return {key.removeprefix(f"{name}."): weights[key] for key in inner}
 
 
 def _by_name(models: Mapping[Keys, Model]) -> dict[str, Model]:
@@ -133,13 +122,8 @@ def _by_name(models: Mapping[Keys, Model]) -> dict[str, Model]:
     return {".".join(keys[shared:]) or "state_dict": model for keys, model in models.items()}
 
 
-def _bare(model: Model) -> Weights:
-    *_, bare = spellings(state_of(model))
-    return bare
-
-
 def _same(one: Model, other: Model) -> bool:
-    ours, theirs = _bare(one), _bare(other)
+    ours, theirs = unwrapped(state_of(one)), unwrapped(state_of(other))
     return ours.keys() == theirs.keys() and all(torch.equal(ours[k], theirs[k]) for k in ours)
 
 
@@ -148,7 +132,7 @@ def _with_statistics(copy: Model, model: Model) -> Model:
     if isinstance(copy, nn.Module):
         return copy
     state = state_of(model)
-    own, whole = _bare(copy), _bare(state)
+    own, whole = unwrapped(copy), unwrapped(state)
     parameters = {key for key in whole if not key.endswith(("running_mean", "running_var"))}
     if own.keys() != parameters:
         return copy
