@@ -1,27 +1,14 @@
 """Hold back the images that lie near a class which a classifier must not miss."""
 
+# ruff: noqa: F403, F405  (the names in __all__ are imported on first use)
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from classguard.errors import InputError
 
 if TYPE_CHECKING:
-    from classguard.api import (
-        Guard,
-        Result,
-        RunSettings,
-        bound,
-        certify,
-        check,
-        open_run,
-        protect,
-        reject,
-        report,
-        resume,
-        resume_training,
-        run,
-        train,
-    )
+    from classguard.api import *
 
 __all__ = [
     "Guard",

@@ -92,11 +92,8 @@ class Options(BaseModel):
             elif problem["type"] == "missing":
                 message = f"{setting(name)} is missing; please give it."
             else:
-                wanted = (
-                    problem["msg"]
-                    .replace("Input should", "it should")
-                    .removeprefix("Value error, ")
-                )
+                reason = problem["msg"].removeprefix("Value error, ")
+                wanted = reason.replace("Input should", "it should")
                 message = f"{setting(name)} cannot be '{problem['input']}': {wanted}."
             raise InputError(message) from None
 

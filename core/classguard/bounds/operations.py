@@ -51,17 +51,11 @@ class Call:
     sources: Mapping[int, Node]  # by place among the flattened arguments
     result: Tensor
 
-    def run(self, variables: Mapping[int, Tensor], constant: Callable[[int, Any], Any]) -> Tensor:
+    def run(self, variables: Mapping[int, Tensor], constant: Callable[[Any], Any]) -> Tensor:
         leaves, layout = tree_flatten((self.args, self.kwargs))
-        args, kwargs = tree_unflatten(
-            [
-                variables[place].reshape(leaf.shape)
-                if place in variables
-                else constant(place, leaf)
-                for place, leaf in enumerate(leaves)
-            ],
-            layout,
-        )
+        for at, leaf in enumerate(leaves):
+            leaves[at] = variables[at].reshape(leaf.shape) if at in variables else constant(leaf)
+        args, kwargs = tree_unflatten(leaves, layout)
         result = self.function(*args, **kwargs)
         return result if isinstance(result, Tensor) else result[0]
 
@@ -95,7 +89,7 @@ def _picked(call: Call) -> Node:
     device = call.result.device
     where = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64
 
-    def exact(_place: int, leaf: Any) -> Any:
+    def exact(leaf: Any) -> Any:
         if isinstance(leaf, Tensor):
             return leaf.to(where).double() if leaf.is_floating_point() else leaf.to(where)
         return where if isinstance(leaf, torch.device) else leaf
@@ -137,7 +131,7 @@ def _mixed(call: Call) -> Node:
     absolute = [leaf.abs() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
     magnitude = linear(absolute)
     step = Mix(linear(leaves), lambda x: magnitude(x).abs(), example)  # abs: a negative factor
-    shift = call.run({place: example}, lambda _place, leaf: leaf).flatten()
+    shift = call.run({place: example}, lambda leaf: leaf).flatten()
     return Node(len(shift), ((source, step),), shift if _counts(shift) else None)
 
 

@@ -94,9 +94,8 @@ class BoundPropagator:
         if node.maximum_of is not None:
             return Range(*map(torch.maximum, *(self.ranges[each] for each in node.maximum_of)))
         if not node.terms:
-            return Range(
-                (self._image - self._eps).clamp_min(0), (self._image + self._eps).clamp_max(1)
-            )
+            low, high = self._image - self._eps, self._image + self._eps
+            return Range(low.clamp_min(0), high.clamp_max(1))
         middle, reach = self._image.new_zeros(2, node.size)
         for source, step in node.terms:
             low, high = self.ranges[source]

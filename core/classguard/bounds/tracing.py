@@ -39,7 +39,8 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
         with recorder:
             scores = model.first_scores(given)
     if (output := recorder.node(scores)) is None:
-        output = Node(scores.numel(), ((pixels, _nothing(image, scores)),), scores[0])
+        zeros = image.new_zeros(scores.numel())  # the scores do not depend on the image
+        output = Node(len(zeros), ((pixels, Pick(pixels.size, zeros.long(), zeros)),), scores[0])
     output = recorder.unsquashed.get(output, output)
     for node in output.lineage:
         if node.refusal:
@@ -51,11 +52,6 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
     places = model.with_zero_class(1 + torch.arange(output.size, device=image.device)[None])[0]
     step = Pick(output.size, (places - 1).clamp_min(0), (places > 0).float())
     return Node(model.classes, ((output, step),))
-
-
-def _nothing(image: Tensor, scores: Tensor) -> Pick:
-    zeros = image.new_zeros(scores.numel())
-    return Pick(image.numel(), zeros.long(), zeros)
 
 
 class _Recorder(TorchDispatchMode):

@@ -50,7 +50,8 @@ class Procedure:
         unanimous = np.array([self.samples, 0.0])
         if not self.selects:
             return 0.0 if self._predict(unanimous) is not None else math.nan
-        return _rounded_down(self._radius(self.samples, None if self._alone else 0, self.samples))
+        rival = None if self.form == "one-class" else 0
+        return _rounded_down(self._radius(self.samples, rival, self.samples))
 
     def counted(self, votes: Votes, chosen: int | None) -> Votes:
         """If pooled, every protected vote goes to one class: the chosen one, or else the leader."""
@@ -85,16 +86,12 @@ class Procedure:
             return 0
         return min(left, LEAST_LOOK * max(1, int(GROWTH * draws / LEAST_LOOK)))
 
-    @property
-    def _alone(self) -> bool:
-        return self.form == "one-class"
-
     def _rivals(self, votes: Votes, chosen: int) -> list[float | None]:
         """The votes against `chosen` in each radius. None stands for all that are not its own.
 
         The runner-up is taken from these very votes: its count is at least the true runner-up's.
         """
-        found = [None if self._alone else float(np.delete(votes, chosen).max())]
+        found = [None if self.form == "one-class" else float(np.delete(votes, chosen).max())]
         if self.protected and chosen not in self.protected and self.form != "predict":
             found.append(float(votes[list(self.protected)].sum()))
         return found
@@ -124,11 +121,8 @@ class Procedure:
 
     def _predict(self, votes: Votes) -> int | None:
         second, first = np.sort(votes)[-2:]
-        return (
-            int(votes.argmax())
-            if 2 * scipy.special.bdtr(second, int(first + second), 0.5) <= self.alpha
-            else None
-        )
+        p_value = 2 * scipy.special.bdtr(second, int(first + second), 0.5)
+        return int(votes.argmax()) if p_value <= self.alpha else None
 
 
 def _rounded_down(radius: float) -> float:

@@ -35,7 +35,5 @@ def betting_bound(hits: float, draws: int, alpha: float) -> float:
     highest = min(hits / draws, 1 - PRECISION)
     if highest <= PRECISION or excess(PRECISION) <= 0:
         return 0.0
-    return max(
-        0.0,
-        float(scipy.optimize.brentq(excess, PRECISION, highest, xtol=PRECISION)) - 2 * PRECISION,
-    )
+    root = float(scipy.optimize.brentq(excess, PRECISION, highest, xtol=PRECISION))
+    return max(0.0, root - 2 * PRECISION)

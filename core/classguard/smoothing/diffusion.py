@@ -19,15 +19,13 @@ def load_diffusion(source: str) -> tuple[nn.Module, Any]:
     library: Any = diffusers
     with blaming(f"'{source}' cannot be loaded as a diffusion model", OFFLINE):
         try:
-            folders = {"unet": None, "scheduler": None}
             library.UNet2DModel.load_config(source)
+            unet = scheduler = None
         except OSError:  # a pipeline that was saved whole keeps each part in its own folder
-            folders = {name: name for name in folders}  # type: ignore[misc]
+            unet, scheduler = "unet", "scheduler"
         return (
-            library.UNet2DModel.from_pretrained(
-                source, subfolder=folders["unet"], low_cpu_mem_usage=False
-            ),
-            library.DDPMScheduler.from_pretrained(source, subfolder=folders["scheduler"]),
+            library.UNet2DModel.from_pretrained(source, subfolder=unet, low_cpu_mem_usage=False),
+            library.DDPMScheduler.from_pretrained(source, subfolder=scheduler),
         )
 
 

@@ -55,7 +55,7 @@ class BatchLoader:
         device: torch.device,
         world: ProcessGroup,
     ) -> None:
-        self._reader, self._indices, self._batch_size = reader, indices, batch_size
+        self._reader, self._batch_size = reader, batch_size
         self._augment, self._seed, self._device, self._team = augment, seed, device, world
         self._order = lru_cache(1)(partial(_shuffled, indices, seed))
         each = 4 * (reader.frame.channels or 0) * math.prod(reader.frame.size or ()) + 500  # bytes
@@ -71,11 +71,8 @@ class BatchLoader:
 
         def unread(step: int) -> Iterable[tuple[int, list[float]]]:
             indices, draws, _ = self._share(step)
-            return [
-                each
-                for each in zip(indices, draws.tolist(), strict=True)
-                if each[0] not in self._kept
-            ]
+            requests = zip(indices, draws.tolist(), strict=True)
+            return [each for each in requests if each[0] not in self._kept]
 
         for step, read in zip(steps, read_ahead(self._read, map(unread, steps)), strict=True):
             fresh = {sample.index: sample for sample in read}

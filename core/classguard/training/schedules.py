@@ -6,9 +6,6 @@ from typing import Any
 
 from classguard.training.settings import Augmentation, ScheduleName
 
-ADAM_RATES = {"fine-tune": 5e-4}
-ADAM_RATE = 2e-3
-
 
 @dataclass(frozen=True)
 class Schedule:
@@ -22,6 +19,7 @@ class Schedule:
     drops: tuple[float, ...] = ()  # the rate falls tenfold at each; with none, along a cosine
     clip: float = math.inf  # the longest gradient
     micro_batch: int | None = None
+    adam_rate: float = 2e-3
 
     def factor(self, step: int, steps: int) -> float:
         """The share of the highest rate that `step` uses, counted from 0."""
@@ -34,7 +32,7 @@ class Schedule:
 
 
 SCHEDULES: dict[ScheduleName, Schedule] = {
-    "fine-tune": Schedule(3, 64, 0.02, "shift", warm_up=0.05, clip=2),
+    "fine-tune": Schedule(3, 64, 0.02, "shift", warm_up=0.05, clip=2, adam_rate=5e-4),
     "short": Schedule(15, 128, 0.1, "shift", warm_up=0.1, clip=2),
     "cifar10": Schedule(200, 32, 0.1, "shift-flip", drops=(100 / 200, 150 / 200)),
     # Passes of 32 give batch norm what it sees on 8 GPUs, however many there are.
@@ -53,6 +51,6 @@ def preset_values(name: ScheduleName, optimiser: str) -> dict[str, Any]:
         "epochs": schedule.epochs,
         "batch_size": schedule.batch_size,
         "micro_batch": schedule.micro_batch,
-        "rate": schedule.rate if optimiser == "sgd" else ADAM_RATES.get(name, ADAM_RATE),
+        "rate": schedule.rate if optimiser == "sgd" else schedule.adam_rate,
         "augment": schedule.augment,
     }
