@@ -6,7 +6,7 @@ import warnings
 MOST_PIXELS = 179 * 10**6  # as in Pillow
 SEVERAL_FRAMES = "it holds several pages or frames; save each as a file of its own"
 DECODERS = ("PIL", "pydicom", "tifffile", "imagecodecs")
-_MODULES = rf"({'|'.join(DECODERS)}|classguard\.data\.(dicom|tiff))\b"
+_MODULES = rf"({'|'.join(DECODERS)}|classguard\.data\.formats\.(dicom|tiff))\b"
 
 
 def check_pixels(count: int) -> None:
