@@ -1,4 +1,4 @@
-"""The processes that share one job under torchrun. A lone process is a team of one."""
+"""Data parallel runs under torchrun. Without torchrun, the process group has size 1."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -15,12 +15,12 @@ from classguard.errors import blaming
 
 T = TypeVar("T")
 
-PATIENCE = timedelta(hours=2)  # for the leader's set-up, which may download or list a dataset
+PATIENCE = timedelta(hours=2)  # for rank 0's set-up, which may download or list a dataset
 
 
 @dataclass(frozen=True)
 class ProcessGroup:
-    """Every member must make the same calls in the same order. Only the leader writes files."""
+    """Every process must make the same calls in the same order. Only rank 0 writes files."""
 
     rank: int = 0
     size: int = 1
@@ -31,16 +31,16 @@ class ProcessGroup:
 
     @property
     def share(self) -> slice:
-        """This member's part of anything that all of them hold."""
+        """This process's shard of a sequence that every process holds."""
         return slice(self.rank, None, self.size)
 
     @property
     def neighbours(self) -> int:
-        """The members on this machine."""
+        """The number of processes on this machine, this one included."""
         return int(os.environ.get("LOCAL_WORLD_SIZE", 1)) if self.size > 1 else 1
 
     def broadcast(self, decide: Callable[[], T]) -> T:
-        """What the leader decides, for everyone."""
+        """Call `decide` on rank 0, and return its result in every process."""
         box: list[Any] = [decide() if self.leads else None]
         if self.size > 1:
             with _contact():
@@ -48,11 +48,11 @@ class ProcessGroup:
         return box[0]
 
     def receive(self) -> Any:
-        """`broadcast`, for a member that does not lead."""
+        """`broadcast`, for the ranks other than 0."""
         return self.broadcast(lambda: None)
 
     def gather(self, value: T) -> list[T]:
-        """Everyone's value for the leader, and nothing for the others."""
+        """Every process's value on rank 0, and an empty list on the other ranks."""
         values: list[Any] = [value] * self.size if self.leads else []
         if self.size > 1:
             with _contact():
@@ -60,7 +60,7 @@ class ProcessGroup:
         return values
 
     def all_reduce(self, tensors: Sequence[Tensor]) -> None:
-        """Replace each of these float32 tensors by its sum over the team."""
+        """Replace each of these float32 tensors by its sum over all processes."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
             with _contact():
@@ -83,7 +83,7 @@ ALONE = ProcessGroup()
 
 @contextmanager
 def joined(wanted: bool | None = True) -> Iterator[ProcessGroup]:
-    """The team that torchrun started. A process group that the caller has made is left to them."""
+    """The processes that torchrun started. A group that the caller initialised is left open."""
     if not wanted or int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ALONE
         return
@@ -92,7 +92,7 @@ def joined(wanted: bool | None = True) -> Iterator[ProcessGroup]:
             distributed.init_process_group("gloo")
     try:
         world = ProcessGroup(distributed.get_rank(), distributed.get_world_size())
-        world.gather(None)  # all are here
+        world.gather(None)  # a barrier: wait until every process has joined
         yield world
     finally:
         if own:

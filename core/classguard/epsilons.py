@@ -1,4 +1,4 @@
-"""Perturbation sizes as people type and read them: 8/255, 0.031 or 0,031."""
+"""The threat model's norm and ε, as people type and read them: 8/255, 0.031 or 0,031."""
 
 import math
 import re
@@ -93,7 +93,7 @@ def _number(word: str) -> float:
 
 
 def checked_epsilons(epsilons: Iterable[float], norm: NormName) -> tuple[float, ...]:
-    """The distinct sizes in rising order, refusing those that make no sense in `norm`."""
+    """The distinct values of ε in rising order, refusing those that make no sense in `norm`."""
     distinct = tuple(sorted(set(epsilons)))
     if len(distinct) > MOST_EPSILONS:
         raise InputError(f"{len(distinct)} sizes are too many; list at most {MOST_EPSILONS}.")
@@ -108,12 +108,12 @@ def checked_epsilons(epsilons: Iterable[float], norm: NormName) -> tuple[float, 
 
 
 def diameter(norm: NormName, numbers: int) -> float:
-    """Of the space of images that have so many numbers; also the length of a step of 1 in each."""
+    """The diameter of [0, 1]ⁿ for n = `numbers`, which is the norm of a vector of ones."""
     return math.sqrt(numbers) if norm == "l2" else 1.0
 
 
 def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
-    """Refuse a size at which every image is within reach of every other."""
+    """Refuse an ε so large that its ball holds every possible image."""
     if size >= limit:
         raise InputError(
             f"ε = {size:g} in {NORM_SYMBOLS[norm]} spans every possible image, because pixels lie "
@@ -129,14 +129,14 @@ def format_eps(size: float) -> str:
 
 
 def axis_unit(norm: NormName | None) -> tuple[int, str]:
-    """The factor for sizes along a chart's axis, and the end of its title."""
+    """The factor for ε along a chart's axis, and the end of its title."""
     return (255, ", in 1/255") if norm == "linf" else (1, "")
 
 
 def format_distance(size: float, norm: NormName, listed: Collection[float] = ()) -> str:
-    """Any size of a run, in its norm's unit: grey levels in ℓ∞, a plain number in ℓ2.
+    """An ε or a distance, in its norm's unit: grey levels in ℓ∞, a plain number in ℓ2.
 
-    It has three figures, or as many as it takes to differ from the other `listed` sizes.
+    It has three figures, or as many as it takes to differ from the other `listed` values.
     """
     scale, unit = (255, "/255") if norm == "linf" else (1, "")
     for figures in range(FIGURES, 18):
@@ -147,7 +147,7 @@ def format_distance(size: float, norm: NormName, listed: Collection[float] = ())
 
 
 def listed_eps(typed: object, norm: NormName, listed: Collection[float]) -> float:
-    """The listed size that prints as `typed`, or else the size as it was typed."""
+    """The listed ε that prints as `typed`, or else the value as it was typed."""
     size = parse_eps(typed)
     printed = {parse_eps(format_distance(each, norm, listed)): each for each in listed}
     return size if size in listed else printed.get(size, size)

@@ -1,1 +1,1 @@
-"""Convex outer bounds on a ReLU network, and the radii that they certify."""
+"""Convex bounds on a ReLU network (IBP, Wong–Kolter, CROWN), and the radii that they certify."""

@@ -1,4 +1,4 @@
-"""A quick trial of whether bounds can prove anything. It is not itself a proof."""
+"""A quick estimate of whether bounds can certify any image. It is not itself a proof."""
 
 import time
 from contextlib import suppress
@@ -16,11 +16,11 @@ PATIENCE = 1.5  # seconds, after which no further image is tried
 
 
 class _HopelessError(Exception):
-    pass
+    """The bounds have grown too loose to certify anything."""
 
 
 class _Sketch(BoundPropagator):
-    """Bounds a few neurons of each layer, and takes the others to be as wide."""
+    """Bounds a few neurons of each layer, and assumes that the others' intervals are as wide."""
 
     def _tighten(self, node: Node) -> Steps[None]:
         (neurons,) = torch.where(self.ranges[node].unstable)

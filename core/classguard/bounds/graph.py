@@ -1,4 +1,4 @@
-"""A network as affine maps and ReLUs. Each node is a flat vector, and tensors hold one a row."""
+"""A network as affine maps and ReLUs. A node is a flat vector; a batch has one per row."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ class Node:
     terms: tuple[tuple["Node", Pick | Mix], ...] = ()
     shift: Tensor | None = None
     rectifies: "Node | None" = None
-    maximum_of: tuple["Node", "Node"] | None = None  # it equals this too, which intervals can use
+    maximum_of: tuple["Node", "Node"] | None = None  # if set, gives IBP a tighter interval
     refusal: str | None = None  # why it cannot be bounded
     serial: int = field(default_factory=_serial.__next__)
 
@@ -71,7 +71,7 @@ class Node:
 
     @cached_property
     def lineage(self) -> list["Node"]:
-        """Every node that it depends on, from the input on, and itself."""
+        """Its ancestors and itself, in topological order."""
         seen, waiting = {self}, [self]
         while waiting:
             new = set(waiting.pop().parents) - seen
@@ -85,7 +85,7 @@ class Node:
 
     @cached_property
     def is_pixels(self) -> bool:
-        """Whether it is the input but for a scale and a shift, so that a box stays a box."""
+        """Whether it is the input scaled and shifted elementwise, so that a box stays a box."""
         if len(self.terms) != 1:
             return not self.parents
         source, step = self.terms[0]

@@ -20,7 +20,7 @@ PICKS = {
     *("cat", "stack", "constant_pad_nd", "reflection_pad2d", "replication_pad2d"),
     *("clone", "alias", "detach", "_to_copy", "add", "sub", "rsub", "neg"),
 }
-# Affine only while all arguments but one are constant, and that one stands at one of these places.
+# Affine only if exactly one argument depends on the image, and it is at one of these positions.
 SCALINGS = {"mul": (0, 1), "div": (0,)}
 BATCH_NORMS = {  # by the place of the "training" flag
     **dict.fromkeys(("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"), 5),
@@ -81,7 +81,7 @@ def node_for(call: Call) -> Node | None:
 
 
 def _counts(term: Tensor, least: float = 0) -> bool:
-    """One that is being trained counts even while it is 0."""
+    """Whether a term must be kept: it exceeds `least`, or is being trained and so may grow."""
     return term.requires_grad or not term.abs().max() <= least
 
 
@@ -136,7 +136,7 @@ def _mixed(call: Call) -> Node:
 
 
 def _max_pooled(call: Call) -> Node:
-    """A tournament among each window's pixels. One that lies in the padding repeats another."""
+    """Max pooling as a tree of pairwise maxima. A padded position repeats a real pixel."""
     given, source = call.args[0], call.sources[0]
     kernel, stride, padding, dilation = (*call.args[1:], *([], [0], [1])[len(call.args) - 2 :])[:4]
 

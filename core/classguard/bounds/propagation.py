@@ -1,8 +1,8 @@
-"""Bounds on every neuron over one ball, and on linear functions of the logits.
+"""Bound propagation: bounds on every neuron, and on linear functions of the logits, over an ε-ball.
 
-Interval bounds (Gowal et al. 2018, arXiv:1810.12715), the dual of Wong and Kolter (2018,
-arXiv:1711.00851) and CROWN (Zhang et al. 2018, arXiv:1811.00866) differ only in the two lines that
-stand in for an unstable ReLU.
+Interval bound propagation (IBP; Gowal et al. 2018, arXiv:1810.12715), the dual of Wong and Kolter
+(2018, arXiv:1711.00851) and CROWN (Zhang et al. 2018, arXiv:1811.00866) differ only in the linear
+relaxation of an unstable ReLU, which is one whose input can take either sign.
 """
 
 from collections.abc import Mapping
@@ -41,10 +41,10 @@ class _Lines(NamedTuple):
 
 
 class BoundPropagator:
-    """The ball is `eps` around `image`, cut to [0, 1].
+    """The ball is `eps` around `image`, clipped to [0, 1].
 
-    `values` are the neurons' at the image; without them, neurons get intervals alone. `outer` is an
-    enclosure of a larger ball, whose stable neurons need no second look.
+    `values` are the activations at the image; without them, hidden neurons get IBP bounds only.
+    `outer` holds the bounds of a larger ball, whose stable neurons need no tightening here.
     """
 
     def __init__(
@@ -62,7 +62,7 @@ class BoundPropagator:
         self.ranges: dict[Node, Range] = {}
 
     def cover(self, output: Node) -> Steps[None]:
-        """Intervals come first; only the neurons that they leave unstable are bounded better."""
+        """Bound each node by IBP, and tighten only the neurons that this leaves unstable."""
         for node in output.lineage:
             if (source := node.rectifies) is not None:
                 loose = self._norm == "l2" if source.is_linear else self._method != "interval"
@@ -74,7 +74,7 @@ class BoundPropagator:
                 self.ranges[node] = self.ranges[node].within(self._outer[node])
 
     def leads(self, output: Node, leader: int, rivals: Tensor) -> Steps[Tensor]:
-        """For each rival, a lower bound on how far the leader's logit stays ahead of its own."""
+        """For each of `others`, a lower bound on the `predicted` class's logit minus its own."""
         parts = []
         for chunk in rivals.split(self._chunk(output)):
             rows = -self._units(output, chunk)
@@ -111,7 +111,7 @@ class BoundPropagator:
         return _Lines(below, above - below, -low * above)
 
     def _tighten(self, node: Node) -> Steps[None]:
-        """First the side that could prove a neuron stable, and the other only if that fails."""
+        """Tighten the bound that could prove a neuron stable, and the other only if that fails."""
         likely = torch.where(self._values[node].low > 0, 1.0, -1.0)
         for signs in (likely, -likely):
             low, high = (end.clone() for end in self.ranges[node])
@@ -133,8 +133,8 @@ class BoundPropagator:
         return rows
 
     def _lower(self, start: Node, rows: Tensor, through: bool = True) -> Tensor:
-        """The least that each row times `start` can be. It goes back `through` the ReLUs, or
-        settles for their intervals."""
+        """A lower bound on each row times `start`, by substituting backwards `through` the ReLUs'
+        relaxations, or else only as far as the nearest ReLUs' intervals."""
         pending, total = {start: rows}, rows.new_zeros(len(rows))
 
         def hand(node: Node, rows: Tensor) -> None:

@@ -16,7 +16,7 @@ from classguard.models.devices import full_precision
 from classguard.models.head import Head
 from classguard.steps import Steps, finish, inside
 
-ROUNDING = 1e-4  # a lead must exceed this share of the largest logit, for float32's sake
+ROUNDING = 1e-4  # a margin must exceed this share of the largest logit, to allow for float32
 
 
 class Bounder:
@@ -44,13 +44,13 @@ class Bounder:
             nonlocal outer
             propagator = BoundPropagator(image, eps, self.norm, self.method, rest.ranges, outer)
             margin = yield from self.margin(propagator, rest, leader, targets)
-            outer = outer if margin > 0 else propagator  # every later size is smaller
+            outer = outer if margin > 0 else propagator  # after a failure, ε only shrinks
             return margin
 
         return (yield from largest_size(margin_at, diameter(self.norm, image.numel()), epsilons))
 
     def at_rest(self, image: Tensor) -> BoundPropagator | None:
-        """The neurons at the image itself, if they bear the model out."""
+        """The activations at ε = 0, or None if the traced logits differ from the model's."""
         rest = BoundPropagator(image, 0, self.norm, self.method)
         with full_precision(image.device):
             finish(rest.cover(self.output))
@@ -61,7 +61,7 @@ class Bounder:
     def margin(
         self, propagator: BoundPropagator, rest: BoundPropagator, leader: int, targets: Tensor
     ) -> Steps[float]:
-        """Positive if no point of the enclosure's ball is predicted in `targets`."""
+        """Positive if no point of the propagator's ball is predicted in `targets`."""
         head = self._head
         (rivals,) = torch.where(targets if head.competing is None else targets & head.competing)
 
@@ -74,7 +74,7 @@ class Bounder:
             leads = leads + head.levels[rivals] - head.levels[leader]
         margin = leads.min()
         if head.threshold is not None:
-            # The odds of the targets are at most theirs against the leader.
+            # The odds of the targets are at most their odds against the predicted class alone.
             margin = math.log(head.threshold / (1 - head.threshold)) - (-leads).logsumexp(0)
         return float(margin.nan_to_num(-1e30)) - _allowance(rest.ranges[self.output].low)
 

@@ -1,4 +1,4 @@
-"""Finding where a bound on a margin falls to zero, in as few costly tries as possible."""
+"""Finding the ε at which a margin's lower bound reaches zero, in few bound propagations."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -13,15 +13,15 @@ MOST_TRIES = 20
 USUAL_POWER = 3.5
 
 Try = tuple[float, float]
-"""A size, and the share of the margin that is lost there."""
+"""An ε, and the share of the clean margin that is lost there."""
 
 
 def largest_size(
     margin_at: Callable[[float], Steps[float]], limit: float, listed: Sequence[float]
 ) -> Steps[float]:
-    """The largest size tried at which the margin was positive, within about 2% of its root.
+    """The largest ε tried at which the margin was positive, within about 2% of its root.
 
-    A listed size just above the result decides a cell of the table, and is tried exactly.
+    A `listed` ε just above the result decides a cell of the table, and is tried exactly.
     """
     whole = yield from margin_at(0)
     if not whole > 0:
@@ -37,9 +37,9 @@ def largest_size(
         if settled or high < (1 + TOLERANCE) * low or low >= limit:
             break
         size = min(max((1 - TOLERANCE / 2) * root, 0.03 * size), 300 * size, limit)
-        if len(tries) == 1 and listed and size > listed[0]:  # far too large a ball costs most
+        if len(tries) == 1 and listed and size > listed[0]:  # too large an ε is the slowest to try
             size = math.sqrt(size * listed[0])
-        dawdling = len(tries) > 5 and len(tries) % 2  # so every other try halves the bracket
+        dawdling = len(tries) > 5 and len(tries) % 2  # if slow to converge, bisect on odd tries
         if low > 0 and high < math.inf and (dawdling or not low < size < high):
             size = math.sqrt(low * high)
     for size in listed:
@@ -49,7 +49,7 @@ def largest_size(
 
 
 def _estimate(tries: Sequence[Try]) -> float:
-    """The loss is taken to be linear, as at the smallest size, plus a power of the size."""
+    """The root, modelling the lost margin as a·ε + b·εᵖ, with a from the smallest ε tried."""
     smallest, its_loss = min(tries)
     slope, (size, loss) = its_loss / smallest, tries[-1]
     excess, power = loss - slope * size, USUAL_POWER

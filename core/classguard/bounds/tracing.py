@@ -58,7 +58,7 @@ class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.unsquashed: dict[Node, Node] = {}
-        self._known: dict[int, tuple[Tensor, Node]] = {}  # holding a tensor keeps its id its own
+        self._known: dict[int, tuple[Tensor, Node]] = {}  # held, so that no id is reused
         self._written: dict[int, Node] = {}  # by storage: what its other views now hold
         self._layers: list[str] = []
         self._calls: dict[Node, Call] = {}
@@ -126,7 +126,7 @@ class _Recorder(TorchDispatchMode):
         return Node(0, refusal=f"{what.lstrip('_')} in {self._place}")
 
     def _node_of(self, call: Call) -> Node:
-        """A refusal is handed on, and counts only if it reaches the logits."""
+        """An unsupported operation taints what follows, and matters only if the logits do."""
         if spoilt := [source for source in call.sources.values() if source.refusal]:
             refused = replace(spoilt[0])
             if call.name in RESHAPES and (under := self.unsquashed.get(spoilt[0])):

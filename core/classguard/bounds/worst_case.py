@@ -1,4 +1,4 @@
-"""Bounds for a whole batch, with their gradients, to train on."""
+"""Differentiable bounds for a whole batch, for certified training (IBP and CROWN-IBP)."""
 
 import torch
 from torch import Tensor
@@ -13,9 +13,9 @@ from classguard.steps import finish
 def least_leads(
     model: Logits, images: Tensor, labels: Tensor, eps: float, method: Method
 ) -> Tensor:
-    """Images × classes: the least by which the label's logit leads each, within ε in ℓ∞.
+    """Images × classes: a lower bound on the label's logit minus each class's, within ε in ℓ∞.
 
-    The neurons are bounded by intervals whatever the method (Zhang et al. 2020, arXiv:1906.06316).
+    Hidden neurons get IBP bounds whatever the method (Zhang et al. 2020, arXiv:1906.06316).
     """
     output = trace(model, images[0], torch.is_grad_enabled())
     units = torch.eye(output.size, device=images.device)

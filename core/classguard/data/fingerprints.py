@@ -1,4 +1,4 @@
-"""Knowing an image by its pixels, whatever its name, its label or its container."""
+"""Identifying an image by a hash of its pixels, whatever its name, its label or its container."""
 
 import base64
 import hashlib
@@ -26,7 +26,7 @@ def fingerprint(pixels: Pixels) -> int:
 
 
 class Fingerprints:
-    """Those of a dataset. An image is decoded when it is first asked for."""
+    """A dataset's fingerprints. An image is decoded when it is first asked for."""
 
     def __init__(self, images: ImageSet) -> None:
         self._images, self._known = images, np.full(len(images), UNKNOWN, np.int64)
@@ -43,7 +43,7 @@ class Fingerprints:
             try:
                 with np.errstate(invalid="raise"):
                     self._known[index] = fingerprint(self._images.pixels(index, None))
-            except Exception:  # it is reported when its turn comes
+            except Exception:  # it is reported when the run reads it
                 self._known[index] = UNREADABLE
 
 
@@ -59,6 +59,6 @@ def packed(prints: Prints) -> str:
 
 
 def unpacked(text: str) -> Prints:
-    """In order."""
+    """The inverse of `packed`, sorted."""
     rows = np.frombuffer(base64.b64decode(text), np.uint8).reshape(-1, BYTES)
     return np.sort(np.pad(rows, ((0, 0), (0, 8 - BYTES))).view("<i8").ravel())

@@ -12,7 +12,7 @@ from classguard.errors import InputError, listing
 
 UNKNOWN = ("unknown", "none")  # as a label of the data, unless the model has such a class
 PREFIX = r"^(label|class|category|target|dx|diagnosis|finding|is|has) "  # from one-hot encoders
-ALIKE = 0.85  # difflib's ratio; one slip in a word of seven letters just passes
+ALIKE = 0.85  # difflib's ratio; one typo in a word of seven letters just passes
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""From stored values to [0, 1]: the white level, and how a dataset's is settled."""
+"""From stored values to [0, 1]: the white level, and how a dataset's is inferred."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -13,8 +13,8 @@ from classguard.data.imageset import ImageSet, Pixels
 from classguard.errors import InputError
 
 ONE = 1 + 1e-4  # with room for rounding
-DARKEST_WHITE = 16  # between 1 and this lies no white, only rescaled data
-SAMPLE, ENOUGH = 64, 16  # images that settle a level; and that show that none needs settling
+DARKEST_WHITE = 16  # a maximum between 1 and this means rescaled data, not a white level
+SAMPLE, ENOUGH = 64, 16  # images sampled to infer the level; fewer if all so far are in [0, 1]
 
 Window = tuple[float, float]
 """A DICOM window's centre and width."""
@@ -58,7 +58,7 @@ class Scale:
 
 
 class ScaledImages(ImageSet):
-    """Images that are read one by one, so that a sample has to settle their white level."""
+    """Images that are read one by one, so their white level is inferred from a sample."""
 
     scale: Scale
 
@@ -86,7 +86,7 @@ class ScaledImages(ImageSet):
                 break
             try:
                 image = self.stored(index, None) if self.may_need_white(index) else None
-            except Exception:  # it is reported when its turn comes
+            except Exception:  # it is reported when the run reads it
                 continue
             if not isinstance(image, Unscaled) or image.stated:
                 continue
@@ -106,7 +106,7 @@ def _is_unit(span: NDArray[Any]) -> bool:
 
 
 def _settled(ranges: Sequence[NDArray[Any]]) -> float | None:
-    """Images on no known scale have no say; each is refused when it is read."""
+    """The white level. Images on no known scale are ignored here, and refused when read."""
     usable = [
         each
         for each in ranges

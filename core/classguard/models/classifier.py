@@ -130,7 +130,7 @@ class Classifier:
 
     @cached_property
     def margin_error(self) -> float:
-        """The margin within which the surrogate's prediction may differ from the model's."""
+        """How near the decision boundary, in logits, the surrogate may predict another class."""
         if not self.low_precision:
             return 0
         with full_precision(self.device):

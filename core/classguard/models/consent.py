@@ -1,4 +1,4 @@
-"""Which code this user has agreed to run. A run file's or settings file's word is not enough."""
+"""Which code this user has agreed to run. A run file or a settings file cannot consent."""
 
 import hashlib
 from contextlib import suppress

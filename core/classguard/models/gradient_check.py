@@ -1,7 +1,7 @@
-"""Whether a model's gradient accounts for the changes that its outputs really make.
+"""Detecting gradient masking: whether the gradient explains how a model's outputs really change.
 
-Rounding, `sign`, `detach` or `no_grad` in part of a model leave a gradient that looks sound, and
-that leads a search past the nearest witness (Athalye et al. 2018).
+Rounding, `sign`, `detach` or `no_grad` in part of a model leave a plausible gradient that makes
+a search miss the nearest adversarial example (obfuscated gradients; Athalye et al. 2018).
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from classguard.models.gradients import Differentiate, dot
 MISLEADING = "The model's gradients do not match its real changes"
 REMEDY = "remove any rounding, sign, randomness, detach() or no_grad() from it"
 
-TOLERANCE = 0.2  # a hidden gradient this long, across one of length 1, adds 2% to an ℓ2 distance
+TOLERANCE = 0.2  # a missing orthogonal component of this relative norm adds 2% to an ℓ2 distance
 LEVEL = 1 / 255
 STEPS = LEVEL / 256, LEVEL / 16, LEVEL
 DIRECTIONS, HALVINGS = 4, 10
@@ -38,9 +38,9 @@ class GradientError(NamedTuple):
 def gradient_error(
     model: Callable[[Tensor], Tensor], differentiate: Differentiate, images: Tensor
 ) -> GradientError:
-    """Both functions must work in float32. A sound model of large images costs 27 forward passes.
+    """Both functions must be in float32. A correct model of large images costs 27 forward passes.
 
-    What is not a number counts for nothing here, since a search fails on it by itself.
+    NaN and infinite values are ignored here, since the search reports them itself.
     """
     random = torch.Generator().manual_seed(0)
     images = torch.cat([images[: 2 * PAIRS], 1 - images[:1]])
@@ -116,9 +116,9 @@ def _steepest(
 
 
 def _slope_error(score: _Score, start: _Point, random: torch.Generator) -> float:
-    """Over random directions, this estimates the length of what the gradient lacks, over its own.
+    """Over random directions, this estimates the relative norm of the gradient's missing part.
 
-    Curvature spoils a large step and roundoff a small one, so one size that agrees is enough. The
+    Curvature spoils a large step and roundoff a small one, so one step that agrees is enough. The
     gradients at the far ends, which account for kinks, are taken only if they are needed.
     """
     signs = 2 * torch.randint(2, (DIRECTIONS, *start.images.shape), generator=random) - 1
@@ -128,7 +128,7 @@ def _slope_error(score: _Score, start: _Point, random: torch.Generator) -> float
         ends = [start._replace(images=each, score=score(each)) for each in moved]
         allowed = start.typical.expand(DIRECTIONS, -1) * step / LEVEL
         error = _share(torch.stack([_unexplained(start, end) for end in ends]), allowed)
-        if error > TOLERANCE and step < LEVEL:  # further on, they would excuse too much
+        if error > TOLERANCE and step < LEVEL:  # at a whole level they would hide real errors
             ends = [score.at(end.images, end.score) for end in ends]
             error = _share(torch.stack([_unexplained(start, end) for end in ends]), allowed)
         if (least := min(least, error)) <= TOLERANCE:

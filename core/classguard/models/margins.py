@@ -20,10 +20,10 @@ def soft_margin(logits: Tensor, targets: Tensor) -> Tensor:
 
 
 def tempered_margin(logits: Tensor, aim: Tensor, targets: Tensor, temperature: Tensor) -> Tensor:
-    """The lead of the `aim` classes over all that are not targets: hard as the temperature falls.
+    """The margin of the `aim` classes over all non-targets. It hardens as the temperature falls.
 
     Classes within about one temperature of the top logit share the gradient, so the search does
-    not oscillate between the decision boundaries of two rivals.
+    not oscillate between the decision boundaries of two competing classes.
     """
     cooled = logits / temperature[:, None]
     return temperature * (
@@ -54,7 +54,7 @@ def any_of(classes: Tensor, draws: Tensor) -> Tensor:
 
 
 def target_classes(logits: Tensor, protected: Tensor) -> Tensor:
-    """Where a witness may lie: in the `protected` mask, or if that is empty, in any other class."""
+    """An adversarial example's targets: the `protected` classes, or if none, any other class."""
     if protected.any():
         return protected.expand_as(logits)
     return ~only(logits.argmax(1), logits.shape[1])

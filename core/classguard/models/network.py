@@ -20,7 +20,7 @@ UNNORMALISED: Normalisation = ((0.0,), (1.0,))
 
 @dataclass(frozen=True)
 class Network:
-    """One reading of a model source. A file that leaves things open has several."""
+    """A model with its preprocessing. A file that leaves these open has several such "readings"."""
 
     name: str
     body: Callable[[], nn.Module]  # built on first use; it takes normalised images

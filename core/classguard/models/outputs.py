@@ -53,7 +53,7 @@ class Logits(nn.Module):
         return self._batching(self._logits, images)
 
     def around(self, module: nn.Module) -> Self:
-        """The same reading of a `module` that returns the same."""
+        """A copy that wraps `module`, whose outputs must have the same form."""
         return copy.deepcopy(self, {id(self.module): module})
 
     def first_scores(self, image: Tensor) -> Tensor:
@@ -108,7 +108,7 @@ def _within_unit(scores: Tensor) -> bool:
 class _Activations(TorchDispatchMode):
     """Remembers each softmax and sigmoid of a row of scores, whose input keeps its gradient.
 
-    It listens at the dispatcher, where it also hears the inside of TorchScript.
+    It hooks the dispatcher, so it also sees the operations inside TorchScript.
     """
 
     def __init__(self) -> None:

@@ -1,7 +1,7 @@
 """What a Hugging Face image processor does, as a frame, a channel order and a normalisation.
 
-Each class of processor heeds some of its settings and ignores others, so what can be measured is.
-`runs/processor_check.py` then compares the result with the processor on a picture.
+Each class of processor ignores some of its settings, so its behaviour is measured where possible.
+`runs/setup/processor_check.py` then compares the result with the processor on a picture.
 """
 
 from dataclasses import dataclass, replace
@@ -53,7 +53,7 @@ def as_processed(network: ProcessedNetwork, config: Any) -> ProcessedNetwork:
 
 
 def _normalisation(processor: Any, black: Tensor, white: Tensor) -> Normalisation:
-    """The processor's own figures, if they are the whole story; or else as measured."""
+    """The processor's own figures, if they agree with the measured ones; or else the latter."""
     measured = -black / (white - black), 1 / (white - black)
     # The processor multiplies 0–255 by its factor; ours are in [0, 1] already.
     scale = 255 * (processor.rescale_factor if processor.do_rescale else 1)

@@ -1,4 +1,4 @@
-"""The ways in which a network may have been fed: its input size, fit, colours and normalisation."""
+"""Candidate "readings" of a model: its architecture, input size, fit, colours and normalisation."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -41,7 +41,7 @@ class Choice(NamedTuple):
     source: int = 0  # a place among the networks that the file may hold
     size: ImageSize | None = None
     fit: Fit | None = None
-    colours: Colours = Colours()  # one field, because a wrong half hides the right other half
+    colours: Colours = Colours()  # one field: neither part scores well if the other is wrong
 
 
 Options = Mapping[str, Sequence[Any]]
@@ -54,7 +54,7 @@ class Readings:
     settings: ModelSettings
     channels: int  # that the model is given
     sizes: Counter[ImageSize]  # of a few of the images
-    labelled: bool  # with two classes or more: on one, a reading that sees nothing else would win
+    labelled: bool  # with two classes or more: with one, a constant prediction would score best
 
     @property
     def native(self) -> ImageSize | None:
@@ -84,7 +84,7 @@ class Readings:
 
     @property
     def rivals(self) -> Options:
-        """What the settings or the user's code rule out, and could be wrong about."""
+        """Alternatives that the settings or the user's code exclude, perhaps by mistake."""
         first, native, allowed = self.networks[0], self.native, self.allowed
         rivals: dict[str, Sequence[Any]] = {"source": range(len(self.networks))}
         if native and not first.frame.size and not self.settings.size:

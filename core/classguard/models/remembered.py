@@ -1,4 +1,4 @@
-"""What was settled about a model, kept in a file beside it."""
+"""A model's resolved settings, kept in a file beside it."""
 
 from pathlib import Path
 from typing import Any, TypeVar

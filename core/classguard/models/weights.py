@@ -46,7 +46,7 @@ def under_prefix(weights: Weights, prefix: str) -> Weights:
 
 
 def layer_keys(weights: Weights) -> list[str]:
-    """Those of matrices and kernels. A normalisation's three numbers are neither."""
+    """The keys of matrices and kernels, which excludes a stored mean or std of three numbers."""
     tensors = ((key, value) for key, value in weights.items() if isinstance(value, Tensor))
     return [key for key, value in tensors if value.ndim > 1 and value.numel() > 3]
 

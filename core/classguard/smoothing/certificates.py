@@ -1,4 +1,4 @@
-"""From votes under noise to a certificate (Cohen et al. 2019, arXiv:1902.02918)."""
+"""Randomized smoothing: from votes to a certificate (Cohen et al. 2019, arXiv:1902.02918)."""
 
 import math
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from classguard.smoothing.settings import Form
 Votes = NDArray[np.float64]
 """Per class: how many noisy copies it won, or for the soft form the sum of its probabilities."""
 
-LEAST_LOOK = 32  # samples between two looks, which then grow by a share of those so far
-GROWTH = 0.125
-HOPE = 0.06  # an image is given up once its next radius is this unlikely. That costs no α.
+LEAST_LOOK = 32  # the fewest samples between two checks of the stopping rule
+GROWTH = 0.125  # later, the samples between two checks, as a share of those so far
+HOPE = 0.06  # sampling stops once the next radius is this unlikely, which spends none of α
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Procedure:
         return _rounded_down(self._radius(self.samples, rival, self.samples))
 
     def counted(self, votes: Votes, chosen: int | None) -> Votes:
-        """If pooled, every protected vote goes to one class: the chosen one, or else the leader."""
+        """If pooled, every protected vote goes to one class: `chosen`, or the one with most."""
         if not (self.pooled and (protected := list(self.protected))):
             return votes
         keeps = chosen is not None and chosen in protected and self.selects
@@ -64,7 +64,7 @@ class Procedure:
         return counted
 
     def certify(self, votes: Votes, draws: int, chosen: int) -> Certificate:
-        """`chosen` must have been picked without a look at these votes."""
+        """`chosen` must have been picked independently of these votes."""
         if not self.selects:
             return Certificate(self._predict(votes), math.nan, math.nan)
         radius, *clearances = (
@@ -77,7 +77,7 @@ class Procedure:
         return Certificate(prediction, radius, next(iter(clearances), math.nan))
 
     def wanted(self, votes: Votes, draws: int, chosen: int) -> int:
-        """How many samples to take before the next look; 0 once all is decided."""
+        """How many samples to take before the next check; 0 once all is decided."""
         left = self.samples - draws
         if self.fixed or not left:
             return left
@@ -87,7 +87,7 @@ class Procedure:
         return min(left, LEAST_LOOK * max(1, int(GROWTH * draws / LEAST_LOOK)))
 
     def _rivals(self, votes: Votes, chosen: int) -> list[float | None]:
-        """The votes against `chosen` in each radius. None stands for all that are not its own.
+        """The competing votes for the radius, then for the clearance. None means all the rest.
 
         The runner-up is taken from these very votes: its count is at least the true runner-up's.
         """
@@ -100,7 +100,7 @@ class Procedure:
         bound = binomial_bound if self.fixed and self.form != "soft" else betting_bound
         if rival is None:
             return self.sigma * float(scipy.special.ndtri(bound(hits, draws, self.alpha)))
-        # An upper bound on the rival is 1 less a lower bound on the rest, and Φ⁻¹ is odd.
+        # An upper bound on the runner-up is 1 minus a lower bound on the rest, and Φ⁻¹ is odd.
         sides = (
             bound(min(max(count, 0), draws), draws, self.alpha / 2)
             for count in (hits, draws - rival)

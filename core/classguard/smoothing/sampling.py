@@ -1,4 +1,4 @@
-"""Votes under Gaussian noise, in batches that are filled across images. Only counts are kept."""
+"""Monte Carlo sampling for randomized smoothing. Batches span images, and only counts are kept."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ SMALL_IMAGE = 2**14  # numbers
 
 
 class Noise:
-    """One image's noisy copies, unclipped. They are drawn in pieces that no batch size changes."""
+    """One image's noisy copies, unclipped. Fixed-size pieces make them independent of batching."""
 
     def __init__(self, image: Tensor, sigma: float, seed: int) -> None:
         self.piece = 16 if image.numel() <= SMALL_IMAGE else 1
@@ -69,7 +69,7 @@ class Sampler:
         return self._classifier.batch_size * steps_unwatched(self._classifier.device)
 
     def submit(self, images: Tensor, seeds: Sequence[int]) -> list[VoteCounter]:
-        """Queue images. `step` counts for them, until their polls want no more."""
+        """Queue images. `step` counts for them, until their counters want no more."""
         counters = [VoteCounter(self._procedure, self._classifier.classes) for _ in seeds]
         for counter, image, seed in zip(counters, images, seeds, strict=True):
             self._open.append((counter, Noise(image, self._procedure.sigma, seed)))
@@ -106,4 +106,4 @@ class Sampler:
         if self._procedure.form == "soft":
             return logits.softmax(1)
         best, winners = logits.max(1, keepdim=True)
-        return functional.one_hot(winners[:, 0], logits.shape[1]) + 0 * best  # NaN spoils the poll
+        return functional.one_hot(winners[:, 0], logits.shape[1]) + 0 * best  # propagates any NaN

@@ -1,4 +1,4 @@
-"""How to smooth a classifier, and how sure its certificates must be."""
+"""The settings of randomized smoothing: the noise, the samples and the confidence."""
 
 from typing import Annotated, Literal
 

@@ -35,7 +35,7 @@ class Batch:
         return type(self)(self.images[rows], self.labels[rows], self.seeds[rows])
 
     def pieces(self, most: int) -> list[Self]:
-        """As even as they can be."""
+        """Micro-batches of at most `most` images, as equal in size as possible."""
         count = math.ceil(len(self) / most)
         return [
             self[at * len(self) // count : (at + 1) * len(self) // count] for at in range(count)

@@ -1,4 +1,4 @@
-"""One step of training, and one look at the held-out images."""
+"""One optimiser step, and one evaluation on the held-out images."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ MOMENTUM, WEIGHT_DECAY = 0.9, 1e-4
 
 
 class Trainer:
-    """Every member of the team holds the same weights after every step."""
+    """Data parallel: gradients are all-reduced, so every process holds the same weights."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Trainer:
 
     @property
     def is_finite(self) -> bool:
-        """Of all that training changes. Another buffer, such as a mask, may hold anything."""
+        """Checks weights and batch-norm statistics. Other buffers, such as masks, may hold inf."""
         return all(each.isfinite().all() for each in (*self.trainee.weights, *self._statistics))
 
     def gradient(self, batch: Batch, progress: float, clean: bool = False) -> Steps[Tensor]:
@@ -52,7 +52,7 @@ class Trainer:
         return self._fitting(lambda: self._gradient(batch, progress, clean), len(batch))
 
     def step(self, batch: Batch, progress: float, rate: float, clip: float) -> Steps[float]:
-        """Update the weights, and return the mean loss before. NaN leaves them as they were."""
+        """Update the weights at learning rate `lr`. Returns the mean loss, or NaN if skipped."""
         total = yield from self.gradient(batch, progress)
         return self._update(total, len(batch), rate, clip)
 
@@ -75,7 +75,7 @@ class Trainer:
         return loss
 
     def accuracies(self, held: Batch) -> Steps[tuple[float, float]]:
-        """Clean, and under the objective's threat, in float32. `held` is this process's share.
+        """Clean and robust accuracy, in float32. `held` is this process's held-out images.
 
         The second is NaN where it would rest on a misleading gradient.
         """
@@ -100,7 +100,7 @@ class Trainer:
         return clean / total, robust / total
 
     def state(self) -> tuple[Weights, Weights]:
-        """Copies of the weights, and of what the optimiser remembers."""
+        """Copies of the weights, and of the optimiser's state."""
         memory = self._optimiser.state_dict()["state"]
         named = {f"{at}/{name}": each for at in memory for name, each in memory[at].items()}
         return _copies(self.trainee.learner.state_dict()), _copies(named)
@@ -114,7 +114,7 @@ class Trainer:
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
 
     def _fitting(self, work: Callable[[], Steps[Tensor]], images: int) -> Steps[Tensor]:
-        """`work` starts again whenever memory runs out."""
+        """Run `work`, and again with half the micro-batch whenever memory runs out."""
         while True:
             try:
                 return (yield from work())

@@ -1,4 +1,4 @@
-"""What training minimises, and the kind of robustness by which each recipe is judged."""
+"""Each recipe's loss, and the threat model under which its robust accuracy is measured."""
 
 from abc import ABC, abstractmethod
 
@@ -21,7 +21,7 @@ from classguard.training.loader import Batch
 from classguard.training.trainee import Trainee
 
 JUDGE_STEPS = 20
-RAMP = 0.05, 0.6  # the shares of the training at which the bounds' ε leaves 0, and is whole
+RAMP = 0.05, 0.6  # the shares of the training between which the bounds' ε grows from 0 to full
 
 
 class Objective(ABC):
@@ -29,7 +29,7 @@ class Objective(ABC):
     passes = 1.5  # the cost of one image, in gradients
     attack_passes = 0  # those of them that go into `inputs`
     judging_passes = 1.0
-    steady = True  # whether the loss has no cause to grow
+    steady = True  # whether a growing loss means divergence; under a growing ε it does not
 
     def __init__(self, trainee: Trainee) -> None:
         self._trainee = trainee
@@ -52,16 +52,16 @@ class Objective(ABC):
         return bytes_per_image(lambda images: self.losses(images, batch, 1), batch.images)
 
     def can_judge(self, images: Tensor) -> bool:
-        """Whether `withstands` is to be believed, of the weights as they are now."""
+        """Whether `is_robust` can be trusted now. Gradient masking would overstate it."""
         return True
 
     @abstractmethod
     def withstands(self, batch: Batch) -> Steps[Tensor]:
-        """Which images keep their labels under the threat."""
+        """Which images keep their labels under the threat model."""
 
 
 class Standard(Objective):
-    """It is judged by untargeted PGD at the size of `attack`."""
+    """Training on clean images. It is evaluated by untargeted PGD at the ε of `attack`."""
 
     judging_passes = JUDGE_STEPS + 1
 
@@ -71,7 +71,7 @@ class Standard(Objective):
         self.threat = f"under {self._judge}"
 
     def can_judge(self, images: Tensor) -> bool:
-        """The check chooses its own batches, so each is cut here if it does not fit."""
+        """The check chooses its own batches, so each is split here if memory runs out."""
         trainee = self._trainee
 
         def logits(images: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ class Standard(Objective):
 
 
 class Adversarial(Standard):
-    """Attacked images only (Madry et al. 2018). With a random target goes a random size."""
+    """Training on adversarial examples (Madry et al. 2018). A random target gets a random ε."""
 
     def __init__(self, trainee: Trainee, attack: Attack) -> None:
         super().__init__(trainee, attack)
@@ -114,7 +114,7 @@ class Adversarial(Standard):
 
 
 class Gaussian(Objective):
-    """The noise of smoothing (Cohen et al. 2019)."""
+    """Gaussian noise augmentation, for randomized smoothing (Cohen et al. 2019)."""
 
     def __init__(self, trainee: Trainee, sigma: float) -> None:
         super().__init__(trainee)
@@ -142,7 +142,7 @@ class Denoising(Gaussian):
 
 
 class Stability(Denoising):
-    """The frozen model should say of the denoised image what it says of the clean one."""
+    """The frozen model should predict the same class for the denoised image as for the clean."""
 
     def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
         logits = self._trainee(self._trainee.denoised(inputs))
@@ -151,7 +151,7 @@ class Stability(Denoising):
 
 
 class Bounded(Objective):
-    """The worst logits that the bound allows (Wong and Kolter 2018; Gowal et al. 2018)."""
+    """Certified training on worst-case logits (Wong and Kolter 2018; IBP, Gowal et al. 2018)."""
 
     passes, judging_passes, steady = 5.0, 4.0, False
 

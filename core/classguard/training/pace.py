@@ -1,4 +1,4 @@
-"""Trials before training: how many images fit in one pass, which precision pays, and how fast."""
+"""Measurements before training: the micro-batch that fits, the faster precision, and its speed."""
 
 import time
 from contextlib import suppress
@@ -10,13 +10,13 @@ from classguard.steps import Steps
 from classguard.training.loader import Batch
 from classguard.training.loop import Trainer
 
-WORTH_IT = 1.2  # times faster
+WORTH_IT = 1.2  # bfloat16 is chosen only if it is this many times faster
 LONG_ENOUGH = 0.5  # seconds, for a timing
-SHORT = 40  # steps, of which a trial of whole steps would be a tenth or more
+SHORT = 40  # steps; up to here, timing whole steps would add a tenth or more to the training
 
 
 def fitting_micro_batch(trainer: Trainer, sample: Batch, neighbours: int) -> int:
-    """`neighbours` are the processes that share a CPU's memory."""
+    """`neighbours` is the number of processes that share a CPU's memory."""
     device = trainer.trainee.device
     room = free_memory(device) // (3 if device.type == "cuda" else 4 * neighbours)
     return max(2, room // trainer.objective.footprint(sample[:2]))
@@ -25,7 +25,7 @@ def fitting_micro_batch(trainer: Trainer, sample: Batch, neighbours: int) -> int
 def timed_precision(
     trainer: Trainer, sample: Batch, wanted: Precision | None, steps: int
 ) -> Steps[tuple[Precision, float]]:
-    """The `wanted` precision, or else the one that pays, and its seconds per image.
+    """The `wanted` precision, or else the faster one, and its seconds per image.
 
     A training of few `steps` times no attack, and no bfloat16 that would have to be emulated.
     """

@@ -13,16 +13,16 @@ class Schedule:
 
     epochs: int
     batch_size: int
-    rate: float  # for SGD
+    rate: float  # the peak learning rate for SGD
     augment: Augmentation
     warm_up: float = 0.0
-    drops: tuple[float, ...] = ()  # the rate falls tenfold at each; with none, along a cosine
-    clip: float = math.inf  # the longest gradient
+    drops: tuple[float, ...] = ()  # lr falls tenfold at each; with none, by cosine decay
+    clip: float = math.inf  # the gradient's norm is clipped to this
     micro_batch: int | None = None
     adam_rate: float = 2e-3
 
     def factor(self, step: int, steps: int) -> float:
-        """The share of the highest rate that `step` uses, counted from 0."""
+        """The share of the peak learning rate that `step` uses, counted from 0."""
         if step + 1 < self.warm_up * steps:
             return (step + 1) / (self.warm_up * steps)
         if self.drops:
@@ -35,7 +35,7 @@ SCHEDULES: dict[ScheduleName, Schedule] = {
     "fine-tune": Schedule(3, 64, 0.02, "shift", warm_up=0.05, clip=2, adam_rate=5e-4),
     "short": Schedule(15, 128, 0.1, "shift", warm_up=0.1, clip=2),
     "cifar10": Schedule(200, 32, 0.1, "shift-flip", drops=(100 / 200, 150 / 200)),
-    # Passes of 32 give batch norm what it sees on 8 GPUs, however many there are.
+    # Micro-batches of 32 give batch norm what it sees on 8 GPUs, however many there are.
     "imagenet": Schedule(
         90, 256, 0.1, "crop-flip", 5 / 90, (30 / 90, 60 / 90, 80 / 90), micro_batch=32
     ),

@@ -14,7 +14,7 @@ from classguard.models.speedup import ChannelsLast, GraphOptimizer
 
 
 class Trainee:
-    """Takes over `module`, from images in [0, 1]. `like` is its frozen copy.
+    """Modifies `module`, which takes images in [0, 1]. `like` is a frozen copy of it.
 
     `learner` is the part that is trained and saved: the module's body, or else a denoiser.
     Outside `learning`, everything is in eval mode, so that no attack moves batch norm's statistics.

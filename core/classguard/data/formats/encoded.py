@@ -66,7 +66,7 @@ class EncodedImages(ScaledImages):
         self, indices: Iterable[int], read: Callable[[IO[bytes]], Fact]
     ) -> Iterator[tuple[int, Fact]]:
         for index in indices:
-            # A file that fails is reported when its turn comes.
+            # A file that fails is reported when the run reads it.
             with suppress(OSError, ValueError), self.open(index) as file:
                 if dicom.is_dicom(file):
                     yield index, read(file)

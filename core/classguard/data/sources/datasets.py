@@ -69,7 +69,7 @@ class DatasetImages(ScaledImages):
         return max(int(self._item(index)[1]), UNLABELLED)
 
     def _marks(self, index: int) -> NDArray[Any]:
-        """The label as a row. It is empty if the item fails, which is reported in its turn."""
+        """The label as a row. It is empty if the item fails, which the run reports later."""
         try:
             return as_array(self._item(index)[1]).ravel()
         except Exception:

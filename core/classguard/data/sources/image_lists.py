@@ -24,7 +24,7 @@ from classguard.data.sources.label_columns import (
 from classguard.data.tables import read_rows
 from classguard.errors import InputError, UnreadableError, listing, suggestion
 
-# Headings without their spaces. The first of each kind wins; among the others, none does.
+# Headings without their spaces. The first of each kind is preferred; the rest rank equally.
 HEADINGS = {
     "path": "path filepath imagepath imgpath file filename image imagename imageid img id "
     "imageindex imgname imgid isicid idcode",
@@ -88,7 +88,7 @@ def read_list(path: Path, settings: DataSettings) -> FileImages:
 
 
 def _is_total(row: list[str], layout: Layout, chosen: bool) -> bool:
-    """A spreadsheet's last row. Runs on a list with one label column are stored with that row."""
+    """Whether it is a row of totals. With one label column it is kept, as stored runs expect."""
     single = len(layout.labels) == 1
     if single and layout.headings and not chosen:
         single = heading_key(layout.headings[layout.labels[0]]) not in FINDINGS

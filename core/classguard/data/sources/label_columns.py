@@ -85,7 +85,7 @@ class Column:
 
 
 def class_columns(columns: Mapping[int, Column]) -> list[int]:
-    """Those that stand for classes. A blank one does if it lies between two that do."""
+    """The columns that stand for classes. A blank one does if it lies between two that do."""
     possible = {
         at: each for at, each in columns.items() if not NOT_A_CLASS.fullmatch(plain(each.heading))
     }

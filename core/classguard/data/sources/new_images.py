@@ -27,7 +27,7 @@ Item = Path | Image.Image | NDArray[Any]
 class GuardScale(Scale):
     """The run's scale, but floats in [0, 1], uint8 and 16-bit data keep their usual meaning."""
 
-    highest: float | None = None  # in the whole array; otherwise each image speaks for itself
+    highest: float | None = None  # in the whole array; if None, each image's own is used
 
     def level(self, image: Unscaled) -> float:
         level, dtype = super().level(image), image.values.dtype

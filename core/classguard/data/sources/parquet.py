@@ -132,7 +132,7 @@ def _image_columns(schema: Any) -> list[str]:
 
 
 def _columns(name: str, schema: Any, typed: str | None) -> list[str | None]:
-    """Those of the image, the label and the group."""
+    """The columns of the image, the label and the group."""
     images = _image_columns(schema)
     if not images:
         raise UnreadableError(
@@ -170,7 +170,7 @@ def _one(name: str, kind: str, fitting: Sequence[str]) -> str | None:
 
 
 def _class_names(schema: Any, column: str | None) -> tuple[str, ...] | None:
-    """Those of a ClassLabel, or of a list of them in any of the ways that it has been written."""
+    """The names in a ClassLabel feature, or in a list of one in any of its encodings."""
     try:
         feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
         feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)

@@ -78,7 +78,7 @@ def skeleton(arch: str, size: ImageSize = (32, 32), shortcut: Shortcut = "centre
 def networks(
     arch: str, weights: Weights, options: ArchOptions | None, size: ImageSize | None
 ) -> list[Network]:
-    """What `weights` are, if they are of this architecture. The rest is what the user gave."""
+    """The candidate networks for `weights` in `arch`. `options` and `size` are the user's."""
     # Depthwise convolutions take one channel too, so any that takes three decides.
     channels = max({each.shape[1] for each in weights.values() if each.ndim == 4} & {1, 3} or {3})
     if ":" in arch:
@@ -133,7 +133,7 @@ def _from_zoo(
 def filled(
     arch: str, weights: Weights, size: ImageSize | None, shortcut: Shortcut, options: ArchOptions
 ) -> nn.Module:
-    """The architecture with these weights, and with the `options` that they do not tell."""
+    """The architecture with these weights, and with the `options` that they do not determine."""
     if ":" in arch:
         told, built_for = _told(arch, weights, options, size)
         module = _taking(None if built_for else size, arch, 1000, told)
@@ -144,7 +144,7 @@ def filled(
 
 
 def _as_published(arch: str, weights: Weights) -> bool:
-    """Whether the fingerprint settles everything. It does not see tables of positions."""
+    """Whether the fingerprint determines everything. It ignores position embeddings' length."""
     return not zoos.has_fixed_size(arch) and arch in recognise(weights)
 
 

@@ -1,4 +1,4 @@
-"""The options of torchvision's and timm's builders, as far as a model's weights tell them."""
+"""The options of torchvision's and timm's builders, as far as the weights determine them."""
 
 import math
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from classguard.models.weights import Weights, essential, unwrapped
 
 
 def usual_options(arch: str) -> list[ArchOptions]:
-    """Those that leave no trace in the weights, as published first."""
+    """Candidates for the options that leave no trace in the weights, the published ones first."""
     inception = arch.removeprefix("torchvision:") in zoos.TORCHVISION_OPTIONS
     return [{"transform_input": each} for each in (True, False)] if inception else [{}]
 
@@ -27,7 +27,7 @@ def auxiliary_heads(arch: str, weights: Weights) -> ArchOptions:
 
 
 def pooling(arch: str, own: Weights, given: Weights) -> ArchOptions:
-    """What makes timm's tokens and pooling, which are `own` as published, fit the `given`."""
+    """timm's token and pooling options that turn the published weights, `own`, into `given`."""
     if not arch.startswith("timm:"):
         return {}
     before, after = ({key.partition(".")[0] for key in each} for each in (own, given))
@@ -49,7 +49,7 @@ def pooling(arch: str, own: Weights, given: Weights) -> ArchOptions:
 
 
 def _features(weights: Weights) -> int:
-    """How many the head's first layer takes."""
+    """The number of input features of the head's first layer."""
     layers = (key for key in sorted(weights) if key.partition(".")[0] in HEADS)
     return next((weights[key].shape[1] for key in layers if weights[key].ndim == 2), 0)
 

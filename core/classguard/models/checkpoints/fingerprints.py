@@ -27,7 +27,7 @@ class Fingerprint(NamedTuple):
     by_name: str  # whatever the order of the keys, which safetensors does not keep
     by_order: str  # whatever the layers are called
     tensors: int
-    bulk: int
+    bulk: int  # the sum of all dimensions, by which near misses are ranked
     trunk: str  # whatever the head, the pooling and the image size
 
 
@@ -41,7 +41,7 @@ def fingerprint(weights: Mapping[str, Tensor]) -> Fingerprint:
         )
         for key, value in essential(weights).items()
     }
-    # Tables of positions, and linear layers that mix tokens, grow with the image.
+    # Position embeddings, and linear layers that mix tokens, grow with the image.
     trunk = [
         (
             key,

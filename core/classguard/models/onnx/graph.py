@@ -106,7 +106,7 @@ class _Builder:
         self._serial = count()
 
     def keys(self) -> list[str]:
-        """Of the state dict."""
+        """The state dict's keys, in their stored order."""
         return [
             f"{name}.{key}"
             for name in dict.fromkeys(self._order)

@@ -45,7 +45,7 @@ def tensor_of(stored: onnx.TensorProto) -> Tensor:
 
 
 def takes_numbers(node: NodeProto, constants: Mapping[str, Tensor]) -> bool:
-    """Whether its inputs after the first are Python numbers, for which no GPU is waited on."""
+    """Whether its inputs after the first are Python numbers, which avoids a GPU sync."""
     if node.op_type == "Gather":
         return node.input[1] in constants and not constants[node.input[1]].ndim
     return node.op_type in SHAPING or node.op_type.startswith("Reduce")
