@@ -79,9 +79,8 @@ def report(
     **options: Any,
 ) -> Report:
     """Write a report on one run or several. The options are those of `classguard report`."""
-    contents = Contents.parse(
-        {name: options.pop(name) for name in Contents.model_fields if name in options}
-    )
+    given = {name: options.pop(name) for name in Contents.model_fields if name in options}
+    contents = Contents.parse(given)
     goal = Goal.parse(options) if any(value is not None for value in options.values()) else None
     with ExitStack() as files:
         opened = [

@@ -108,9 +108,8 @@ class Result:
         return [row for each in rules for row in table(self.info.settings, self.records, each)]
 
     def _rules(self, name: str | None, sigma: TypedEpsilon | None) -> list[Rule]:
-        return self.info.rules_named(
-            name, parse_eps(sigma) if sigma else None if sigma is None else 0
-        )
+        wanted = parse_eps(sigma) if sigma else 0
+        return self.info.rules_named(name, None if sigma is None else wanted)
 
     def _classifier(self, sigma: TypedEpsilon | None) -> Rule:
         rules = self.info.smoothed_rules
@@ -143,8 +142,8 @@ class Result:
         overwrite: bool = False,
     ) -> None:
         """Write the files of `classguard export`. Anything that they lack is logged."""
-        destinations = metrics, samples, witnesses, images
-        steps = export(self._file, lambda: self._setup, *destinations, rule, overwrite)
+        parts = {"metrics": metrics, "samples": samples, "witnesses": witnesses, "images": images}
+        steps = export(self._file, lambda: self._setup, rule, overwrite, **parts)
         for remark in filter(None, steps):
             log.warning(remark)
 

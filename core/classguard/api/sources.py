@@ -28,11 +28,8 @@ def named_and_given(model: Model | None, data: object) -> tuple[dict[str, Any], 
     """The settings that name both, and then whichever of the two is an object."""
     names = sources_of(model, data)
     module, dataset = names.pop("module", None), names.pop("dataset", None)
-    return (
-        {"model": None if model is None else "python:", "data": "python:", **names},
-        module,
-        dataset,
-    )
+    placeholders = {"model": None if model is None else "python:", "data": "python:"}
+    return placeholders | names, module, dataset
 
 
 def log_notes(notes: Iterable[str]) -> None:

@@ -37,9 +37,8 @@ def adaptive_attack(batch: AttackBatch) -> Steps[Tensor]:
             )
             offset[rows] = worst - here
             gradient = differentiate(worst, soft_margin, protected).gradient.nan_to_num(0, 0, 0)
-            momentum[rows] = MOMENTUM * momentum[rows] + gradient / per_image(
-                norm.dual(gradient).clamp_min(TINY), gradient
-            )
+            grad_norm = per_image(norm.dual(gradient).clamp_min(TINY), gradient)
+            momentum[rows] = MOMENTUM * momentum[rows] + gradient / grad_norm
             step_size = per_image(radius, here) * (0.02 + 0.3 * (1 - step / steps) ** 2)
             moved = here - clean - step_size * norm.ascent(momentum[rows])
             here = (clean + norm.project(moved, radius)).clamp(0, 1)

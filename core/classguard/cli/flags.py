@@ -37,11 +37,8 @@ def flags(names: Iterable[str], of: type[Options] = RunSettings) -> Callable[[Co
             if field.annotation == bool | None:
                 option = click.option(f"{flag(name)}/{flag(f'no_{name}')}", default=None, help=text)
             else:
-                option = click.option(
-                    flag(name),
-                    metavar="|".join(choices(field.annotation)) or name.split("_")[-1].upper(),
-                    help=text,
-                )
+                metavar = "|".join(choices(field.annotation)) or name.split("_")[-1].upper()
+                option = click.option(flag(name), metavar=metavar, help=text)
             command = option(command)
         return command
 

@@ -32,6 +32,7 @@ MISTAKE = 2
 FIRST = ("model", "data", "protect", "eps", "norm", "search")
 FIELDS = (*FIRST, *(name for name in RunSettings.model_fields if name not in FIRST))
 SMOOTHING = (*SmoothingSettings.model_fields, *DenoiserSettings.model_fields)
+PROOFS = (*SMOOTHING, "method", "rule")
 
 out = click.option("--out", type=file_path, required=True, metavar="RUN", help="The run to write.")
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing run.")
@@ -43,7 +44,8 @@ def classguard() -> None:
     """Hold back the images that lie near a class which your classifier must not miss."""
 
 
-def _add_job(job: Job, purpose: str, own: Sequence[str] = (), without: Sequence[str] = ()) -> None:
+def _add_job(job: Job, purpose: str, without: Sequence[str] = (), own: Sequence[str] = ()) -> None:
+    """The command has no flags for `without`, and lists its `own` first."""
     names = dict.fromkeys([*FIRST[:2], *own, *FIELDS])
 
     @classguard.command(job, help=purpose)
@@ -54,23 +56,16 @@ def _add_job(job: Job, purpose: str, own: Sequence[str] = (), without: Sequence[
     @overwrite
     def command(settings: Path | None, out: Path, overwrite: bool, **values: Any) -> None:
         limits = Limits.parse({name: values.pop(name) for name in Limits.model_fields})
-        if _start(RunSettings.gather(values, settings, job), out, overwrite):
-            _enforce(out, limits)
+        _start(RunSettings.gather(values, settings, job), out, overwrite, limits)
 
 
+_add_job("protect", "Reject the images that lie within ε of the protected classes.", PROOFS)
+_add_job("reject", "Reject the images that lie within ε of any other class.", (*PROOFS, "protect"))
 _add_job(
-    "protect",
-    "Reject the images that lie within ε of the protected classes.",
-    without=(*SMOOTHING, "method", "rule"),
+    "certify", "Certify each prediction by randomized smoothing, in ℓ2 by default.", own=SMOOTHING
 )
 _add_job(
-    "reject",
-    "Reject the images that lie within ε of any other class.",
-    without=(*SMOOTHING, "method", "rule", "protect"),
-)
-_add_job("certify", "Certify each prediction by randomized smoothing, in ℓ2 by default.", SMOOTHING)
-_add_job(
-    "bound", "Certify each image's distance by convex outer bounds.", ("eps", "method"), SMOOTHING
+    "bound", "Certify each image's distance by convex outer bounds.", SMOOTHING, ("eps", "method")
 )
 
 
@@ -102,7 +97,13 @@ def demo(standard: bool, out: Path | None, overwrite: bool, **values: Any) -> No
     """Protect a Fashion-MNIST class, with no download."""
     settings = DEMO_SETTINGS.but(**values, **({"model": "demo:standard"} if standard else {}))
     with tempfile.TemporaryDirectory() as folder:
-        _start(settings, out or Path(folder, "demo.cgrun"), overwrite, kept=out is not None)
+        _start(
+            settings,
+            out or Path(folder, "demo.cgrun"),
+            overwrite,
+            Limits.parse({}),
+            kept=out is not None,
+        )
 
 
 @classguard.command()
@@ -134,7 +135,7 @@ def show(run: Path, rule: str | None, **limits: Any) -> None:
     from classguard.cli import watching
 
     watching.show(run, rule)
-    _enforce(run, Limits.parse(limits))
+    watching.enforce(run, Limits.parse(limits))
 
 
 @classguard.command()
@@ -154,22 +155,17 @@ def export(run: Path, **values: Any) -> None:
     open_run(run, **changes).export(**values)
 
 
-def _start(settings: RunSettings, out: Path, overwrite: bool, kept: bool = True) -> bool:
-    """Returns whether this process has the run file: under torchrun, only one does."""
-    from classguard.cli.watching import watch
+def _start(
+    settings: RunSettings, out: Path, overwrite: bool, limits: Limits, kept: bool = True
+) -> None:
+    from classguard.cli.watching import enforce, watch
     from classguard.distributed import joined
     from classguard.runs.pipeline import run
 
     with joined() as world:
         watch(run(settings, out, overwrite, world=world), out, world, kept)
-    return world.leads
-
-
-def _enforce(run: Path, limits: Limits) -> None:
-    from classguard.cli.watching import enforce
-
-    if limits.model_fields_set:
-        enforce(run, limits)
+    if world.leads:  # under torchrun, only rank 0 has the run file
+        enforce(out, limits)
 
 
 for _command in (train, calibrate, guard, report):

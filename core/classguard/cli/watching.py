@@ -78,6 +78,8 @@ def stopped(resumable: Path | None) -> click.exceptions.Exit:
 
 
 def enforce(path: Path, limits: Limits) -> None:
+    if not limits.model_fields_set:
+        return
     with RunFile(path) as file:
         met, message = check_limits(file.info, file.records(), limits)
     say(message)

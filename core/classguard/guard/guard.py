@@ -103,21 +103,14 @@ class Guard:
     def decide(self, images: ImageSet) -> Generator[tuple[Sequence[Sample], Decisions] | None]:
         """Block by block, with a None after each model step. Any labels are ignored."""
         reader = replace(self._setup.reader, images=images)
-        evaluator = self._evaluator or self._new_evaluator()
+        searching = self._rule.needs in ("search", "bounds")
+        with torch.inference_mode(False):
+            evaluator = self._evaluator or BatchEvaluator(self._setup, self.info, True, searching)
         evaluator.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
         self._evaluator = None  # one that is abandoned half-way still holds images
-        size = evaluator.block_size
-        blocks = (
-            range(start, min(start + size, len(images))) for start in range(0, len(images), size)
-        )
-        for block in evaluator.evaluate(reader.batches(blocks)):
+        for block in evaluator.evaluate_at(reader, range(len(images))):
             yield None if block is None else (block.samples, self._decisions(block))
         self._evaluator = evaluator
-
-    @torch.inference_mode(False)
-    def _new_evaluator(self) -> BatchEvaluator:
-        searching = self._rule.needs in ("search", "bounds")
-        return BatchEvaluator(self._setup, self.info, searching=searching)
 
     def _decisions(self, block: Evaluated) -> Decisions:
         records, calibration = block.records, self.calibration

@@ -16,6 +16,10 @@ TOP_VOTES = 5
 PER_IMAGE = "index", "label", "group", "checksum", "appearance"  # the others are per attack too
 
 
+def class_or_none(output: int) -> int | None:
+    return None if output == NO_CLASS else int(output)
+
+
 def group_key(name: str | None) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:7]) if name else 0
 

@@ -43,9 +43,8 @@ class Filter:
         if self.positive is not None:
             keep &= drawn.positive == self.positive
         if self.flagged:
-            keep &= np.isin(
-                drawn.pair.index, [index for index, mark in marks.items() if mark.flagged]
-            )
+            flagged = [index for index, mark in marks.items() if mark.flagged]
+            keep &= np.isin(drawn.pair.index, flagged)
         return keep if self.matches is None else keep & np.isin(drawn.pair.index, self.matches)
 
     def ordering(self, drawn: AttackFigures) -> NDArray[np.int64]:

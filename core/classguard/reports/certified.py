@@ -39,9 +39,8 @@ def about_protection(info: RunInfo) -> list[bool]:
 
 def chart_title(info: RunInfo, protection: bool) -> str:
     if protection:
-        return (
-            f"{'Other images' if info.labelled else 'Images'} certified clear of the protected set"
-        )
+        images = "Other images" if info.labelled else "Images"
+        return f"{images} certified clear of the protected set"
     return "Certified accuracy" if info.labelled else "Images certified"
 
 
@@ -59,16 +58,12 @@ def series(
     """
     protected, label = info.protected or (), records.label
     counts = (label != NO_CLASS) | (not info.labelled)
-    weights = info.search_rule.weights(records) * (
-        counts & ~(protection & np.isin(label, protected))
-    )
+    counts &= ~(protection & np.isin(label, protected))
+    weights = info.search_rule.weights(records) * counts
 
     def share(predictions: NDArray[np.int64], radii: NDArray[np.float64]) -> NDArray[np.float64]:
-        right = (
-            ~np.isin(predictions, protected)
-            if protection
-            else (predictions == label) | (not info.labelled)
-        )
+        same = (predictions == label) | (not info.labelled)
+        right = ~np.isin(predictions, protected) if protection else same
         proved = np.where(right & (predictions != NO_CLASS), np.nan_to_num(radii), np.nan)
         return share_reaching(proved, epsilons, weights)
 
@@ -111,9 +106,8 @@ def certified_table(
 
     settings = info.settings
     headings = [f"{NORM_SYMBOLS[settings.norm]} radius", *map(settings.eps_text, epsilons)]
-    return headings, [
-        [each.title, *(cell(each, at) for at in range(len(epsilons)))] for each in found
-    ]
+    rows = [[each.title, *(cell(each, at) for at in range(len(epsilons)))] for each in found]
+    return headings, rows
 
 
 def in_parts(

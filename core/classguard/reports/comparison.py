@@ -55,10 +55,8 @@ def as_list(entries: Sequence[Entry]) -> Sheet:
 
     def line(entry: Entry) -> list[Spot]:
         labels = [str(entry.row.attack), entry.row.label(epsilons), *[entry.run] * several]
-        return [
-            *(Spot(entry, label=text) for text in labels),
-            *(_figure(entry, each) for each in columns),
-        ]
+        figures = [_figure(entry, each) for each in columns]
+        return [Spot(entry, label=text) for text in labels] + figures
 
     ordered = sorted(entries, key=lambda each: (_attack_order(each), _level(each), each.run))
     symbols = " or ".join(dict.fromkeys(each.row.rule.scale.symbol for each in entries))

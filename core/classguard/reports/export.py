@@ -14,7 +14,7 @@ from classguard.reports.spreadsheets import (
     write_samples,
 )
 from classguard.reports.table import contradiction
-from classguard.reports.witnesses import WitnessExport, check_empty, holds_witnesses
+from classguard.reports.witnesses import WitnessExport, holds_witnesses
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.store.runfile import RunFile
 
@@ -30,18 +30,14 @@ RECOGNISERS = {
 def export(
     file: RunFile,
     load: Callable[[], Setup],
-    metrics: Destination = None,
-    samples: Destination = None,
-    witnesses: Destination = None,
-    images: Destination = None,
     rule: str | None = None,
     overwrite: bool = False,
+    **given: Destination,
 ) -> Generator[str | None]:
-    """Write each part that is given a destination. `load` gives the run's model, if needed.
+    """Write each of `metrics`, `samples`, `witnesses` and `images` that is given a destination.
 
-    Pauses often, and ends with remarks on anything that the files lack.
+    `load` gives the run's model, if needed. Yields None often, and then any warnings.
     """
-    given = {"metrics": metrics, "samples": samples, "witnesses": witnesses, "images": images}
     paths = {part: Path(path).expanduser().resolve() for part, path in given.items() if path}
     if not paths:
         raise InputError("Nothing to export; give `metrics`, `samples`, `witnesses` or `images`.")
@@ -49,10 +45,10 @@ def export(
         raise InputError("Two exports would go to one file; give each its own name.")
     for part, path in paths.items():
         refuse_to_replace(path, file.info.settings)
-        if part == "images":
-            check_empty(path)
-        else:
+        if part != "images":
             check_replaceable(path, RECOGNISERS[part], overwrite)
+        elif path.exists() and (not path.is_dir() or any(path.iterdir())):
+            raise InputError(f"'{path}' is not an empty folder; choose a new one.")
     records = file.records()
     if "metrics" in paths:
         write_rows(metric_rows(file.info, records, rule), paths["metrics"])

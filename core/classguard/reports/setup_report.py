@@ -48,12 +48,9 @@ class Overview:
     @property
     def headline(self) -> str:
         if not self.check.passed:
-            forced = self.check.info.settings.force
-            return (
-                "Forced to run, despite a fault."
-                if forced
-                else "Fix these settings before running."
-            )
+            if self.check.info.settings.force:
+                return "Forced to run, despite a fault."
+            return "Fix these settings before running."
         warned = any(finding.level == "warning" for finding in self.check.findings)
         return "Ready to run, with warnings." if warned else "Ready to run."
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from classguard.files import writing
-from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.records import Records, class_or_none
 from classguard.protection.rules.base import Status
 from classguard.protection.rules.smoothed import SmoothedRule
 from classguard.reports.certified import at_the_cap
 from classguard.reports.destinations import Recogniser, holding
-from classguard.reports.table import Row, table
+from classguard.reports.table import table
 from classguard.runs.info import RunInfo
 from classguard.runs.store.runfile import Mark, RunFile
 
@@ -36,15 +36,12 @@ Cells = dict[str, object]
 
 def metric_rows(info: RunInfo, records: Records, rule: str | None) -> list[Cells]:
     return [
-        dict(zip(METRIC_COLUMNS, _metric_values(row), strict=True))
+        {"attack": row.attack.name, "attack_eps": row.attack.eps, "eps": row.eps}
+        | {name: getattr(row, name) for name in METRICS}
+        | {"rule": each.name, "sigma": each.sigma or None}
         for each in info.rules_named(rule)
         for row in table(info.settings, records, each)
     ]
-
-
-def _metric_values(row: Row) -> tuple[object, ...]:
-    metrics = (getattr(row, name) for name in METRICS)
-    return row.attack.name, row.attack.eps, row.eps, *metrics, row.rule.name, row.rule.sigma or None
 
 
 def headed(columns: Sequence[str]) -> Recogniser:
@@ -74,7 +71,7 @@ def write_samples(file: RunFile, records: Records, path: Path) -> None:
                     "path": paths[index],
                     "attack": attack.name,
                     "attack_eps": attack.eps,
-                    "label": _class(records.label[row]),
+                    "label": class_or_none(records.label[row]),
                     "problem": problems.get(index),
                     "flagged": int(marks.get(index, Mark()).flagged),
                     "note": marks.get(index, Mark()).note,
@@ -90,7 +87,7 @@ def _base(info: RunInfo, records: Records) -> Callable[[int, int], Cells]:
     statuses[records.failed.any(2)] = Status.INCONCLUSIVE
     return lambda *at: {
         "status": Status(statuses[at]).name.lower(),
-        "prediction": _class(records.prediction[at]),
+        "prediction": class_or_none(records.prediction[at]),
         "distance": _number(records.nearest[at]),
         **_radius(info, radii[at], settings.method, "base", settings.norm),
     }
@@ -106,7 +103,7 @@ def _smoothed(info: RunInfo, records: Records, rule: SmoothedRule) -> Callable[[
             status = Status.CERTIFIED if radii[at] > 0 else Status.NOT_CERTIFIED
         return {
             "status": status.name.lower(),
-            "prediction": _class(records.voted[at]),
+            "prediction": class_or_none(records.voted[at]),
             "distance": 0.0 if status == Status.PROTECTED else None,
             **_radius(info, radii[at], f"smoothing {info.settings.form}", "smoothed", "l2"),
             "sigma": rule.sigma,
@@ -123,10 +120,6 @@ def _radius(info: RunInfo, radius: float, method: str | None, classifier: str, n
     values = float(radius), method, classifier, norm, targets
     names = (name for name in SAMPLE_COLUMNS if name.startswith("radius"))
     return {} if math.isnan(radius) else dict(zip(names, values, strict=True))
-
-
-def _class(output: int) -> int | None:
-    return None if output == NO_CLASS else int(output)
 
 
 def _number(value: float) -> float | None:

@@ -41,22 +41,15 @@ def rendered(file: RunFile, rule: str | None = None) -> Group:
 
 
 def rendered_advice(advice: Advice) -> Group:
-    return Group(
-        Text(advice.answer, "bold"),
-        _filled(advice.headings, advice.rows),
-        *map(Text, [*advice.meaning, *advice.warnings]),
-    )
+    notes = map(Text, [*advice.meaning, *advice.warnings])
+    return Group(Text(advice.answer, "bold"), _grid(advice.headings, advice.rows), *notes)
 
 
-def _grid(left: list[str], right: list[str]) -> Table:
-    grid = Table(*left, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for title in right:
+def _grid(headings: list[str], rows: list[list[str]], labels: int = 1) -> Table:
+    """The first `labels` columns hold words, and the others right-aligned figures."""
+    grid = Table(*headings[:labels], box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for title in headings[labels:]:
         grid.add_column(title, justify="right")
-    return grid
-
-
-def _filled(headings: list[str], rows: list[list[str]], labels: int = 1) -> Table:
-    grid = _grid(headings[:labels], headings[labels:])
     for row in rows:
         grid.add_row(*map(Text, row))
     return grid
@@ -69,12 +62,12 @@ def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
             under = f", {attack}" if len(attacks) > 1 else ""
             yield Text(f"\n{certified.chart_title(info, protection)}, %{under}", "bold")
             whole = certified.certified_table(info, records, place, protection)
-            yield from (_filled(*part) for part in certified.in_parts(*whole))
+            yield from (_grid(*part) for part in certified.in_parts(*whole))
 
 
 def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[RenderableType]:
     rows, shown = table(info.settings, records, rule), columns(info, rule)
-    grid = _grid(["Attack", rule.scale.symbol], [column.title for column in shown])
+    grid = _grid(["Attack", rule.scale.symbol, *(column.title for column in shown)], [], 2)
     for attack, its_rows in groupby(rows, lambda row: row.attack):
         grid.add_section()
         for row in its_rows:
@@ -88,5 +81,5 @@ def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[Rendera
     yield from map(Text, cautions(rows))
     if found := evasion.evasions(info.settings, records, rule):
         yield Text(f"\n{evasion.evasion_title(info.settings)}", "bold")
-        yield _filled(list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
+        yield _grid(list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
         yield Text(evasion.evasion_summary(info.settings, found))

@@ -32,11 +32,6 @@ def holds_witnesses(path: Path) -> bool:
         return {name.removesuffix(".npy") for name in archive.namelist()} | {"attack"} == ARRAYS
 
 
-def check_empty(folder: Path) -> None:
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"'{folder}' is not an empty folder; choose a new one.")
-
-
 @dataclass(frozen=True)
 class Witness:
     index: int

@@ -142,15 +142,11 @@ def _estimate(share: Proportion, confidence: float = 0.95) -> Estimate | None:
     return Estimate(value=share.value, low=low, high=high, images=share.whole)
 
 
-def _load(
-    scores: Scores, level: float, held_out: Mask, prevalence: float | None
-) -> Estimate | None:
+def _load(scores: Scores, level: float, among: Mask, prevalence: float | None) -> Estimate | None:
     """The two kinds of image are measured apart, each at 97.5%, and mixed."""
     if prevalence is None:
-        return _estimate(scores.held(level, held_out))
-    inside, outside = (
-        _estimate(scores.held(level, held_out & each), 0.975) for each in scores.strata
-    )
+        return _estimate(scores.held(level, among))
+    inside, outside = (_estimate(scores.held(level, among & each), 0.975) for each in scores.strata)
     if inside is None:  # none is left over, so count all that the model misses, at any level
         misses = proportion_of(~scores.predicted_protected[:, 0], scores.strata[0], scores.units)
         inside = _estimate(misses, 0.975)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from classguard.attacks.attacker import Rejector, attacked
 from classguard.attacks.norms import NORMS
-from classguard.data.batches import Sample
+from classguard.data.batches import Reader, Sample
 from classguard.models.margins import target_classes, target_probability
 from classguard.protection.cost import worst_probabilities
 from classguard.protection.familiarity import appearance
@@ -123,12 +123,16 @@ class BatchEvaluator:
         while waiting:
             yield from step()
 
+    def evaluate_at(self, reader: Reader, indices: Sequence[int]) -> Generator[Evaluated | None]:
+        size = self.block_size
+        blocks = (indices[start : start + size] for start in range(0, len(indices), size))
+        return self.evaluate(reader.batches(blocks))
+
     def _full(self, waiting: Sequence[_Block]) -> bool:
-        if self._prover is None:
+        if self._prover is None or self._search.full:
             return self._search.full
         # Bounds take an image at a time, so nothing is gained by letting many blocks wait.
-        crowded = self._prover.full if self._settings.sigma else len(waiting) > 2
-        return crowded or self._search.full
+        return self._prover.full if self._settings.sigma else len(waiting) > 2
 
     def _begin(self, samples: Sequence[Sample]) -> Steps[_Block]:
         rows, pixels = self._readable(samples)
@@ -146,7 +150,7 @@ class BatchEvaluator:
 
     def _submit(self, samples: Sequence[Sample], searched: _Inputs) -> Steps[list[Candidates]]:
         """The search is given no label and no clean image, so the check of the search is fair."""
-        images, targets = searched.images, self._targets(searched.logits)
+        images, targets = searched.images, target_classes(searched.logits, self._protected)
         if self._settings.search == "nearest":
             return [(yield from self._search.submit(images, searched.logits, targets))]
         found = []
@@ -194,7 +198,7 @@ class BatchEvaluator:
 
     def _conclude(self, block: _Block) -> Steps[Evaluated]:
         searched, records = block.searched, self._predictions(block)
-        targets = self._targets(searched.logits)
+        targets = target_classes(searched.logits, self._protected)
         shown = searched.images, searched.logits, targets
         at = searched.row, searched.attack
         searches = []
@@ -232,8 +236,8 @@ class BatchEvaluator:
         records.appearance[rows] = appearance(pixels)
         at = inputs.row, inputs.attack
         records.prediction[at] = inputs.logits.argmax(1).cpu().numpy()
-        probability = target_probability(inputs.logits, self._targets(inputs.logits))
-        records.probability[at] = probability.cpu().numpy()
+        targets = target_classes(inputs.logits, self._protected)
+        records.probability[at] = target_probability(inputs.logits, targets).cpu().numpy()
         changed = inputs.where(torch.from_numpy(inputs.attack > 0))
         clean = inputs.images[np.searchsorted(inputs.row[inputs.attack == 0], changed.row)]
         records.moved[changed.row, changed.attack] = self._norm.distance(clean, changed.images)
@@ -255,9 +259,6 @@ class BatchEvaluator:
             if not attack and predicted in samples[row].members and as_protected:
                 labels[row] = predicted
         return labels
-
-    def _targets(self, logits: Tensor) -> Tensor:
-        return target_classes(logits, self._protected)
 
     def _randoms(
         self, samples: Sequence[Sample], rows: Iterable[int], attacks: Iterable[int], stream: int

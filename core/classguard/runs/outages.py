@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from classguard.data.batches import Reader, Sample
 from classguard.errors import InputError
+from classguard.runs.setup.probe_set import ProbeSet
 from classguard.steps import Steps
 
 BATCH = 64  # images
 
 
 def stopping_on_outage(
-    reader: Reader, earlier: Sequence[Sample], batches: Iterable[list[Sample]]
+    reader: Reader, probes: ProbeSet, batches: Iterable[list[Sample]]
 ) -> Iterator[list[Sample]]:
-    """The same batches. When an image fails, an `earlier` one of its class is read again."""
-    known = {each.label: each.index for each in earlier}
+    """The same batches. When an image fails, a probe image of its class is read again."""
+    known = {each.label: each.index for each in probes.samples}
     for batch in batches:
         for label in {each.label for each in batch if each.pixels is None}:
             index = known.get(label, next(iter(known.values())))

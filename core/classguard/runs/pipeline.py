@@ -156,7 +156,7 @@ def _work(
     saving: Future[None] | None = None
     saved: list[Records] = []  # committed, and not yet reported
     with closing(setup.reader.batches(blocks)) as batches, ThreadPoolExecutor(2) as background:
-        steps = evaluator.evaluate(stopping_on_outage(setup.reader, setup.samples, batches))
+        steps = evaluator.evaluate(stopping_on_outage(setup.reader, setup.probes, batches))
         while done < info.total:
             until, idle = time.perf_counter() + ROUND * (world.size > 1), True
             try:

@@ -92,12 +92,8 @@ class RunSettings(
 
     @model_validator(mode="before")
     @classmethod
-    def _smooth_in_l2(cls, values: dict[str, Any]) -> dict[str, Any]:
-        return values if values.get("sigma") is None else {"norm": "l2", **values}
-
-    @model_validator(mode="before")
-    @classmethod
-    def _adapt_to_hide(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _imply(cls, values: dict[str, Any]) -> dict[str, Any]:
+        values = values if values.get("sigma") is None else {"norm": "l2", **values}
         adaptive = knows_rejector(str(values.get("attack")).strip().lower())
         return {**values, "attack_goal": "hide"} if adaptive else values
 

@@ -37,9 +37,8 @@ def run_charts(prefix: str, info: RunInfo, figures: Figures) -> Iterator[Chart]:
     listed, epsilons = np.isin(clean.levels, scale.listed), factor * np.abs(clean.levels)
     lines = [_line("Rejection rate, clean", epsilons, clean.rejection_rate, -1, listed, True)]
     if info.labelled:
-        yield trade_off_chart(
-            f"{prefix}trade-off", info, named, f"{info.gain} against the rejection rate."
-        )
+        caption = f"{info.gain} against the rejection rate."
+        yield trade_off_chart(f"{prefix}trade-off", info, named, caption)
         lines += [
             _line(f"{info.gain}, {title}", epsilons, drawn.curve.recall, place, listed)
             for place, (title, drawn) in enumerate(named)

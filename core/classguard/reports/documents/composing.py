@@ -19,7 +19,15 @@ from classguard.reports.documents.options import Contents
 from classguard.reports.documents.report_context import ReportContext, report_context
 from classguard.reports.promise import Advice
 from classguard.reports.spreadsheets import metric_rows
-from classguard.reports.table import cautions, columns, estimates, subject, table, trade_off
+from classguard.reports.table import (
+    cautions,
+    columns,
+    estimates,
+    rows_at,
+    subject,
+    table,
+    trade_off,
+)
 from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
@@ -66,7 +74,7 @@ def compose(files: Sequence[RunFile], contents: Contents, goal: Goal | None) -> 
 
 
 def _conclusion(run: ReportContext) -> Iterator[Block]:
-    info, rows = run.info, run.rows()
+    info, rows = run.info, rows_at(run.info.settings, run.records, run.figures.rule, run.level)
     yield Text(f"{run.letter}{': ' * bool(run.letter)}{run.figures.heading}", "aside")
     if run.partial:
         yield Text(
@@ -135,12 +143,8 @@ def _protection(run: ReportContext) -> Iterator[Block]:
     info, rule = run.info, run.figures.rule
     yield from run_charts(run.prefix, info, run.figures)
     if found := run.figures.evasions:
-        yield Grid(
-            evasion.evasion_title(info.settings),
-            list(evasion.HEADINGS),
-            evasion.evasion_rows(found),
-            2,
-        )
+        title = evasion.evasion_title(info.settings)
+        yield Grid(title, list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
     yield _table(run, rule)
     meanings = (f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule))
     yield Text(" ".join(meanings), "aside")
@@ -174,9 +178,8 @@ def _recipe(run: ReportContext) -> Iterator[Block]:
         "Started": f"{info.created:%Y-%m-%d %H:%M} UTC, on {info.device}",
         "Versions": ", ".join(f"{name} {number}" for name, number in info.versions.items()),
     }
-    yield Grid(
-        run.titled("The set-up"), [], [[name, value] for name, value in facts.items() if value], 2
-    )
+    rows = [[name, value] for name, value in facts.items() if value]
+    yield Grid(run.titled("The set-up"), [], rows, 2)
     yield Text(info.settings.command_line(), "code")
 
 

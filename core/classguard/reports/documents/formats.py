@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable
 from dataclasses import asdict
 from itertools import count, product
 from pathlib import Path
@@ -162,10 +161,5 @@ def _environment(**options: Any) -> jinja2.Environment:
     )
 
 
-FORMATS: dict[str, Callable[[Report], bytes]] = {
-    ".html": _html,
-    ".pdf": _pdf,
-    ".tex": _latex,
-    ".json": _json,
-}
+FORMATS = {".html": _html, ".pdf": _pdf, ".tex": _latex, ".json": _json}
 SUFFIXES = (*FORMATS, ".csv")

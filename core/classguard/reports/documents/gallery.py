@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from functools import partial
 from itertools import zip_longest
 
 import numpy as np
@@ -50,27 +51,19 @@ def _pictures(file: RunFile, index: int, with_witness: bool) -> Iterator[Picture
         if small := file.thumbnail(index):
             yield _picture("x", "Only a thumbnail was stored.", from_thumbnail(small))
         return
-    yield _picture(
-        "x",
-        likely_classes(file.info.class_names, file.info.protected, stored.clean.logits),
-        stored.clean.image,
-    )
+    classes = partial(likely_classes, file.info.class_names, file.info.protected)
+    yield _picture("x", classes(stored.clean.logits), stored.clean.image)
     if with_witness and stored.witness is not None:
         change, gain = magnified(stored.witness.image - stored.clean.image)
-        yield _picture(
-            "z*",
-            likely_classes(file.info.class_names, file.info.protected, stored.witness.logits),
-            stored.witness.image,
-        )
+        yield _picture("z*", classes(stored.witness.logits), stored.witness.image)
         yield _picture("z* − x", f"magnified × {gain:,.0f}", change)
 
 
 def _picture(title: str, caption: str, image: Array) -> Picture:
     picture, content = to_pillow(image), io.BytesIO()
     if (times := SIDE // max(picture.size)) > 1:
-        picture.resize(
-            (times * picture.width, times * picture.height), Image.Resampling.NEAREST
-        ).save(content, "PNG")
+        size = times * picture.width, times * picture.height
+        picture.resize(size, Image.Resampling.NEAREST).save(content, "PNG")
         return Picture(title, caption, content.getvalue(), "png")
     picture.thumbnail((SIDE, SIDE))
     picture.save(content, "JPEG", quality=90, subsampling=0)

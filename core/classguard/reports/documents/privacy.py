@@ -50,10 +50,6 @@ def public(info: RunInfo, names: bool) -> RunInfo:
         "data_name": "the data",
         "denoiser_name": info.denoiser_name and "unnamed",
     }
-    return info.model_copy(
-        update={
-            "settings": info.settings.model_copy(update=changes),
-            "notes": tuple(map(without_folders, info.warnings)),
-            **({} if names else hidden),
-        }
-    )
+    settings = info.settings.model_copy(update=changes)
+    update = {"settings": settings, "notes": tuple(map(without_folders, info.warnings))}
+    return info.model_copy(update=update if names else {**update, **hidden})

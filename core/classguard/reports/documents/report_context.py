@@ -10,7 +10,6 @@ from classguard.protection.records import Records
 from classguard.reports.documents.privacy import public
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.promise import Advice, advise
-from classguard.reports.table import Row, rows_at
 from classguard.runs.info import RunInfo
 from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
@@ -42,10 +41,6 @@ class ReportContext:
     def attacks(self) -> dict[str, AttackFigures]:
         """By name, the clean one first."""
         return dict(zip(map(str, self.info.settings.attacks), self.figures.attacks, strict=True))
-
-    def rows(self) -> list[Row]:
-        """One for each attack, at the report's level."""
-        return rows_at(self.info.settings, self.records, self.figures.rule, self.level)
 
     def titled(self, title: str) -> str:
         return f"{title}, run {self.letter}" if self.letter else title

@@ -21,16 +21,10 @@ def recover(
     finish(check_images(setup, {index: checksums[index] for index in indices}))
     info = file.info.model_copy(update={"settings": file.info.settings.but(cost=False)})
     evaluator = BatchEvaluator(setup, info, proving=False)
-    size = evaluator.block_size
-    blocks = (indices[start : start + size] for start in range(0, len(indices), size))
-    for block in evaluator.evaluate(setup.reader.batches(blocks)):
-        yield (
-            {
-                (sample.index, attack): block.pictures.get((row, attack), block.pictures[row, 0])
-                for row, sample in enumerate(block.samples)
-                for attack in range(len(info.settings.attacks))
-                if (row, 0) in block.pictures
-            }
-            if block
-            else {}
-        )
+    for block in evaluator.evaluate_at(setup.reader, indices):
+        yield {
+            (sample.index, attack): block.pictures.get((row, attack), block.pictures[row, 0])
+            for row, sample in enumerate(block.samples if block else ())
+            for attack in range(len(info.settings.attacks))
+            if block and (row, 0) in block.pictures
+        }

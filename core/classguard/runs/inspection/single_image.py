@@ -1,5 +1,7 @@
 """A closer look at one image of a run, with its model."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -58,18 +60,12 @@ def search_again_harder(
     targets = target_classes(logits, classifier.mask(info.protected or ()))
     known, random = float(record.nearest[0, attack]), np.random.default_rng()
     reach = min(1.25 * known, info.settings.epsilons[-1])
-    found = yield from search_harder(
-        classifier, image, targets, NORMS[info.settings.norm], reach, random
-    )
+    norm = NORMS[info.settings.norm]
+    found = yield from search_harder(classifier, image, targets, norm, reach, random)
     if not (distance := float(found.distance[0])) < known:
         return None
     untouched = np.flatnonzero(record.moved[0] == 0).tolist()
     attacks = untouched if attack in untouched else [attack]
     witness = View(found.points[0].cpu().numpy(), found.logits[0].cpu().numpy())
-    file.keep_nearer(
-        int(record.index[0]),
-        attacks,
-        distance,
-        Pictures(pictures.clean, pictures.attacked, witness),
-    )
+    file.keep_nearer(int(record.index[0]), attacks, distance, replace(pictures, witness=witness))
     return attacks, distance

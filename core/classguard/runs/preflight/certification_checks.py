@@ -14,7 +14,7 @@ from classguard.data.labels import UNLABELLED
 from classguard.epsilons import format_eps, format_radius
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
-from classguard.runs.preflight.findings import Finding
+from classguard.runs.preflight.findings import Finding, note, stop, warning
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
 from classguard.smoothing.certificates import Procedure
@@ -53,9 +53,7 @@ def check_smoothing(
 def _cap(procedure: Procedure, settings: RunSettings) -> Iterator[Finding]:
     budget = f"{procedure.samples:,} samples at α = {procedure.alpha:g}"
     if math.isnan(cap := procedure.cap):
-        yield Finding(
-            "stop", f"With {budget}, even a unanimous vote abstains; give more `samples`."
-        )
+        yield stop(f"With {budget}, even a unanimous vote abstains; give more `samples`.")
     elif procedure.form != "predict":
         text = f"{budget} certify an ℓ2 radius of at most {format_radius(cap, 'l2')}"
         text += f" at σ = {format_eps(procedure.sigma)}"
@@ -66,9 +64,9 @@ def _cap(procedure: Procedure, settings: RunSettings) -> Iterator[Finding]:
             pairs = zip(settings.epsilons, procedure.radii, strict=True)
             missed = settings.eps_text(next(eps for eps, radius in pairs if radius > cap))
             remedy = "raise `samples` or `sigma`"
-            yield Finding("warning", f"{text}, so none at {missed}; {remedy}.")
+            yield warning(f"{text}, so none at {missed}; {remedy}.")
         else:
-            yield Finding("note", f"{text}.")
+            yield note(f"{text}.")
 
 
 def _under_noise(voter: Classifier, images: Tensor, sigma: float, seconds: float) -> Tensor:

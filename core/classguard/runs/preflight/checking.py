@@ -21,7 +21,7 @@ from classguard.models.gradients import no_gradients
 from classguard.models.margins import target_classes
 from classguard.runs.info import RunInfo
 from classguard.runs.preflight.certification_checks import check_bounds, check_smoothing
-from classguard.runs.preflight.findings import Finding, enforce, setup_findings
+from classguard.runs.preflight.findings import Finding, enforce, note, setup_findings, stop, warning
 from classguard.runs.preflight.forecast import Forecast, forecast, measure
 from classguard.runs.preflight.planning import describe_run, with_smaller_epsilons
 from classguard.runs.preflight.unseen import select_images
@@ -97,9 +97,8 @@ def check_run(
         *_gradients(info, classifier, measured.without_gradient),
         *_estimates(info, expected, folder),
     )
-    return Check(
-        info.model_copy(update={"notes": tuple(map(str, findings))}), findings, rows, expected
-    )
+    info = info.model_copy(update={"notes": tuple(map(str, findings))})
+    return Check(info, findings, rows, expected)
 
 
 def _protected_examples(probes: ProbeSet, reader: Reader, protected: Sequence[int]) -> list[Sample]:
@@ -142,10 +141,9 @@ def _protected(
     info: RunInfo, rows: Sequence[LabelRow], predictions: Sequence[int], samples: Sequence[Sample]
 ) -> Iterator[Finding]:
     if info.settings.multi_label and not info.protected:
-        yield Finding(
-            "stop",
+        yield stop(
             "The model is multi-label, so it has no one class that could change; choose the "
-            "findings to protect.",
+            "findings to protect."
         )
     if not info.protected or not info.labelled:
         return
@@ -157,55 +155,50 @@ def _protected(
         if set(sample.members) & set(info.protected)
     ]
     if not own:
-        yield Finding(
-            "warning", f"The data has no image of {names}, so there is no recall to show."
-        )
+        yield warning(f"The data has no image of {names}, so there is no recall to show.")
     elif found and set(predictions).isdisjoint(info.protected):
         text = (
             f"The model never predicts {names} on the sample, which has {len(found)} such image(s)."
         )
-        yield Finding("warning", text)
+        yield warning(text)
     elif found:
         count = sum(row.count or 0 for row in own)
         whole = f" of its {count:,} images" if count else ""
-        yield Finding("note", f"On {names}, it finds {sum(found)} of {len(found)} sampled{whole}.")
+        yield note(f"On {names}, it finds {sum(found)} of {len(found)} sampled{whole}.")
 
 
 def _gradients(info: RunInfo, classifier: Classifier, without_gradient: float) -> Iterator[Finding]:
     attacked = len(info.settings.attacks) > 1
     if info.rule.name == "strict" and not attacked:  # none of its rows rests on a gradient
         if info.misleading:
-            yield Finding("note", f"{MISLEADING}, so only a proof can clear an image.")
+            yield note(f"{MISLEADING}, so only a proof can clear an image.")
         return
     if fault := classifier.gradient_fault:
-        yield Finding("stop", f"{no_gradients(fault)}, or use smoothing, which needs none.")
+        yield stop(f"{no_gradients(fault)}, or use smoothing, which needs none.")
     if info.erratic:
-        yield Finding(
-            "warning",
+        yield warning(
             "The model gives one image different outputs, so every search will be inconclusive; "
-            "turn off its dropout, noise or batch statistics.",
+            "turn off its dropout, noise or batch statistics."
         )
     if info.misleading:
         rows = ", and the rows under attack are not to be trusted" if attacked else ""
-        yield Finding(
-            "warning",
+        yield warning(
             f"{MISLEADING}, so an image with no witness is inconclusive{rows}; {REMEDY}, or use "
-            "smoothing.",
+            "smoothing."
         )
     if without_gradient:
-        yield Finding(
-            "warning",
+        yield warning(
             f"The gradient is zero or not a number on {without_gradient:.0%} of a sample; "
-            "such images will be inconclusive, and held back.",
+            "such images will be inconclusive, and held back."
         )
 
 
 def _estimates(info: RunInfo, expected: Forecast, folder: Path | None) -> Iterator[Finding]:
     if expected.epsilons and not info.settings.sigma:
         epsilons = (format_distance(eps, info.settings.norm) for eps in expected.epsilons)
-        yield Finding("note", f"Sizes that suit this model: ε = {listing(epsilons)}.")
-    yield Finding("note", f"{info.total:,} images take {expected}.")
+        yield note(f"Sizes that suit this model: ε = {listing(epsilons)}.")
+    yield note(f"{info.total:,} images take {expected}.")
     if folder is not None:
         free = shutil.disk_usage(next(filter(Path.exists, [folder, *folder.parents]))).free
         if free < expected.size:
-            yield Finding("warning", f"Only {decimal(free)} are free there; lower `storage`.")
+            yield warning(f"Only {decimal(free)} are free there; lower `storage`.")

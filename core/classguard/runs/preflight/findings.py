@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import Literal, get_args
 
 import numpy as np
 import scipy
@@ -26,29 +27,28 @@ CONVERSION_IMAGES = 4
 OFTEN = 0.1  # the share of the images on which two readings that fit alike may disagree
 
 
+Level = Literal["note", "warning", "stop"]
+
+
 @dataclass(frozen=True)
 class Finding:
     """A warning leaves the results true. A stop would make them wrong."""
 
-    level: Literal["note", "warning", "stop"]
+    level: Level
     text: str
 
     def __str__(self) -> str:
         return f"Warning: {self.text}" if self.level == "warning" else self.text
 
 
+note, warning, stop = (partial(Finding, level) for level in get_args(Level))
+
+
 def setup_findings(setup: Setup) -> list[Finding]:
     """Those that hold whatever is protected."""
-    checks = (
-        _description,
-        _conversion,
-        _multi_label,
-        _ambiguous_readings,
-        _labels,
-        _better_reading,
-        _permuted_labels,
-    )
-    return [finding for check in checks for finding in check(setup)]
+    of_model = _description, _conversion, _multi_label, _ambiguous_readings
+    of_fit = _labels, _better_reading, _permuted_labels
+    return [finding for check in (*of_model, *of_fit) for finding in check(setup)]
 
 
 def enforce(findings: Iterable[Finding], force: bool | None) -> None:
@@ -60,54 +60,50 @@ def enforce(findings: Iterable[Finding], force: bool | None) -> None:
 def _description(setup: Setup) -> Iterator[Finding]:
     reader, scored = setup.reader, setup.scored
     if setup.recalled_from:
-        yield Finding("note", f"Its settings were found in {setup.recalled_from.name}.")
-    yield Finding(
-        "note",
+        yield note(f"Its settings were found in {setup.recalled_from.name}.")
+    yield note(
         f"The model is read as {describe(setup.network)}. It takes {describe_size(setup.shape)} "
-        f"images and returns {setup.classifier.output_kind}.",
+        f"images and returns {setup.classifier.output_kind}."
     )
-    for note in reader.images.notes:
-        text = note.removeprefix("Warning: ")
-        yield Finding("note" if text == note else "warning", text)
+    for line in reader.images.notes:
+        text = line.removeprefix("Warning: ")
+        yield note(text) if text == line else warning(text)
     if count := len(scored.right):
-        yield Finding("note", reader.labels.how)
+        yield note(reader.labels.how)
         what = (
             "The share with every finding right" if setup.network.multi_label else "Top-1 accuracy"
         )
-        yield Finding("note", f"{what} is {scored.accuracy:.0%} on a sample of {count}.")
+        yield note(f"{what} is {scored.accuracy:.0%} on a sample of {count}.")
     tried = min(setup.probes.count, len(reader.indices))
     if unreadable := tried - len(scored.labels):
         text = f"{unreadable} of {tried} sampled images cannot be used; such images are held back."
-        yield Finding("warning", text)
+        yield warning(text)
     if setup.original.dtype != np.uint8 and setup.images.max() <= 1 / 16:
         text = "The images are nearly black; if they hold 12-bit data, give `white=4095`."
-        yield Finding("stop", text)
+        yield stop(text)
 
 
 def _conversion(setup: Setup) -> Iterator[Finding]:
     images = setup.images[:CONVERSION_IMAGES]
     if (difference := mismatch(setup.network, images)) is not None:
-        yield Finding(
-            "stop",
+        yield stop(
             f"Converted to PyTorch, the model's outputs differ from onnxruntime's by up to "
-            f"{difference:.3g}; give the model that it was exported from.",
+            f"{difference:.3g}; give the model that it was exported from."
         )
 
 
 def _multi_label(setup: Setup) -> Iterator[Finding]:
     model, told = setup.classifier.model, setup.settings.multi_label is not None
     if model.multi_label:
-        yield Finding(
-            "note",
+        yield note(
             "It is read as multi-label: an image is protected when any protected finding reaches "
-            "its threshold. If its classes exclude one another, give `multi_label=False`.",
+            "its threshold. If its classes exclude one another, give `multi_label=False`."
         )
     elif setup.reader.images.labels.multi_hot and not (told or model.activation or model.single):
-        yield Finding(
-            "warning",
+        yield warning(
             "Some images have several labels or none, but the model's classes are read as "
             "excluding one another. Was it trained with a sigmoid for each? If so give "
-            "`multi_label=True`, and if not `multi_label=False`.",
+            "`multi_label=True`, and if not `multi_label=False`."
         )
 
 
@@ -119,10 +115,9 @@ def _ambiguous_readings(setup: Setup) -> Iterator[Finding]:
     readings = setup.ranker.readings
     resized = setup.reader.frame.size != readings.native
     if resized and len({each.network.frame.size for each in others}) > 1 and not won.beats_chance:
-        yield Finding(
-            "stop",
+        yield stop(
             "The model does not say its input size, and at no usual size does it surely beat "
-            "chance on a sample; give `size`.",
+            "chance on a sample; give `size`."
         )
     alike = [
         each
@@ -143,7 +138,7 @@ def _ambiguous_readings(setup: Setup) -> Iterator[Finding]:
 def _labels(setup: Setup) -> Iterator[Finding]:
     own, mapping = setup.reader.images.labels, setup.labels
     if not setup.labelled:
-        yield Finding("note", "The images are unlabelled, so only the rejection rate is shown.")
+        yield note("The images are unlabelled, so only the rejection rate is shown.")
     elif own.values is not None and (count := int((setup.reader.outputs == UNLABELLED).sum())):
         names = label_names(own, mapping)
         present = np.unique(own.values[setup.reader.outputs == UNLABELLED]).tolist()
@@ -153,7 +148,7 @@ def _labels(setup: Setup) -> Iterator[Finding]:
         text = (
             f"{count:,} image(s) have no class of the model's ({listed}), and count as unlabelled."
         )
-        yield Finding("warning", text)
+        yield warning(text)
 
 
 def _better_reading(setup: Setup) -> Iterator[Finding]:
@@ -168,10 +163,9 @@ def _better_reading(setup: Setup) -> Iterator[Finding]:
         changed = {name for name in theirs if theirs[name] not in (None, ours.get(name))}
         changed |= {"mean", "std"} if changed & {"mean", "std"} else set()
         needed = " ".join(setting(n, as_text(n, theirs[n])) for n in theirs if n in changed)
-        yield Finding(
-            "stop",
+        yield stop(
             f"The model gets {own.accuracy:.0%} of a sample right, but {best.accuracy:.0%} with "
-            f"{needed}; use that, or add `force=True`.",
+            f"{needed}; use that, or add `force=True`."
         )
 
 
@@ -204,8 +198,7 @@ def _permuted_labels(setup: Setup) -> Iterator[Finding]:
             for a, b in moved
             if a != b and a in truth
         ]
-        yield Finding(
-            "stop",
+        yield stop(
             f"The model gets {scored.accuracy:.0%} of a sample right, but {share:.0%} "
-            f"if {listing(pairs, 3)}; mend `class_names` or `label_map`, or add `force=True`.",
+            f"if {listing(pairs, 3)}; mend `class_names` or `label_map`, or add `force=True`."
         )

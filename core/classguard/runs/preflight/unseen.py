@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from classguard.data.batches import Reader
 from classguard.data.fingerprints import among
 from classguard.data.holdout import held_out
-from classguard.runs.preflight.findings import Finding
+from classguard.runs.preflight.findings import Finding, note, warning
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
 
@@ -45,14 +45,13 @@ def select_images(settings: RunSettings, setup: Setup) -> Selection:
             f"to {len(left):,} unseen one(s); `holdout=0` takes all."
         )
         mask = np.packbits(np.isin(np.arange(len(setup.reader.images)), left)).tobytes()
-        return Selection(
-            None, base64.b64encode(zlib.compress(mask)).decode(), Finding("note", text)
-        )
+        unseen = base64.b64encode(zlib.compress(mask)).decode()
+        return Selection(None, unseen, note(text))
     if seen.any() or (aside is not None and not 0 < (holdout or 0) <= aside):
         text = "These images include some used in training, so the figures flatter the model."
-        return Selection(holdout, finding=Finding("warning", text))
+        return Selection(holdout, finding=warning(text))
     text = "Only the images that training holds out are used; `holdout=0` takes all."
-    return Selection(holdout, finding=Finding("note", text) if holdout else None)
+    return Selection(holdout, finding=note(text) if holdout else None)
 
 
 def candidates(reader: Reader, holdout: int | None, unseen: str | None = None) -> Indices:

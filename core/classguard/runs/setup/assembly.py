@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from classguard.data.batches import Reader, Sample
+from classguard.data.batches import Reader
 from classguard.data.classes import Classes, read_classes
 from classguard.data.fingerprints import Fingerprints, Prints, unpacked
 from classguard.data.imageset import ImageSet, Pixels
@@ -91,10 +91,6 @@ class Setup:
         return self.probes.batch[0]
 
     @property
-    def samples(self) -> list[Sample]:
-        return self.probes.samples
-
-    @property
     def labels(self) -> LabelMap:
         return self.reader.labels
 
@@ -115,7 +111,7 @@ class Setup:
     def scored(self) -> Scored:
         """How the chosen reading does on the trial's sample."""
         logits = self.classifier.logits(self.images)
-        return Scored.of(self.network, logits, self.samples)
+        return Scored.of(self.network, logits, self.probes.samples)
 
     @cached_property
     def erratic(self) -> bool:
@@ -223,7 +219,9 @@ def bring_together(
     if not len(reader.indices):
         raise InputError("No image is of a class in the subset; check the data.")
     matched = images.labels.values is None or has_two_classes(reader.outputs[reader.indices])
-    networks = [_multi_label(each, model.multi_label) for each in networks]
+    # Raw logits do not show that a model is single-label, so only True is written in the settings.
+    found = {"multi_label": True} if (multi := model.multi_label) else {}
+    networks = [replace(n, multi_label=multi, settled={**n.settled, **found}) for n in networks]
     readings = replace(readings, networks=networks, labelled=stats.labelled and matched)
     ranker = Ranker(readings, ProbeSet(reader, device))
     choice, ranking = (choice, []) if stored else ranker.best(choice)
@@ -276,9 +274,3 @@ def _with_settings(network: Network, settings: SetupSettings) -> Network:
         multi_label=stated if settings.multi_label is None else settings.multi_label,
         settled={**network.settled, "output": settings.output or network.output},
     )
-
-
-def _multi_label(network: Network, found: bool) -> Network:
-    """Raw logits prove nothing either way, so only a yes is written into the settings."""
-    settled = {**network.settled, "multi_label": True} if found else network.settled
-    return replace(network, multi_label=found, settled=settled)

@@ -111,11 +111,8 @@ def with_each_output(
     """Each network with each output that has a score for every class."""
     listed = len(labels.listed(labels.findings()))
     numbered = 0 if labels.values is None else int(labels.values.max()) + 1
-    counts = (
-        len(names.names if names else ()),
-        len(networks[0].class_names or ()),
-        listed or numbered,
-    )
+    named = (names.names if names else ()), networks[0].class_names or ()
+    counts = *map(len, named), listed or numbered
     # One output stands for two named classes. Labels of only 0 and 1 may be two of many.
     least = 2 if names or networks[0].class_names or listed else 1
     widths = {name: max(least, width) for name, width in error.widths.items()}

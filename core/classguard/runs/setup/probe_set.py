@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
@@ -45,23 +45,17 @@ class ProbeSet:
         network: Network,
         batch_size: int | None = None,
         precision: Precision | None = "float32",
+        preprocessed: Tensor | None = None,
     ) -> Classifier:
-        images, _ = self.batch
-        if not len(images):
+        """A classifier of the subset's classes. Given `preprocessed` images, it takes such."""
+        if preprocessed is not None:
+            module, images = network.body(), preprocessed
+        elif len(images := self.batch[0]):
+            module = network.module()
+        else:
             raise InputError("None of the images that were tried can be read; check the data.")
-        return self.wrap(network, network.module(), images[:2], batch_size, precision)
-
-    def wrap(
-        self,
-        network: Network,
-        module: nn.Module,
-        images: Tensor,
-        batch_size: int | None = None,
-        precision: Precision | None = "float32",
-    ) -> Classifier:
-        """A classifier of the subset's classes, from the network's whole `module` or its body."""
         about = batch_size, precision, network.output, network.multi_label
-        classifier = Classifier(module, images, *about)
+        classifier = Classifier(module, images[:2], *about)
         if (subset := self.reader.labels.subset) is not None:
             classifier.head = Head(classifier.mask(subset))
         return classifier

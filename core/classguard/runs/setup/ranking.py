@@ -77,7 +77,10 @@ class Ranker:
             return choice, []
         won = self.score(choice, max(ENOUGH, len(self._scores[self._key(choice)].labels)))
         self._samples.clear()
-        tried = _distinct([won, *self._scores.values()])
+        tried = [won]
+        for scored in self._scores.values():
+            if _is_new(scored, tried):
+                tried.append(scored)
         return choice, [won, *sorted(tried[1:], key=lambda each: won.lead_over(each)[0])]
 
     def rival(self, choice: Choice) -> tuple[Scored, Scored] | None:
@@ -167,7 +170,7 @@ class Ranker:
                 raise
             except InputError:
                 continue
-            if not any(_same(scored, earlier) for earlier in scores.values()):
+            if _is_new(scored, scores.values()):
                 scores[choice] = scored
         return scores
 
@@ -181,7 +184,7 @@ class Ranker:
         images, _ = replace(self._probes.reader, frame=network.frame).stacked(samples, device)
         given = nn.Sequential(*network.preprocessing()).to(device)(images)
         if choice.source not in self._classifiers:
-            self._classifiers[choice.source] = self._probes.wrap(network, network.body(), given[:2])
+            self._classifiers[choice.source] = self._probes.classifier(network, preprocessed=given)
         found = self._classifiers[choice.source].logits_in_one_batch(given)
         logits = found.new_full((len(samples), found.shape[1]), torch.nan)
         logits[[sample.pixels is not None for sample in samples]] = found
@@ -215,15 +218,10 @@ def _settings_between(name: str, networks: Sequence[Network]) -> Iterator[str]:
             yield f"{setting(key)} ({' or '.join(filter(None, values))})"
 
 
-def _same(first: Scored, second: Scored) -> bool:
-    count = min(len(first.labels), len(second.labels))
-    ours, theirs = first.logits[:count], second.logits[:count]
-    return ours.shape == theirs.shape and torch.allclose(ours, theirs, atol=1e-4, equal_nan=True)
-
-
-def _distinct(tried: Iterable[Scored]) -> list[Scored]:
-    kept: list[Scored] = []
-    for each in tried:
-        if not any(_same(each, earlier) for earlier in kept):
-            kept.append(each)
-    return kept
+def _is_new(scored: Scored, earlier: Iterable[Scored]) -> bool:
+    """Whether its logits differ from each earlier reading's, on the images that both have seen."""
+    for other in earlier:
+        ours, theirs = scored.logits[: len(other.labels)], other.logits[: len(scored.labels)]
+        if ours.shape == theirs.shape and torch.allclose(ours, theirs, atol=1e-4, equal_nan=True):
+            return False
+    return True

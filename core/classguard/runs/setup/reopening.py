@@ -48,15 +48,11 @@ def set_up_model(
     if info.settings.fit and not info.settings.size:  # format 1 took it from the first image
         changes["size"] = info.shape[1:]
     setup = set_up(as_stored(info.settings).but(**changes), module, dataset, denoiser, labels)
-    if setup.digest != info.model_digest:
+    same_denoiser = (setup.denoiser and setup.denoiser.digest) == info.denoiser_digest
+    if not (same_model := setup.digest == info.model_digest) or not same_denoiser:
         raise InputError(
-            "The model's weights are not the ones that were used before; give those, or start a "
-            "new run."
-        )
-    if (setup.denoiser and setup.denoiser.digest) != info.denoiser_digest:
-        raise InputError(
-            "The denoiser's weights are not the ones that were used before; give those, or start "
-            "a new run."
+            f"The {'denoiser' if same_model else 'model'}'s weights are not the ones that were "
+            "used before; give those, or start a new run."
         )
     if setup.classifier.classes != len(info.class_names):
         raise InputError("The model has other classes than it had before; start a new run.")

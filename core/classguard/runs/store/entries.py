@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.records import Records, class_or_none
 from classguard.protection.rules.base import Rule
 from classguard.runs.evaluation import Evaluated
 from classguard.runs.info import RunInfo
@@ -23,9 +23,10 @@ class Entries:
 
 def entries(info: RunInfo, block: Evaluated, cutoff: float) -> Entries:
     """Pictures of rank `cutoff` or above are left out."""
+    labels = map(class_or_none, block.records.label)
     images: list[Row] = [
-        (each.index, each.path, _class(label), each.group or None, each.checksum, each.problem)
-        for each, label in zip(block.samples, block.records.label.tolist(), strict=True)
+        (each.index, each.path, label, each.group or None, each.checksum, each.problem)
+        for each, label in zip(block.samples, labels, strict=True)
     ]
     tables: dict[str, list[Row]] = {
         "thumbnails": [
@@ -33,7 +34,7 @@ def entries(info: RunInfo, block: Evaluated, cutoff: float) -> Entries:
             for each in block.samples
             if each.pixels is not None
         ],
-        "inputs": list(_inputs(block)),
+        "inputs": list(_inputs(block.records)),
         "evidence": list(evidence_rows(info.settings, block.records)),
         "pictures": list(_pictures(info.search_rule, block, cutoff)),
     }
@@ -45,18 +46,10 @@ def entries(info: RunInfo, block: Evaluated, cutoff: float) -> Entries:
     return Entries(block.records, images, tables)
 
 
-def _inputs(block: Evaluated) -> Iterator[Row]:
-    records = block.records
-    for row, attack in np.ndindex(records.prediction.shape):
-        at = row, attack
-        prediction = _class(records.prediction.item(at))
-        yield (
-            block.samples[row].index,
-            attack,
-            prediction,
-            records.probability[at],
-            records.moved[at],
-        )
+def _inputs(records: Records) -> Iterator[Row]:
+    for at, prediction in np.ndenumerate(records.prediction):
+        key = int(records.index[at[0]]), at[1]
+        yield *key, class_or_none(int(prediction)), records.probability[at], records.moved[at]
 
 
 def _pictures(rule: Rule, block: Evaluated, cutoff: float) -> Iterator[Row]:
@@ -69,7 +62,3 @@ def _pictures(rule: Rule, block: Evaluated, cutoff: float) -> Iterator[Row]:
             blobs = pictures.encoded()
             size = sum(len(blob) for blob in blobs if blob)
             yield SEARCH, block.samples[row].index, attack, ranks[row, attack], size, *blobs
-
-
-def _class(output: int) -> int | None:
-    return None if output == NO_CLASS else int(output)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.protection.records import NO_CLASS, Records
+from classguard.protection.records import NO_CLASS, Records, class_or_none
 from classguard.runs.settings import RunSettings
 from classguard.runs.store.schema import BOUND, HARDER, SEARCH, SMOOTHING, WORST_POINT
 
@@ -38,7 +38,7 @@ def evidence_rows(settings: RunSettings, records: Records) -> Iterator[Row]:
         yield BOUND, index[row], attack, 0, "certified", records.radius[row, attack], *[None] * 4
     for row, attack, place in np.argwhere(records.draws).tolist():
         at, method = (row, attack, place), SMOOTHING + 2 * place
-        voted = None if records.voted[at] == NO_CLASS else int(records.voted[at])
+        voted = class_or_none(records.voted[at])
         radius, draws = records.class_radius[at], int(records.draws[at])
         outcome = "abstained" if voted is None else "predicted" if np.isnan(radius) else "certified"
         votes = json.dumps([[int(output), count] for output, count in records.votes[at] if count])

@@ -1,12 +1,14 @@
 """Reading a run file, and adding to it by hand. It needs no model or data, and runs no code."""
 
+import io
 import json
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import fields
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +18,12 @@ from classguard.files import existing
 from classguard.protection.records import NO_CLASS, Records, group_key
 from classguard.runs.info import RunInfo
 from classguard.runs.store.evidence import Fetch, read_by_hand, read_evidence
-from classguard.runs.store.packing import pack, unpack
 from classguard.runs.store.pictures import Pictures, decode_view
 from classguard.runs.store.safekeeping import check_destination, replacing_run, saving, sole_writer
 from classguard.runs.store.schema import HARDER, SEARCH, connect
 
 CHUNK = 2048  # rows
+COLUMNS = tuple(each.name for each in fields(Records))
 
 
 class Mark(NamedTuple):
@@ -45,7 +47,7 @@ class Mark(NamedTuple):
 UNMARKED = Mark()
 
 
-class RunFile:
+class RunFile(AbstractContextManager["RunFile"]):
     """Any thread may call. Each query is short, so that a run can go on writing meanwhile."""
 
     def __init__(self, path: str | Path) -> None:
@@ -55,9 +57,6 @@ class RunFile:
             self._database = connect(self.path)
             ((text,),) = self._query("SELECT value FROM meta WHERE key = 'info'")
             self.info = RunInfo.model_validate_json(text)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -71,18 +70,21 @@ class RunFile:
         packed = self._query("SELECT records FROM packed WHERE images = ?", self.info.total)
         if not packed:
             return self._read_tables()
-        with self._reading():
-            records = unpack(packed[0][0], self.info.blank_records(self.info.total))
+        records = self.info.blank_records(self.info.total)
+        with self._reading(), np.load(io.BytesIO(packed[0][0])) as stored:
+            for name in stored.keys() & COLUMNS:  # one that an older file lacks stays blank
+                getattr(records, name)[...] = stored[name]
         if not self.info.search_version:  # format 1 did not pack these
             records.checksum[:] = self._numbers("images ORDER BY position", "checksum")[:, 0]
         read_by_hand(records, self._fetcher(records))
         return records
 
     def pack(self) -> None:
-        """Call it once the run is complete."""
-        blob = pack(records := self._read_tables())
+        """Store a complete run's records as one blob, which reads twenty times as fast."""
+        records, blob = self._read_tables(), io.BytesIO()
+        np.savez_compressed(blob, **{name: getattr(records, name) for name in COLUMNS})
         with saving(self.path), self._lock, self._database as database:
-            database.execute("REPLACE INTO packed VALUES (?, ?)", (len(records), blob))
+            database.execute("REPLACE INTO packed VALUES (?, ?)", (len(records), blob.getvalue()))
 
     def forget(self, indices: Sequence[int]) -> None:
         """Drop the records of images that could not be read, so that they are examined again."""
@@ -118,13 +120,11 @@ class RunFile:
         """None where they did not fit the storage budget, or the image could not be read."""
         rows = self._query(
             # An image that the attack left alone shares the pictures of the clean row.
-            """SELECT clean, attacked, witness FROM inputs, pictures
-               WHERE method IN (?, ?) AND inputs.image = ? AND inputs.attack = ?
+            f"""SELECT clean, attacked, witness FROM inputs, pictures
+               WHERE method IN ({SEARCH}, {HARDER}) AND inputs.image = ? AND inputs.attack = ?
                AND pictures.image = inputs.image AND pictures.attack = inputs.attack * (moved > 0)
                ORDER BY method DESC
             """,
-            SEARCH,
-            HARDER,
             index,
             attack,
         )
@@ -218,7 +218,6 @@ class RunFile:
         with self._reading(), self._lock:
             cursor = self._database.execute(f"SELECT {', '.join(columns)} FROM {source}")
             while rows := cursor.fetchmany(CHUNK):  # in parts, so that other threads get their turn
-                parts.append(
-                    np.fromiter(chain.from_iterable(rows), float, len(rows) * len(columns))
-                )
+                cells = chain.from_iterable(rows)
+                parts.append(np.fromiter(cells, float, len(rows) * len(columns)))
         return np.concatenate(parts).reshape(-1, len(columns))

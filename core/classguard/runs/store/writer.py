@@ -91,6 +91,5 @@ def _method_rows(info: RunInfo) -> Iterator[Row]:
 
 def _insert(database: sqlite3.Connection, table: str, rows: Iterable[Row]) -> None:
     if values := list(rows):
-        database.executemany(
-            f"INSERT INTO {table} VALUES ({','.join('?' * len(values[0]))})", values
-        )
+        blanks = ",".join("?" * len(values[0]))
+        database.executemany(f"INSERT INTO {table} VALUES ({blanks})", values)

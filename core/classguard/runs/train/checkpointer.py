@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ SAVE_EVERY = 60  # seconds
 COPYING_SHARE = 0.02  # of the training's time
 
 
-class Checkpointer:
+class Checkpointer(AbstractContextManager["Checkpointer"]):
     """A state counts once the step that starts from it has had a sound loss.
 
     It is a copy in memory, so it can be saved however the training ends, even in mid-step. A
@@ -23,9 +24,6 @@ class Checkpointer:
         self._sound = self._offered = first
         self._path, self._trainer, self._writes = path, trainer, writes
         self._copy_at = self._save_at = 0.0
-
-    def __enter__(self) -> None:
-        pass
 
     def __exit__(self, failure: object, *_: object) -> None:
         if self._writes and failure:

@@ -38,14 +38,8 @@ def card_for(settings: TrainSettings, setup: Setup, learning: Indices) -> ModelC
         return card
     if names.names != tuple(map(str, range(len(names.names)))):
         card = card.model_copy(update={"classes": names.names, "aliases": names.aliases})
-    card = card.model_copy(
-        update={
-            "mean": mean,
-            "std": std,
-            "channel_order": network.channel_order,
-            "output": setup.settings.output,
-        }
-    )
+    inputs = {"mean": mean, "std": std, "channel_order": network.channel_order}
+    card = card.model_copy(update={**inputs, "output": setup.settings.output})
     if earlier and not settings.weights:
         built = earlier.model_dump(include={"arch", "arch_options", "shortcut", "base"})
         return card.model_copy(update=built)
@@ -68,11 +62,8 @@ def _rebuilds(card: ModelCard, setup: Setup) -> bool:
     images = setup.images[:2]
     with suppress(Exception):  # it has no name, or was built with options of its own
         rebuilt = described("", setup.network.body().state_dict(), card, _no_base)
-        both = (
-            setup.probes.classifier(replace(rebuilt, frame=setup.network.frame)),
-            setup.classifier,
-        )
-        ours, theirs = (each.logits_in_one_batch(images) for each in both)
+        candidate = setup.probes.classifier(replace(rebuilt, frame=setup.network.frame))
+        ours, theirs = (each.logits_in_one_batch(images) for each in (candidate, setup.classifier))
         return torch.allclose(ours, theirs, atol=1e-3)
     return False
 

@@ -22,7 +22,6 @@ from classguard.runs.train.checkpoints import Checkpoint, Files, Measurement
 from classguard.runs.train.settings import MOVABLE, TrainSettings
 from classguard.runs.train.setup import Plan, TrainingSetup, prepare
 from classguard.steps import pausing_with
-from classguard.training.loop import Trainer
 from classguard.training.schedules import SCHEDULES
 
 EXPLOSION = 100  # times the first loss, or guessing's if that is more
@@ -129,7 +128,8 @@ def _work(
             rate = (settings.rate or 0) * schedule.factor(step, plan.steps)
             update = trainer.step(batch, step / plan.steps, rate, schedule.clip)
             loss = yield from pausing_with(progress, update)
-            if not _is_sound(loss, losses[0] if losses else loss, trainer):
+            usual = max(losses[0] if losses else loss, math.log(trainer.trainee.classes))
+            if not math.isfinite(loss) or (loss > EXPLOSION * usual and trainer.objective.steady):
                 raise _divergence(loss, settings, files)
             checkpointer.accept()
             losses.append(loss)
@@ -146,11 +146,6 @@ def _work(
         model = prepared.setup.network.around(model).to(trainer.trainee.device).eval()
     seconds, skipped = time.perf_counter() - began, len(prepared.loader.unreadable)
     yield Trained(files.model, model, plan, tuple(losses), tuple(history), seconds, skipped)
-
-
-def _is_sound(loss: float, first: float, trainer: Trainer) -> bool:
-    limit = EXPLOSION * max(first, math.log(trainer.trainee.classes))
-    return math.isfinite(loss) and (loss <= limit or not trainer.objective.steady)
 
 
 def _divergence(loss: float, settings: TrainSettings, files: Files) -> InputError:

@@ -16,7 +16,7 @@ from classguard.epsilons import diameter, refuse_beyond
 from classguard.errors import InputError
 from classguard.frames import describe_size
 from classguard.models.gradient_check import MISLEADING, REMEDY
-from classguard.runs.preflight.findings import Finding, enforce, setup_findings
+from classguard.runs.preflight.findings import Finding, enforce, note, setup_findings, stop, warning
 from classguard.runs.preflight.forecast import rough_time
 from classguard.runs.setup.assembly import Setup
 from classguard.runs.setup.reopening import as_stored
@@ -128,10 +128,9 @@ def prepare(
 
 def _gradients(settings: TrainSettings, setup: Setup) -> Iterator[Finding]:
     if settings.recipe in ("fgsm", "pgd") and setup.misleading:
-        yield Finding(
-            "stop",
+        yield stop(
             f"{MISLEADING}, so attacks would teach it nothing; {REMEDY}, or use "
-            "`recipe='gaussian'`.",
+            "`recipe='gaussian'`."
         )
 
 
@@ -217,19 +216,15 @@ def _measurement_schedule(
 def _notes(now: TrainState, setup: Setup, aside: int, measured: int) -> Iterator[Finding]:
     if not now.settings.model:
         count, shape = setup.classifier.classes, describe_size(setup.shape)
-        yield Finding(
-            "note", f"A new {setup.network.name} learns {count:,} classes from {shape} images."
-        )
+        yield note(f"A new {setup.network.name} learns {count:,} classes from {shape} images.")
     if now.leaks:
-        yield Finding(
-            "note",
+        yield note(
             f"{len(now.leaks):,} image(s) are left out, so that none is both learnt from and "
-            "measured on.",
+            "measured on."
         )
     if measured:
-        yield Finding(
-            "note",
-            f"{aside:,} images are held out, and accuracy is measured on {measured:,} of them.",
+        yield note(
+            f"{aside:,} images are held out, and accuracy is measured on {measured:,} of them."
         )
     else:
-        yield Finding("warning", "No image is held out, so no accuracy is measured.")
+        yield warning("No image is held out, so no accuracy is measured.")

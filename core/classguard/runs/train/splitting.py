@@ -26,12 +26,11 @@ class Split:
 
     def __post_init__(self) -> None:
         if len(self.learning) < 2:
-            cause = (
-                "are left once `holdout` is set aside; lower it"
-                if len(self.learning) + len(self.aside) > 1
-                else "have labels; add some"
-            )
-            raise InputError(f"Too few images to train on {cause}.")
+            if len(self.learning) + len(self.aside) > 1:
+                raise InputError(
+                    "Too few images to train on are left once `holdout` is set aside; lower it."
+                )
+            raise InputError("Too few images to train on have labels; add some.")
 
     @classmethod
     def of(cls, settings: TrainSettings, setup: Setup) -> Self:
