@@ -37,7 +37,7 @@ class Result:
 
     An `attack` is a position in `info.settings.attacks`, where 0 is the clean row. A `sigma` picks
     a smoothed classifier, by default the first, and 0 the model itself. A `rule` is by default the
-    run's own, and `eps` is its level: a size as the tables print it, or a probability threshold.
+    run's own, and `eps` is its level: an ε as the tables print it, or a probability threshold.
     """
 
     def __init__(
@@ -98,7 +98,7 @@ class Result:
         rule: str | None = None,
         sigma: TypedEpsilon | None = None,
     ) -> Row:
-        """One row of the table, at any size up to the largest listed. None is no protection."""
+        """One row of the table, at any ε up to the largest listed. None is no protection."""
         chosen = self._rules(rule, sigma)[0]
         level = None if eps is None else chosen.scale.parse(eps)
         return rows_at(self.info.settings, self.records, chosen, level)[attack]

@@ -1,4 +1,4 @@
-"""Telling the names of models and data from the objects themselves."""
+"""Separating the names of models and data from the objects themselves."""
 
 import logging
 from collections.abc import Iterable

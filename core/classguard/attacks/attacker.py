@@ -60,7 +60,7 @@ def attacked(
     start: Tensor | None = None,
     rejector: Rejector | None = None,
 ) -> Steps[Tensor]:
-    """Each image after its own attack. The attacks may differ in size only.
+    """Each image after its own attack. The attacks may differ only in ε.
 
     `protected` masks the classes that the goal "hide" moves images out of. For a `multi_label`
     model, a change from one protected finding to another is not an error.

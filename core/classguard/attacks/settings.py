@@ -44,7 +44,7 @@ class Attack(BaseModel, frozen=True):
     eps: float = 0.0
     goal: AttackGoal = "untargeted"
     steps: int = 0
-    listed: tuple[float, ...] = Field(default=(), repr=False)  # sizes that its name tells apart
+    listed: tuple[float, ...] = Field(default=(), repr=False)  # the run's ε, to set the digits
 
     def __str__(self) -> str:
         return f"{self.condition.title} {self.budget}" if self.condition.function else "clean"

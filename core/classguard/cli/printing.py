@@ -1,4 +1,4 @@
-"""Everything that the commands print passes through here, so no name can steer the terminal."""
+"""Everything that the commands print passes through here, which removes control characters."""
 
 import logging
 from dataclasses import dataclass

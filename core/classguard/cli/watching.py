@@ -29,7 +29,7 @@ def shown_progress(
 ) -> Generator[Item]:
     """The same events, with a bar on a terminal, and elsewhere `lines`, one for each tenth.
 
-    Only a team's leader has anything to show.
+    In a distributed run, only rank 0 shows anything.
     """
     bar = progress.Progress(
         progress.BarColumn(),

@@ -1,4 +1,4 @@
-"""The guard at work."""
+"""Applying a guard to new images."""
 
 import logging
 import secrets
@@ -131,7 +131,7 @@ class Guard:
 
 
 def _moved(source: str | None, folder: Path) -> str | None:
-    """The source's namesake in `folder`, if its own file is gone."""
+    """The file of the same name in `folder`, if the source itself is gone."""
     if source is None or Path(file_of(source)).exists():
         return None
     name = PureWindowsPath(source).name  # which splits the paths of every system

@@ -1,6 +1,6 @@
 """Choosing the level of a rule from held-out images, with a bound that holds for new ones.
 
-Misses only fall as the level rises, and the load only grows, so trying many costs no confidence.
+Misses and load are monotone in the level, so trying many levels needs no multiple-test correction.
 """
 
 import math
@@ -83,7 +83,7 @@ class Scores:
 class ChosenLevel:
     level: float
     chosen_on: int  # images, one from each group
-    held_out: Mask  # those of the other groups
+    held_out: Mask  # the images of the groups that took no part in the choice
 
 
 def images_needed(share: float, confidence: float, hits: int = 0) -> int:

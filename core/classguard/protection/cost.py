@@ -26,7 +26,7 @@ def worst_probabilities(
     epsilons: Sequence[float],
     witnesses: Witnesses,
 ) -> Steps[NDArray[np.float64]]:
-    """The highest η found in each ball that holds the witness, images × sizes; NaN in the others.
+    """The highest η found in each ball that holds the witness, images × ε; NaN in the others.
 
     A ball contains the smaller ones, so each ascent goes on from the last. It ends once η has
     risen by ½, where the cost is 0 whatever lies beyond.

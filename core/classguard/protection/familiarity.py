@@ -1,4 +1,4 @@
-"""Telling images that are far from those a guard was calibrated on, without the model.
+"""Detecting images that are far from those a guard was calibrated on, without the model.
 
 An image's appearance is 16 numbers. It is unfamiliar when their Mahalanobis distance from the
 calibration images is one that few of those reach themselves.

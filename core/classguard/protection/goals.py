@@ -55,7 +55,7 @@ class Goal(Options):
 
 
 class Limits(Options):
-    """For a team's own CI."""
+    """Pass marks for continuous integration."""
 
     min_recall: Percent | None = Field(
         None,

@@ -79,7 +79,7 @@ def rejection_cost(
 def cells(
     records: Records, rule: Rule, level: float | None, costed: bool, first: int = 0
 ) -> list[Cell]:
-    """One cell per attack, from `first` on. Only a `costed` run has costs, at its listed sizes."""
+    """One cell per attack, from `first` on. Only a `costed` run has costs, at its listed ε."""
     status, weights = rule.decide(records, level), rule.weights(records)
     held, labelled = status >= Status.REJECTED, records.truth != NO_CLASS
     positive = rule.positive(records)

@@ -33,7 +33,7 @@ def _attacks(column: NDArray[Any], kept: Sequence[int]) -> NDArray[Any]:
 class Records:
     """N images under A attacks, of which the first is "none".
 
-    Each was searched S times: once by the nearest search, or at each of the E listed sizes by
+    Each was searched S times: once by the nearest search, or at each of the E listed ε by
     the published one. It may also have been bounded, and smoothed with each of G values of σ.
     A radius is NaN where nothing was proved.
     """
@@ -53,7 +53,7 @@ class Records:
     harder: NDArray[np.float64]  # N × A: the distance of a nearer witness, searched for by hand
     radius: NDArray[np.float64]  # N × A: convex bounds prove that no witness lies within it
     voted: NDArray[np.int64]  # N × A × G: the smoothed prediction; NO_CLASS where it abstains
-    class_radius: NDArray[np.float64]  # N × A × G: in ℓ2, within which that stays as it is
+    class_radius: NDArray[np.float64]  # N × A × G: in ℓ2, within which that prediction is constant
     clearance: NDArray[np.float64]  # N × A × G: in ℓ2, within which that is not protected
     draws: NDArray[np.int64]  # N × A × G: the samples behind these; 0 where there are no votes
     votes: NDArray[np.float64]  # N × A × G × TOP_VOTES × 2: the leading classes, with their votes

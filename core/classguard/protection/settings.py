@@ -1,4 +1,4 @@
-"""What to protect, within which sizes, and by which search."""
+"""What to protect, within which ε, and by which search."""
 
 from typing import Annotated, Literal
 

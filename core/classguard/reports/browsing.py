@@ -75,7 +75,7 @@ class Filter:
 
 
 def side_names(labelled: bool, protected: tuple[int, ...] | None) -> tuple[str, str]:
-    """Of the negative images and of the positive ones."""
+    """The names of the negative and the positive images."""
     if not labelled:
         return "Unlabelled", "Labelled"
     return ("Other classes", "Truly protected") if protected else ("Correct", "Errors")

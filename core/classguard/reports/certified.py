@@ -25,7 +25,7 @@ MOST_COLUMNS = 7  # of figures, across a page
 class Series:
     title: str
     kind: Kind
-    values: NDArray[np.float64]  # a share at each size; NaN if no image counts yet
+    values: NDArray[np.float64]  # a share at each ε; NaN if no image counts yet
     sigma: float = 0.0
 
 
@@ -51,7 +51,7 @@ def chart_epsilons(listed: tuple[float, ...]) -> NDArray[np.float64]:
 def series(
     info: RunInfo, records: Records, attack: int, protection: bool, epsilons: NDArray[np.float64]
 ) -> list[Series]:
-    """An image counts at a size if its prediction is right and holds that far.
+    """An image counts at an ε if its prediction is right and holds within that radius.
 
     For `protection`, only the images outside the protected set count, and any prediction outside
     it is right. A radius of 0 gives each classifier's plain accuracy.

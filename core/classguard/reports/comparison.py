@@ -49,7 +49,7 @@ def all_columns(entries: Sequence[Entry]) -> list[Column]:
 
 
 def as_list(entries: Sequence[Entry]) -> Sheet:
-    """Like rows of different runs lie next to each other."""
+    """Matching rows of different runs are adjacent."""
     columns, several = all_columns(entries), _several(entries)
     epsilons = {eps for each in entries for eps in each.row.rule.scale.listed}
 

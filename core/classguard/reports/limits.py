@@ -1,4 +1,4 @@
-"""Whether a run meets the limits that a team's CI sets."""
+"""Whether a run meets the limits set for continuous integration."""
 
 import numpy as np
 
@@ -23,21 +23,21 @@ def check_limits(info: RunInfo, records: Records, limits: Limits) -> tuple[bool,
     wanted |= records.unread & (records.label == NO_CLASS)
     for eps in info.limit_epsilons:
         rows = rows_at(info.settings, records, info.rule, eps)
-        unjudged = (info.rule.decide(records, eps)[wanted] == Status.INCONCLUSIVE).sum(0).tolist()
-        if not (shortfall := _shortfall(rows, limits, unjudged)):
+        undecided = (info.rule.decide(records, eps)[wanted] == Status.INCONCLUSIVE).sum(0).tolist()
+        if not (shortfall := _shortfall(rows, limits, undecided)):
             return True, f"Limits met at ε = {info.settings.eps_text(eps)}."
         shortfalls.append(f"at {info.settings.eps_text(eps)}, {shortfall}")
     return False, f"Limits missed: {'; '.join(shortfalls)}."
 
 
-def _shortfall(rows: list[Row], limits: Limits, unjudged: list[int]) -> str:
-    """Each row's `unjudged` protected images count as missed, since nothing is known of them."""
+def _shortfall(rows: list[Row], limits: Limits, undecided: list[int]) -> str:
+    """Each row's `undecided` protected images count as missed, since nothing is known of them."""
     load = rows[0].rejection_rate or 0
     if limits.max_rejection is not None and load > limits.max_rejection:
         return f"the rejection rate is {load:.2%}, above {format_share(limits.max_rejection)}"
     if limits.min_recall is None:
         return ""
-    for row, unknown in zip(rows, unjudged, strict=True):
+    for row, unknown in zip(rows, undecided, strict=True):
         found, counted = row.cell.tp, row.cell.tp + row.cell.fn + unknown
         if not counted + row.cell.true_rejections:
             return "there is no protected image"

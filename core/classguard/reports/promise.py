@@ -1,4 +1,4 @@
-"""A calibration in words, beside its rival."""
+"""A calibration in words, beside that of a baseline rule."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -61,7 +61,7 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     if prevalence is None and info.strata:
         prevalence = info.strata[0] / sum(info.strata)
     random = np.random.default_rng([info.settings.seed, CALIBRATION_STREAM])
-    # A promise about the load must count the unfamiliar on images that did not define them.
+    # A bound on the review load must count unfamiliar images outside the familiarity fit.
     half = choosing_half(scores, random) if goal.review else ~everything
     familiarity, unfamiliar = _familiarity(info, records, scores, ~half)
     scores = replace(scores, unfamiliar=unfamiliar)
@@ -72,7 +72,7 @@ def calibrate(info: RunInfo, records: Records, goal: Goal) -> Calibration:
     else:
         choice = ChosenLevel(rule.scale.parse(goal.fixed), 0, everything)
     level = choice.level
-    if not goal.fixed:  # witnesses often lie just inside a listed ε, which is then the level
+    if not goal.fixed:  # witnesses often lie just inside a listed ε, so round up to that ε
         listed = (each for each in rule.scale.listed if each >= level)
         level = min([scores.clear_of_ties(level), *listed])
     rule.scale.check(level)

@@ -81,13 +81,13 @@ class BatchEvaluator:
         self._norm = NORMS[settings.norm]
         self._protected = classifier.mask(info.protected or ())
         self._search = NearestSearch(classifier, self._norm, settings.epsilons)
-        self._searching = searching and not info.erratic  # else nothing found would hold
+        self._searching = searching and not info.erratic  # a random model has no witnesses
         proving &= settings.job in ("certify", "bound")
         self._prover = Prover(setup, classifier, settings, info.procedures) if proving else None
 
     @property
     def warm_up(self) -> int:
-        """The images after which their rate says something about the rest."""
+        """The number of images after which the measured speed is representative."""
         return self.block_size * (1 if self._prover else 4)
 
     @property
@@ -98,7 +98,7 @@ class BatchEvaluator:
         return min(size, self._prover.block_size) if self._prover else size
 
     def reseed(self, seed: int) -> None:
-        """For the noise of smoothing."""
+        """Set the seed of the smoothing noise."""
         if self._prover is not None:
             self._prover.seed = seed
 
@@ -116,8 +116,8 @@ class BatchEvaluator:
         for count, samples in enumerate(blocks):
             waiting.append((yield from self._begin(samples)))
             yield from step()
-            # The first block is searched alone, so that there is soon something to show. Its votes
-            # would leave batches half empty, and come first anyway.
+            # The first block is searched alone, so that results appear early. Smoothing skips
+            # this: it would leave batches half empty, and takes the oldest images first anyway.
             while self._full(waiting) or (waiting and not count and not self._settings.sigma):
                 yield from step()
         while waiting:
@@ -149,7 +149,7 @@ class BatchEvaluator:
         return _Block(samples, inputs, searched, found, smoothed, counters)
 
     def _submit(self, samples: Sequence[Sample], searched: _Inputs) -> Steps[list[Candidates]]:
-        """The search is given no label and no clean image, so the check of the search is fair."""
+        """The search sees no label or clean image, so known witnesses are a fair test of it."""
         images, targets = searched.images, target_classes(searched.logits, self._protected)
         if self._settings.search == "nearest":
             return [(yield from self._search.submit(images, searched.logits, targets))]

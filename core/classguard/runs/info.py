@@ -21,7 +21,7 @@ from classguard.runs.settings import RunSettings
 from classguard.smoothing.certificates import Procedure
 
 Behaviour = dict[float, list[list[FiniteFloat]]]
-"""Logits on fixed probes, by σ of the denoiser in front. 0 is the model alone."""
+"""Logits on the reference patterns, by σ of the denoiser in front. 0 is the model alone."""
 
 WARNING = "Warning: "
 
@@ -48,7 +48,7 @@ class RunInfo(BaseModel, frozen=True):
     unseen: str | None = None  # a packed mask of the images that it may take, if training used some
     labelled: bool = True  # whether any image has a label
     erratic: bool = False  # the model gives one image different outputs, so no search counts
-    misleading: bool = False  # its gradient belies its real changes, so no search clears an image
+    misleading: bool = False  # its gradients are masked, so a search cannot clear an image
     added_epsilons: tuple[float, ...] = ()  # those of its ε that were added to suit the model
     shape: tuple[int, int, int]  # channels, height, width
     frame: Frame | None = None  # how an image is brought to that shape
@@ -57,7 +57,7 @@ class RunInfo(BaseModel, frozen=True):
     # Format 1 has none of these three, and no appearance of its images.
     behaviour: Behaviour | None = None
     search_version: int | None = None
-    steered_in: Precision | None = None  # the arithmetic that its gradients had
+    steered_in: Precision | None = None  # the precision of the search's gradients
     notes: tuple[str, ...] = ()
     created: datetime = Field(default_factory=lambda: datetime.now(UTC))
     versions: dict[str, str] = Field(default_factory=_versions)
@@ -86,7 +86,7 @@ class RunInfo(BaseModel, frozen=True):
 
     @property
     def limit_epsilons(self) -> tuple[float, ...]:
-        """Where CI limits are judged. A weaker model must not pass by being given smaller sizes."""
+        """The ε for CI limits. A weaker model must not pass because smaller ones were added."""
         return tuple(eps for eps in self.settings.epsilons if eps not in self.added_epsilons)
 
     def build_rule(self, name: RuleName) -> Rule:

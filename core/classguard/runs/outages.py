@@ -1,4 +1,4 @@
-"""Telling a data source that has gone away from a few bad files."""
+"""Distinguishing a data source that has become unavailable from a few bad files."""
 
 from collections.abc import Iterable, Iterator, Sequence
 

@@ -35,7 +35,7 @@ from classguard.steps import pausing_with
 
 FIRST_BLOCK = 8  # images
 MOST_PACKING = 2  # blocks
-ROUND = 2.0  # seconds that the members of a team work between reports to the leader
+ROUND = 2.0  # seconds that distributed processes work between reports to rank 0
 
 
 def run(
@@ -98,7 +98,7 @@ def resume_run(
 
 
 def _as_begun(check: Check, setup: Setup) -> RunInfo:
-    """With what a guard needs to know its model and its search again."""
+    """Add what a guard needs to verify that its model and its search are unchanged."""
     info, overridden = check.info, f"{WARNING}`force` overrode this. "
     notes = (overridden * (each.level == "stop") + str(each) for each in check.findings)
     return info.model_copy(
@@ -129,7 +129,7 @@ def _lead(
 def _assist(
     world: ProcessGroup, module: nn.Module | None, dataset: object, **changes: object
 ) -> Generator[Event]:
-    """The others need neither the run file nor a check: the leader says what is to be done."""
+    """Ranks above 0 need neither the run file nor a check: rank 0 broadcasts the work."""
     info, left = world.receive()
     if len(left):
         yield from _work(info, set_up_again(info, module, dataset, **changes), left, world, None)
@@ -142,7 +142,7 @@ def _work(
     world: ProcessGroup,
     writer: RunWriter | None,
 ) -> Generator[Event]:
-    """Each member examines its share of the images, and the leader records them all.
+    """Each process evaluates its share of the images, and rank 0 records them all.
 
     Blocks are compressed and committed while the model goes on. A lone process never pauses
     between starting a commit and reporting it, and a failure waits for that report. So however

@@ -16,15 +16,15 @@ from classguard.smoothing.sampling import Sampler, VoteCounter
 from classguard.steps import Steps
 
 NOISE_STREAM = 3
-BLOCK = 8  # images; a proof is slow, and little must be lost to a stop
+BLOCK = 8  # images; proofs are slow, so small blocks limit the work lost to an interruption
 BLOCK_SAMPLES = 50_000
 
 Places = tuple[NDArray[np.int64], NDArray[np.int64]]
-"""Rows of a block's records, each with an attack."""
+"""Indices into a block's records: the rows, and the attack of each."""
 
 
 def noise_seed(seed: int, index: int, attack: int, place: int) -> int:
-    """By image, so that neither the batch nor a resumption changes the draws."""
+    """A seed per image and σ (`place`), so that batching and resuming do not change the noise."""
     sequence = np.random.SeedSequence([seed, NOISE_STREAM, index, attack, place])
     return int(sequence.generate_state(1, np.uint64)[0])
 
@@ -50,7 +50,7 @@ class Prover:
     @property
     def block_size(self) -> int:
         settings = self._settings
-        # What sequential sampling draws, fitted to published CIFAR-10 and ImageNet votes.
+        # The usual number of sequential samples, fitted to published CIFAR-10 and ImageNet votes.
         usual = 7 * settings.samples**0.5 * (1 + len(settings.epsilons)) / 2
         draws = settings.samples if settings.fixed else min(settings.samples, usual)
         each = (settings.selection + draws) * len(settings.sigmas) * len(settings.attacks)
@@ -63,7 +63,7 @@ class Prover:
     def submit(
         self, images: Tensor, indices: Sequence[int], attacks: Sequence[int]
     ) -> list[list[VoteCounter]]:
-        """For each σ, a poll per image."""
+        """For each σ, a vote counter per image."""
         keys = list(zip(indices, attacks, strict=True))
         return [
             sampler.submit(images, [noise_seed(self.seed, *key, place) for key in keys])
@@ -77,7 +77,7 @@ class Prover:
     def bound(
         self, records: Records, at: Places, images: Tensor, logits: Tensor, targets: Tensor
     ) -> Steps[None]:
-        """It is told nothing of the witnesses, which can therefore check it."""
+        """The bounds do not use the witnesses, so the witnesses are an independent check."""
         if self._bounder is not None:
             for row, attack, image, leader, mask in zip(
                 *at, images, logits.argmax(1).tolist(), targets, strict=True

@@ -60,7 +60,7 @@ class SetupSettings(DenoiserSettings, DataSettings, ModelSettings):
 
     @staticmethod
     def of(settings: "SetupSettings") -> "SetupSettings":
-        """Without the fields of a subclass."""
+        """A copy without the fields of a subclass."""
         names = SetupSettings.model_fields
         return SetupSettings.parse({name: getattr(settings, name) for name in names})
 
@@ -134,7 +134,7 @@ class RunSettings(
             raise InputError("The goal 'hide' needs a protected class; choose another goal.")
         if self.attack is None and not self.attack_eps and self._changed(AttackSettings):
             raise InputError("The attack is described but not chosen; add `attack='pgd'` or fgsm.")
-        _ = self.epsilons, self.attacks  # each refuses a size that makes no sense
+        _ = self.epsilons, self.attacks  # each refuses an ε that makes no sense
         return self
 
     def _changed(self, *groups: type[Options]) -> list[str]:
@@ -158,7 +158,7 @@ class RunSettings(
 
     @property
     def epsilons(self) -> tuple[float, ...]:
-        """The protection sizes, rising."""
+        """The listed ε of the protection, in ascending order."""
         typed = [*(self.eps or ()), *filter(None, self.radius or ())]
         usual = [round(times * sigma, 9) for sigma in self.sigmas for times in USUAL_RADII]
         epsilons = typed or (usual if self.norm == "l2" else ()) or DEFAULT_EPSILONS[self.norm]

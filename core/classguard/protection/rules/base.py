@@ -41,7 +41,7 @@ class Rule(ABC):
     epsilons: tuple[float, ...]  # the run's listed ε
     strata: tuple[int, int] | None = None  # protected and other images behind a stratified sample
     norm: NormName = "linf"
-    published: bool = False  # whether the run searched at each size separately
+    published: bool = False  # whether the run searched at each ε separately
     sigma: float = 0.0  # of the classifier that it guards; 0 for the model itself
 
     name: ClassVar[RuleName]
@@ -95,11 +95,11 @@ class Rule(ABC):
         return self.decide(records, level) >= Status.REJECTED
 
     def predictions(self, records: Records) -> NDArray[np.int64]:
-        """Of the classifier that the rule guards."""
+        """The predictions of the classifier that the rule guards."""
         return records.prediction
 
     def radii(self, records: Records) -> NDArray[np.float64]:
-        """The size within which that classifier is proved not to reach its targets."""
+        """The radius within which that classifier is proved not to reach its targets."""
         return records.proved
 
     def predicted_protected(self, records: Records) -> NDArray[np.bool_]:

@@ -18,7 +18,7 @@ class Scale:
     symbol: str
     listed: tuple[float, ...]  # the rows of a table: rising, and all of one sign
     span: tuple[float, float]  # the lowest and the highest level
-    norm: NormName | None = None  # set if the levels are perturbation sizes
+    norm: NormName | None = None  # set if the levels are values of ε
     snaps: bool = False  # whether there is evidence at the listed levels only
 
     @property
@@ -36,7 +36,7 @@ class Scale:
         return self.sign * parse_eps(typed)
 
     def text(self, level: float, beside: Iterable[float] = ()) -> str:
-        """With enough digits to differ from the listed sizes, and from those `beside` them."""
+        """With enough digits to differ from the listed levels, and from those `beside` them."""
         if self.norm:
             return format_distance(level, self.norm, [*self.listed, *beside])
         return f"{abs(level):.4g}"

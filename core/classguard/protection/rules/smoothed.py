@@ -13,8 +13,8 @@ from classguard.protection.rules.strict import StrictRule
 
 @dataclass(frozen=True)
 class SmoothedRule(StrictRule):
-    place: int = 0  # of σ among the run's
-    stretch: float = 1.0  # the ℓ2 radius that a size of 1 needs: √d in ℓ∞
+    place: int = 0  # the index of σ in the run's list
+    stretch: float = 1.0  # the ℓ2 radius that ε = 1 needs: √d in ℓ∞
 
     needs = "votes"
 

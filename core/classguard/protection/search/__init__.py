@@ -1,1 +1,1 @@
-"""The searches for a witness: a targeted adversarial example that lies in the protected classes."""
+"""The searches for a witness, and its verification on the user's model."""

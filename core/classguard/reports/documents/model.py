@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-FIGURE_MARK = "A chart made by classguard"  # in its metadata, by which it is known again
+FIGURE_MARK = "A chart made by classguard"  # in the metadata, to recognise earlier output
 
 
 @dataclass(frozen=True)

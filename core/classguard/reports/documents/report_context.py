@@ -1,4 +1,4 @@
-"""A run as a report sees it: under one rule, and at one level."""
+"""A run with the rule and the level at which a report shows it."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class ReportContext:
 
     @property
     def prefix(self) -> str:
-        """Of its charts' files."""
+        """The prefix of its charts' file names."""
         return f"{self.letter}-" if self.letter else ""
 
     @property

@@ -1,4 +1,4 @@
-"""The first noisy copies that smoothing drew of an image, and what became of them."""
+"""The first noisy copies that smoothing drew of an image, denoised and classified."""
 
 from dataclasses import dataclass
 

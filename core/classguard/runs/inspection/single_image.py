@@ -21,7 +21,7 @@ Protected = tuple[int, ...] | None
 
 
 def path_ends(protected: Protected, start: View, end: View) -> Array:
-    """η of two images, from their stored logits."""
+    """η, the probability of the target classes, for two images from their stored logits."""
     return _probabilities(protected, torch.tensor(np.stack([start.logits, end.logits])))
 
 
@@ -40,7 +40,7 @@ def path_probabilities(
 
 
 def _probabilities(protected: Protected, logits: torch.Tensor) -> Array:
-    """Of the target classes of the first row."""
+    """For each row, the probability of the first row's target classes."""
     mask = torch.tensor(np.isin(np.arange(logits.shape[1]), protected or ()))
     return target_probability(logits, target_classes(logits[:1], mask).expand_as(logits)).numpy()
 
@@ -48,7 +48,7 @@ def _probabilities(protected: Protected, logits: torch.Tensor) -> Array:
 def search_again_harder(
     file: RunFile, setup: Setup, record: Records, attack: int, pictures: Pictures
 ) -> Steps[tuple[list[int], float] | None]:
-    """Search one image afresh, and keep a nearer witness. Gives its attacks and its distance."""
+    """Search one image again. A nearer witness is stored; returns its attacks and distance."""
     info = file.info
     if info.erratic:
         raise InputError("The model gives one image different outputs, so no witness would hold.")

@@ -19,7 +19,7 @@ from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
 from classguard.smoothing.certificates import Procedure
 
-NOISE_SECONDS = 2.0  # seconds that the trial under noise may take, past its first batch
+NOISE_SECONDS = 2.0  # the time limit of the accuracy check under noise, after its first batch
 SLOW = 20.0  # seconds per image
 TRIED = 8  # images on which bounds are tried
 

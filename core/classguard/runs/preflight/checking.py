@@ -157,10 +157,9 @@ def _protected(
     if not own:
         yield warning(f"The data has no image of {names}, so there is no recall to show.")
     elif found and set(predictions).isdisjoint(info.protected):
-        text = (
+        yield warning(
             f"The model never predicts {names} on the sample, which has {len(found)} such image(s)."
         )
-        yield warning(text)
     elif found:
         count = sum(row.count or 0 for row in own)
         whole = f" of its {count:,} images" if count else ""

@@ -32,7 +32,7 @@ Level = Literal["note", "warning", "stop"]
 
 @dataclass(frozen=True)
 class Finding:
-    """A warning leaves the results true. A stop would make them wrong."""
+    """After a warning the results are still valid; after a stop they would be wrong."""
 
     level: Level
     text: str
@@ -45,7 +45,7 @@ note, warning, stop = (partial(Finding, level) for level in get_args(Level))
 
 
 def setup_findings(setup: Setup) -> list[Finding]:
-    """Those that hold whatever is protected."""
+    """The findings that do not depend on the protected classes."""
     of_model = _description, _conversion, _multi_label, _ambiguous_readings
     of_fit = _labels, _better_reading, _permuted_labels
     return [finding for check in (*of_model, *of_fit) for finding in check(setup)]
@@ -79,8 +79,7 @@ def _description(setup: Setup) -> Iterator[Finding]:
         text = f"{unreadable} of {tried} sampled images cannot be used; such images are held back."
         yield warning(text)
     if setup.original.dtype != np.uint8 and setup.images.max() <= 1 / 16:
-        text = "The images are nearly black; if they hold 12-bit data, give `white=4095`."
-        yield stop(text)
+        yield stop("The images are nearly black; if they hold 12-bit data, give `white=4095`.")
 
 
 def _conversion(setup: Setup) -> Iterator[Finding]:
@@ -108,7 +107,7 @@ def _multi_label(setup: Setup) -> Iterator[Finding]:
 
 
 def _ambiguous_readings(setup: Setup) -> Iterator[Finding]:
-    """Whether the data has really told the chosen reading from the others."""
+    """Whether the sample really distinguishes the chosen reading from the others."""
     if not setup.ranking:
         return
     won, *others = setup.ranking
@@ -145,10 +144,9 @@ def _labels(setup: Setup) -> Iterator[Finding]:
         listed = listing(
             "blank" if label == UNLABELLED else f"'{names[label]}'" for label in present
         )
-        text = (
+        yield warning(
             f"{count:,} image(s) have no class of the model's ({listed}), and count as unlabelled."
         )
-        yield warning(text)
 
 
 def _better_reading(setup: Setup) -> Iterator[Finding]:
@@ -172,7 +170,7 @@ def _better_reading(setup: Setup) -> Iterator[Finding]:
 def _permuted_labels(setup: Setup) -> Iterator[Finding]:
     """Whether the labels fit the outputs far better in another order.
 
-    The order is fitted on one half of the sample and judged on the other, and the reverse.
+    The order is fitted on one half of the sample and tested on the other, and the reverse.
     """
     scored, names = setup.scored, setup.labels.classes.names
     known = scored.truth.sum(1) == 1
@@ -189,7 +187,7 @@ def _permuted_labels(setup: Setup) -> Iterator[Finding]:
 
     even = torch.arange(len(labels)) % 2 == 0
     right = torch.where(even, order(~even)[truth], order(even)[truth]) == guess
-    # A model that always says one thing can be "mended" for one class, but not for two.
+    # A constant prediction can be permuted to fit one class, but not two.
     if surely_better(right, truth == guess, 0.2) and len(truth[right].unique()) > 1:
         share = float(right.float().mean())
         moved = enumerate(order(torch.ones_like(even)).tolist())

@@ -1,4 +1,4 @@
-"""What a run will take, and which sizes suit the model, from one gradient of a few images."""
+"""What a run will take, and which ε suit the model, from one gradient of a few images."""
 
 import math
 import time
@@ -77,7 +77,7 @@ def forecast(
 
 
 def _doubling_up_to(distances: NDArray[np.float32], under_one: bool) -> tuple[float, ...]:
-    """Five sizes that double, and end just past the median distance."""
+    """Five values of ε that double, and end just past the median distance."""
     if not len(distances):
         return ()
     top = math.ceil(math.log2(255 * float(np.median(distances))))

@@ -64,7 +64,7 @@ def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:
 
 
 def with_smaller_epsilons(info: RunInfo, suited: Sequence[float]) -> RunInfo:
-    """On a standard model, even the least of the usual sizes rejects most images."""
+    """On a standard model, even the smallest default ε rejects most images."""
     own = info.settings.epsilons
     added = tuple(eps for eps in suited if eps < own[0])
     settings = info.settings.but(eps=(*added, *own))

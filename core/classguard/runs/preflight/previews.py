@@ -1,4 +1,4 @@
-"""Pictures that help with a set-up: an example of each class, and what a size looks like."""
+"""Pictures that help with a set-up: an example of each class, and what an ε looks like."""
 
 import numpy as np
 import torch
@@ -31,8 +31,8 @@ class Examples:
         return None if pixels is None else thumbnail(pixels)
 
 
-def changed_by(image: Array, size: float, norm: NormName | None) -> Array:
-    """After a random change of this size; with no `norm`, after Gaussian noise of this σ."""
+def changed_by(image: Array, eps: float, norm: NormName | None) -> Array:
+    """The image with a random perturbation of norm ε; without a `norm`, with noise of σ = ε."""
     noise = torch.randn((1, *image.shape), generator=torch.Generator().manual_seed(0))
     change = noise if norm is None else NORMS[norm].ascent(noise)
-    return np.clip(image + size * change[0].numpy(), 0, 1)
+    return np.clip(image + eps * change[0].numpy(), 0, 1)

@@ -16,7 +16,7 @@ from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
 
 CHUNK = 64
-SAMPLE_IMAGES, SAMPLE_NUMBERS = 1024, 2**27  # data is new if so much of it holds no training image
+SAMPLE_IMAGES, SAMPLE_NUMBERS = 1024, 2**27  # the check ends if these hold no training image
 
 Indices = NDArray[np.int64]
 
@@ -64,9 +64,9 @@ def candidates(reader: Reader, holdout: int | None, unseen: str | None = None) -
 
 
 def _compare(settings: RunSettings, setup: Setup, order: Indices) -> NDArray[np.bool_]:
-    """Whether training used each of the first images. No more are decoded than need be."""
+    """Whether training used each of the first images. It decodes as few as it can."""
     sample = max(SAMPLE_IMAGES, SAMPLE_NUMBERS // setup.original.size)
-    # Strata are counted, and groups are judged, on all of their images.
+    # Strata are counted, and groups are excluded, from all of their images.
     whole = settings.stratify or setup.reader.images.groups is not None
     enough = settings.limit if settings.limit and not whole else math.inf
     parts, count, found = [np.zeros(0, bool)], 0, 0

@@ -45,7 +45,7 @@ from classguard.smoothing.denoisers import Denoiser, load_denoiser
 
 @dataclass(frozen=True)
 class Setup:
-    settings: SetupSettings  # with no choice left open, and no consent
+    settings: SetupSettings  # with every choice written in, and `trust` cleared
     network: Network
     classifier: Classifier
     reader: Reader
@@ -109,7 +109,7 @@ class Setup:
 
     @cached_property
     def scored(self) -> Scored:
-        """How the chosen reading does on the trial's sample."""
+        """How the chosen reading does on the probe set."""
         logits = self.classifier.logits(self.images)
         return Scored.of(self.network, logits, self.probes.samples)
 
@@ -119,7 +119,7 @@ class Setup:
 
     @cached_property
     def misleading(self) -> bool:
-        """Whether the gradient belies the real changes."""
+        """Whether the gradients disagree with finite differences, as under gradient masking."""
         exact, images = self.classifier.exact(), self.images
         return gradient_error(exact.logits, exact.differentiate, images).misleading
 
@@ -156,7 +156,7 @@ class Setup:
         return classifier.with_head(replace(head, protected=mask, threshold=threshold))
 
     def _thresholds(self, given: Threshold | None) -> torch.Tensor:
-        """Of a multi-label model's outputs."""
+        """The threshold of each output of a multi-label model."""
         thresholds = torch.full([self.classifier.classes], 0.5, dtype=torch.float64)
         if isinstance(given, dict):
             for name, threshold in given.items():
@@ -167,7 +167,7 @@ class Setup:
         return thresholds
 
     def under_noise(self, classifier: Classifier, sigma: float) -> Classifier:
-        """What votes on the noisy copies."""
+        """The base classifier of smoothing: `classifier`, behind the denoiser if there is one."""
         return classifier.behind(self.denoiser.at(sigma)) if self.denoiser else classifier
 
 
@@ -179,7 +179,7 @@ def set_up(
     denoiser: nn.Module | None = None,
     labels: LabelMap | None = None,
 ) -> Setup:
-    """Load what the settings name. An object from Python takes the place of its namesake.
+    """Load what the settings name. A Python object replaces the setting of the same name.
 
     `labels` are those of a stored run, whose settings are complete as they stand.
     """

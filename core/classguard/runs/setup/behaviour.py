@@ -1,4 +1,4 @@
-"""Knowing a model by its outputs. A hash of its weights misses its code, and frozen constants."""
+"""Identifying a model by its outputs, since a hash of its weights omits code and constants."""
 
 from collections.abc import Sequence
 

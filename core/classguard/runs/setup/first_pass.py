@@ -22,12 +22,12 @@ from classguard.models.readings import Choice, Readings
 from classguard.models.returned import SeveralOutputsError
 from classguard.models.settings import ModelSettings
 
-SAMPLE_SIZE, MOST_READ = 16, 256  # images: that are wanted, and that may be read to find them
+SAMPLE_SIZE, MOST_READ = 16, 256  # readable images wanted, and the most that are tried
 
 
 @dataclass(frozen=True)
 class ImageStats:
-    """Only two of the images are kept, since each may be a large photo."""
+    """The sizes and channels of a sample. Only two images are kept, since they may be large."""
 
     originals: Sequence[Pixels]
     sizes: Counter[ImageSize]
@@ -58,7 +58,7 @@ def _shuffled(images: ImageSet) -> Iterator[int]:
 
 
 def readable_sample(images: ImageSet, channels: int | None) -> Iterator[Pixels]:
-    """A few images as they are."""
+    """A few readable images, before any resizing."""
     count, problem = 0, ""
     for index in _shuffled(images):
         try:

@@ -23,6 +23,7 @@ class ProbeSet:
         self.reader, self.device = reader, device
         height, width = reader.frame.size or (1, 1)
         self.small = height * width <= SMALL_IMAGE
+        # `first` images suffice for a quick check, and `count` is the size of the whole set.
         self.first, self.count = (16, 128) if self.small else (6, 32)
         self.count = max(4, min(self.count, MOST_PIXELS // (height * width)))
         self.order = np.random.default_rng(0).permutation(reader.indices)
@@ -47,7 +48,7 @@ class ProbeSet:
         precision: Precision | None = "float32",
         preprocessed: Tensor | None = None,
     ) -> Classifier:
-        """A classifier of the subset's classes. Given `preprocessed` images, it takes such."""
+        """Restricted to the subset. With `preprocessed` examples, it omits preprocessing."""
         if preprocessed is not None:
             module, images = network.body(), preprocessed
         elif len(images := self.batch[0]):

@@ -1,4 +1,4 @@
-"""Choosing among the readings of a model, by trying them on a sample of the data."""
+"""Choosing a model's reading (its architecture and preprocessing) by its fit to a sample."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -23,10 +23,10 @@ from classguard.runs.setup.probe_set import ProbeSet
 from classguard.runs.setup.scoring import Scored
 
 FIRST_ROUND, LAST_ROUND = 8, 256  # images
-ENOUGH = 32  # images, from which on two readings can be said to fit alike
-RACE_PIXELS = 160 * 224 * 224  # the work of one race
+ENOUGH = 32  # the fewest images on which two readings can be said to fit equally well
+RACE_PIXELS = 160 * 224 * 224  # the budget for comparing the values of one setting
 BATCH_PIXELS = 8 * 224 * 224
-TIE = 0.01  # a lead in merit that does not outweigh being more usual
+TIE = 0.01  # up to this lead in merit, the more usual reading is preferred
 PASSED, BEATEN = 1.5, 2  # standard errors behind the leader: not chosen; not tried further
 CLOSE = 0.03  # readings that differ by less fit alike
 SOURCE_SETTINGS = "arch", "arch_options", "shortcut", "weights_key", "output"
@@ -35,7 +35,7 @@ RESTARTS = 3  # further normalisations to start from, when no reading beats chan
 
 
 class Ranker:
-    """Tries one setting at a time, since all their combinations would be thousands of readings."""
+    """Coordinate search, one setting at a time: all combinations would be thousands of readings."""
 
     def __init__(self, readings: Readings, probes: ProbeSet) -> None:
         self.readings, self._probes = readings, probes
@@ -64,7 +64,7 @@ class Ranker:
             return start, []
         options = self.readings.allowed
         choice = self._descend(start, options)
-        # With two settings wrong, mending either one alone shows no gain.
+        # With two settings wrong, correcting either one alone shows no gain.
         entangled = len(options["size"]) > 1 or len(options["source"]) > 1
         for colours in options["colours"][1 : 2 + RESTARTS] if entangled else ():
             if self.score(choice, ENOUGH).beats_chance:
@@ -84,7 +84,7 @@ class Ranker:
         return choice, [won, *sorted(tried[1:], key=lambda each: won.lead_over(each)[0])]
 
     def rival(self, choice: Choice) -> tuple[Scored, Scored] | None:
-        """How a reading that was ruled out does, if it fits better, and how `choice` does."""
+        """The scores of a better reading that the settings exclude, if any, and of `choice`."""
         rivals = self.readings.rivals if self.readings.labelled else {}
         other = self._descend(choice, {n: [getattr(choice, n), *v] for n, v in rivals.items()})
         count = self._probes.count
@@ -133,7 +133,7 @@ class Ranker:
         return choice
 
     def _race(self, choices: Sequence[Choice], otherwise: Choice) -> Choice:
-        """The most usual of those that fit best. The sample doubles as the others drop out."""
+        """The most usual of the best readings. Each round drops losers and doubles the sample."""
         if len({self._key(choice) for choice in choices}) < 2:
             return otherwise
         count, scores = FIRST_ROUND, self._candidates(choices, FIRST_ROUND)
@@ -161,7 +161,7 @@ class Ranker:
         return sum(prod(self.readings.network(each).frame.size or ()) for each in choices)
 
     def _candidates(self, choices: Iterable[Choice], count: int) -> dict[Choice, Scored]:
-        """Those that run, less any that gives the same logits as an earlier one."""
+        """The choices that run, without any that gives the same logits as an earlier one."""
         scores: dict[Choice, Scored] = {}
         for choice in choices:
             try:

@@ -71,7 +71,7 @@ def as_stored(settings: Stored) -> Stored:
 def changes_within(
     allowed: Collection[str], stored: SetupSettings, changes: Mapping[str, object]
 ) -> dict[str, object]:
-    """Those that are given, with the trust that they imply."""
+    """The changes that are not None, with the `trust` that they imply."""
     given = {name: value for name, value in changes.items() if value is not None}
     if fixed := given.keys() - allowed:
         raise InputError(f"A run's {listing(map(setting, fixed))} cannot change; start a new run.")

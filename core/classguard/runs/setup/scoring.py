@@ -13,8 +13,8 @@ from classguard.data.batches import Sample
 from classguard.data.labels import UNLABELLED
 from classguard.models.network import Network
 
-LEAST_SPREAD = 0.1  # of a difference in merit, since a few images can agree by chance
-SURELY = 0.005  # the chance of a false alarm in a sign test
+LEAST_SPREAD = 0.1  # a floor on the spread of merit gains, as a few images can agree by chance
+SURELY = 0.005  # the significance level of the sign test
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Scored:
         return lead, (variance + (LEAST_SPREAD / effective) ** 2) ** 0.5
 
     def _weights(self, count: int) -> Tensor:
-        """Each class counts alike, or a reading that never finds a rare one would win."""
+        """Class-balanced weights; otherwise a reading that never finds a rare class could win."""
         labels = self.labels[self.labels != UNLABELLED][:count]
         weights = 1 / (labels[:, None] == labels).sum(1)
         return weights / weights.sum()
@@ -108,7 +108,7 @@ class Scored:
 
 
 def surely_better(right: Tensor, than: Tensor, by: float) -> bool:
-    """Whether it gets a share `by` more of the same images right, and not by luck (McNemar)."""
+    """Whether its accuracy on the same images is over `by` higher, significantly (McNemar)."""
     wins, losses = int((right & ~than).sum()), int((than & ~right).sum())
     if wins - losses <= by * len(right):
         return False

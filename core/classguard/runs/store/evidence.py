@@ -14,7 +14,7 @@ from classguard.runs.store.schema import BOUND, HARDER, SEARCH, SMOOTHING, WORST
 
 Row = Sequence[object]
 Fetch = Callable[..., tuple[Any, NDArray[np.float64]]]
-"""From a table and columns to the places in the records, and the values of each column."""
+"""Given a table and columns, returns indices into the records and each column's values."""
 
 
 def _stored_eps(settings: RunSettings) -> tuple[float, ...]:

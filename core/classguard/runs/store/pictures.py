@@ -43,7 +43,7 @@ def encode_view(view: View | None) -> bytes | None:
     levels = to_levels(view.image)
     if np.array_equal(levels / np.float32(255), view.image):
         tag, pixels = BYTES, levels.tobytes()
-    else:  # in planes of like bytes, which compress far better
+    else:  # grouped by byte position, which compresses far better
         tag, pixels = FLOATS, view.image.astype("<f4").reshape(-1, 1).view(np.uint8).T.tobytes()
     return tag + zlib.compress(view.logits.astype("<f4").tobytes() + pixels, 1)
 

@@ -200,7 +200,7 @@ class RunFile(AbstractContextManager["RunFile"]):
         def fetch(source: str, *columns: str) -> tuple[Any, NDArray[np.float64]]:
             table = self._numbers(source, "image", "attack", *columns)
             rows = row_of.take(table[:, 0].astype(int), mode="clip")
-            rows, table = rows[rows >= 0], table[rows >= 0]  # a live run has moved on since
+            rows, table = rows[rows >= 0], table[rows >= 0]  # drop images written since then
             return (rows, table[:, 1].astype(int)), table[:, 2:].T
 
         return fetch

@@ -1,4 +1,4 @@
-"""Keeping run files whole: no overwriting unasked, one writer, and no half-made file."""
+"""Protecting run files: no accidental overwriting, a single writer, and atomic creation."""
 
 import sqlite3
 from collections.abc import Iterator

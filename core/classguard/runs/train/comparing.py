@@ -9,13 +9,13 @@ from classguard.runs.settings import RunSettings
 from classguard.runs.train.pipeline import Trained
 from classguard.training.settings import NOISY
 
-SEARCHED, PROVED, SAMPLES = 1000, 200, 2000  # so that the second run soon has its turn
+SEARCHED, PROVED, SAMPLES = 1000, 200, 2000  # small, so that both runs finish soon
 
 
 def comparison(trained: Trained, original: Mapping[str, Any]) -> list[RunSettings]:
     """The `original` set-up, if it has a model, and then the same with what was trained.
 
-    Both face the recipe's own threat, on images that the training has not seen.
+    Both face the recipe's own threat model, on images that the training has not seen.
     """
     settings = trained.plan.settings
     if settings.recipe in NOISY:

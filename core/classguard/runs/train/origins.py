@@ -26,7 +26,7 @@ from classguard.smoothing.dncnn import DnCNN, new_dncnn
 from classguard.training.trainee import Trainee
 
 DENOISER_SIZES = {"small": (6, 32), "full": (17, 64)}  # layers and channels
-CHECK_BATCH = 16  # the frozen model judges too few images to repay a search for its best batch
+CHECK_BATCH = 16  # the frozen model sees too few images to be worth tuning its batch size
 
 
 def start(settings: TrainSettings, model: nn.Module | None, data: object) -> tuple[Setup, Trainee]:

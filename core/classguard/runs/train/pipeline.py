@@ -24,7 +24,7 @@ from classguard.runs.train.setup import Plan, TrainingSetup, prepare
 from classguard.steps import pausing_with
 from classguard.training.schedules import SCHEDULES
 
-EXPLOSION = 100  # times the first loss, or guessing's if that is more
+EXPLOSION = 100  # a loss this many times the first, or that of random guessing, has diverged
 
 
 @dataclass(frozen=True)

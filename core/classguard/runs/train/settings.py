@@ -64,7 +64,7 @@ class TrainSettings(ScheduleSettings, RecipeSettings, SetupSettings):
 
     @property
     def attack(self) -> Attack:
-        """Of settings that are `completed`."""
+        """The attack of adversarial training. Call `completed` first."""
         return Attack(
             name="fgsm" if self.recipe == "fgsm" else "pgd",
             norm=self.norm or "linf",

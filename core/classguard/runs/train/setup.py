@@ -67,7 +67,7 @@ class TrainingSetup:
     trainer: Trainer
     loader: BatchLoader
     held: Batch  # this process's share of the measured images
-    first: Checkpoint  # which the trainer stands at
+    first: Checkpoint  # the state that the trainer starts from
 
 
 def prepare(
@@ -78,7 +78,7 @@ def prepare(
     resumed: Checkpoint | None = None,
     estimating: bool = True,
 ) -> Steps[TrainingSetup]:
-    """An estimate is not worth decoding every image for, so it knows none by its content."""
+    """When only `estimating`, no image is fingerprinted, since that would decode them all."""
     settings = (as_stored(settings) if resumed else settings).completed()
     setup, trainee = start(settings, model, data)
     yield
@@ -178,7 +178,7 @@ def _objective(settings: TrainSettings, setup: Setup, trainee: Trainee) -> objec
 def _tuned(
     settings: TrainSettings, trainer: Trainer, sample: Batch, steps: int, world: ProcessGroup
 ) -> Steps[tuple[TrainSettings, float]]:
-    """Set the trainer to a size of pass and a precision. Returns them, and seconds per image."""
+    """Choose the micro-batch size and the precision. Also returns the seconds per image."""
     if len(sample) < 1:
         raise InputError("None of the images that were tried can be read; check the data.")
     micro_batch = settings.micro_batch or pace.fitting_micro_batch(
@@ -193,7 +193,7 @@ def _tuned(
 
 
 def _with_state(first: Checkpoint, now: TrainState) -> Checkpoint:
-    """The resumed checkpoint or the leader's, if it is of this process's data and model."""
+    """The resumed checkpoint or rank 0's, checked against this process's data and model."""
     if first.state.data_digest != now.data_digest:
         raise InputError(
             "The images or their labels are not those that this training began with; give those."
@@ -206,7 +206,7 @@ def _with_state(first: Checkpoint, now: TrainState) -> Checkpoint:
 def _measurement_schedule(
     objective: objectives.Objective, batches: float, steps: int, left: int
 ) -> tuple[int, float]:
-    """The steps between measurements of so many `batches`, and what those `left` cost, in steps."""
+    """The steps between validations, and the cost of the remaining validations in steps."""
     each = batches * objective.judging_passes / objective.passes
     interval = math.ceil(max(each / MEASURING_SHARE, steps / MOST_MEASUREMENTS))
     interval = min(interval, math.ceil(steps / FEWEST_MEASUREMENTS))
