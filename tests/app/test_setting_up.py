@@ -53,7 +53,7 @@ def test_a_reading_is_chosen_run_undone_and_remembered(user):
     records = user.session.current.records
     expected = toys.linear()(toys.images().flip(1)).argmax(1)[records.index]
     assert np.array_equal(records.prediction[:, 0], expected)
-    assert "--force overrode" in user.results.headline.warnings.text()
+    assert "“Force” overrode" in user.results.headline.warnings.text()
 
     choose("net.pt2, no normalisation")
     assert names() == listed
@@ -94,7 +94,7 @@ def test_run_repeats_why_nothing_is_loaded(user):
     settle(user)
     assert user.window.panel.status.text() == "Not loaded. Under Advanced: Mean, Std."
     user.press(user.commands.run)
-    assert "--mean and --std go together" in user.window.banner.message.text()
+    assert "“Mean” and “Std” go together" in user.window.banner.message.text()
 
 
 def test_unlabelled_images_get_no_counts_and_no_empty_plot(user):
@@ -135,8 +135,8 @@ def test_sizes_that_suit_the_model_are_previewed_and_never_become_typed_ones(use
     settle(user)
     run, panel = user.session.current, user.window.panel
     least = run.info.added_epsilons[0]
-    titles = list(panel.eps_preview.pictures)
-    assert (titles[1], titles[-1]) == (f"{255 * least:.3g}/255", "32/255")
+    user.wait(lambda: f"{255 * least:.3g}/255" in list(panel.eps_preview.pictures)[1:2])
+    assert list(panel.eps_preview.pictures)[-1] == "32/255"
     assert not user.window.outdated.isVisible()
     words = shlex.split(run.info.settings.command_line())
     assert words[words.index("--protect") + 1] == "ant"

@@ -37,7 +37,7 @@ class Commands:
         self.open_run = action("Open run…", "Results that were saved. It needs no model.", "Ctrl+O")
         self.open_settings = action("Open settings…", "Fill the form in from a TOML file.")
         self.save_settings = action(
-            "Save settings…", "Write the form as a file for `settings`.", "Ctrl+S"
+            "Save settings…", "Write the form as a TOML settings file.", "Ctrl+S"
         )
         self.experiments = {
             file: action(name.removeprefix("paper:"), "Fill the form in as the paper has it.")

@@ -8,7 +8,7 @@ from classguard.models.devices import memory_in_use
 from classguard.runs.events import Progress
 from classguard_app.runner import Runner
 from classguard_app.session import Session
-from classguard_app.widgets.text import label, named
+from classguard_app.widgets.text import label, named, with_fields
 
 REFRESH_MS = 500
 
@@ -32,7 +32,7 @@ class StatusBar(QStatusBar):
         self.addWidget(self.message, 1)
         for widget in (self.pace, self.bar, self.machine):
             self.addPermanentWidget(widget)
-        session.message.connect(self.message.setText)
+        session.message.connect(lambda text: self.message.setText(with_fields(text)))
         self.flash.connect(self.message.setText)
         runner.progressed.connect(self._on_progress)
         runner.changed.connect(self._start_over)

@@ -60,7 +60,7 @@ class TrainPage(QWidget):
         self._redraw.timeout.connect(self.plots.draw)
         for signal in (self.form.edited, preview.loaded):
             signal.connect(self._estimate_soon)
-        training.estimated.connect(self.estimate.setText)
+        training.estimated.connect(lambda text: self.estimate.setText(with_fields(text)))
         training.changed.connect(self._update)
         runner.changed.connect(self._update)
 

@@ -1,0 +1,63 @@
+"""The window names a setting by the title of its field, never as a keyword or a flag."""
+
+import re
+
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QLabel, QListWidget, QWidget
+
+from classguard.errors import InputError
+from classguard_app.widgets.text import with_fields
+
+
+def texts(window):
+    """Of every label and list, and the log."""
+    found = [label.text() for label in window.findChildren(QLabel)]
+    for view in window.findChildren(QListWidget):
+        found += [view.item(row).text() for row in range(view.count())]
+    return [*found, window.log.toPlainText()]
+
+
+def assert_no_keyword_or_flag(window):
+    assert [text for text in texts(window) if re.search(r"`|--[a-z]", text)] == []
+
+
+def test_a_setting_is_named_by_its_field():
+    message = "Give `eps` and `batch_size`, or add `force=True` or `search='published'`."
+    assert with_fields(message) == (
+        "Give “ε” and “Batch size”, or add “Force: Yes” or “Search: published”."
+    )
+
+
+def test_no_tip_names_a_keyword(user):
+    owners = [*user.window.findChildren(QWidget), *user.window.findChildren(QAction)]
+    assert [each.toolTip() for each in owners if "`" in each.toolTip()] == []
+
+
+def test_the_banner_the_status_bar_and_the_log_name_fields(user):
+    user.session.failed.emit(InputError("Lower `holdout`."))
+    user.session.message.emit("Give `white`.")
+    assert user.window.banner.message.text() == "Lower “Holdout”."
+    assert user.window.status.message.text() == "Give “White”."
+    assert_no_keyword_or_flag(user.window)
+
+
+def test_the_check_the_results_and_the_decide_tab_name_fields(user):
+    user.set_up()
+    window = user.window
+    window.panel.set_values({"channel_order": "bgr", "force": "true", "search": "published"})
+    user.wait(lambda: not window.preview.pending)
+    user.run()
+    user.wait(lambda: "“Force” overrode" in user.results.headline.warnings.text())
+    window.pages.switch_to(window.decide)
+    user.wait(lambda: "“Search: published”" in window.decide.meaning.text())
+    assert_no_keyword_or_flag(window)
+
+
+def test_a_training_that_cannot_start_names_the_field(user):
+    user.set_up()
+    page = user.window.train
+    user.window.pages.switch_to(page)
+    page.form.fields["holdout"].set_value("40")
+    user.wait(lambda: "holdout" in page.estimate.text().lower())
+    assert "“Holdout”" in page.estimate.text()
+    assert_no_keyword_or_flag(user.window)
