@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 
 def start_qt() -> QApplication:
-    """Qt aborts where it cannot reach a display, so the explanation comes from its message handler."""
+    """Without a display Qt aborts, so the explanation must come from its message handler."""
     warnings: list[str] = []
 
     def on_message(kind: QtMsgType, _context: object, message: str) -> None:

@@ -25,7 +25,7 @@ def test_a_stop_before_the_window_hears_of_the_start_hides_no_record(user):
         next(event for event in events if isinstance(event, Started))
     user.window.open(path)
     user.wait(lambda: user.session.current)
-    user.session.engine._heard.maxsize = 0  # so that the run does not wait for the window
+    user.session.engine._outbox.maxsize = 0  # so that the run does not wait for the window
     user.commands.resume.trigger()
     deadline = time.monotonic() + 60
     while not stored(path) and time.monotonic() < deadline:  # the window is busy, and hears nothing

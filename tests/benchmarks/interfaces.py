@@ -113,7 +113,7 @@ def _in_the_window(job, settings, folder):
 
 @contextmanager
 def time_in_the_model():
-    """A list that fills with the seconds of each pass of a search, an attack or a verdict."""
+    """A list that fills with the seconds of each pass of a search, an attack or a verification."""
     seconds = []
 
     def clocked(function):

@@ -112,10 +112,8 @@ class CertifiedPlot(Plot):
 
     def _go_to(self, point: QPointF) -> None:
         if (run := self._session.on_screen).rule.scale.norm:
-            epsilons = run.drawn.curve.levels
-            self._session.select(
-                float(epsilons[np.abs(self._scale * epsilons - point.x()).argmin()])
-            )
+            levels = run.drawn.curve.levels
+            self._session.select(float(levels[abs(self._scale * levels - point.x()).argmin()]))
             self._session.focus_on(group=Group.CERTIFIED)
 
 

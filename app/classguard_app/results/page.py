@@ -94,9 +94,8 @@ class Results(QWidget):
             self.tables.setCurrentWidget(self.certified)
 
     def _table_changed(self) -> None:
-        proofs = self.tables.currentWidget() is self.certified
         self.table.controls.setEnabled(self.tables.currentWidget() is self.table)
-        if proofs:
+        if self.tables.currentWidget() is self.certified:
             self.plots.setCurrentWidget(self.certified_plot)
 
 

@@ -71,11 +71,9 @@ class Preview(QObject):
 
     def remember(self) -> None:
         if self._current and self._setup:
-            saved = self._session.message.emit
-            self._session.reader.call(
-                self._setup.setup.remember,
-                lambda path: saved(f"Saved {path}"),
-                self._session.report,
+            session, save = self._session, self._setup.setup.remember
+            session.reader.call(
+                save, lambda to: session.message.emit(f"Saved {to}"), session.report
             )
 
     def _check_soon(self) -> None:

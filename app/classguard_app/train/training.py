@@ -62,10 +62,9 @@ class Training(QObject):
     def start(self, settings: TrainSettings, original: dict[str, Any]) -> None:
         """`original` is the set-up that the result will be compared with."""
         source = Path(settings.model or settings.arch or "new").stem.rpartition(":")[2]
-        name = (
-            re.sub(r"\W+", "-", f"{source[:40]} {settings.recipe} {secrets.token_hex(2)}") + SUFFIX
-        )
-        self._follow(train(settings, out := user_folder("models") / name), out, original)
+        stem = re.sub(r"\W+", "-", f"{source[:40]} {settings.recipe} {secrets.token_hex(2)}")
+        out = user_folder("models") / (stem + SUFFIX)
+        self._follow(train(settings, out), out, original)
 
     def resume(self, original: dict[str, Any]) -> None:
         if (path := self.resumable) is not None:
