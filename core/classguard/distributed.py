@@ -15,7 +15,7 @@ from classguard.errors import blaming
 
 T = TypeVar("T")
 
-PATIENCE = timedelta(hours=2)  # for rank 0's set-up, which may download or list a dataset
+TIMEOUT = timedelta(hours=2)  # for rank 0's set-up, which may download or list a dataset
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class ProcessGroup:
         """Call `decide` on rank 0, and return its result in every process."""
         box: list[Any] = [decide() if self.leads else None]
         if self.size > 1:
-            with _contact():
+            with _peer_errors():
                 distributed.broadcast_object_list(box, 0, self._messages)
         return box[0]
 
@@ -55,7 +55,7 @@ class ProcessGroup:
         """Every process's value on rank 0, and an empty list on the other ranks."""
         values: list[Any] = [value] * self.size if self.leads else []
         if self.size > 1:
-            with _contact():
+            with _peer_errors():
                 distributed.gather_object(value, values or None, 0, self._messages)
         return values
 
@@ -63,7 +63,7 @@ class ProcessGroup:
         """Replace each of these float32 tensors by its sum over all processes."""
         if self.size > 1:
             flat = torch.cat([tensor.flatten() for tensor in tensors])
-            with _contact():
+            with _peer_errors():
                 distributed.all_reduce(flat, group=self._gpus if flat.is_cuda else self._messages)
             sums = flat.split([tensor.numel() for tensor in tensors])
             for tensor, total in zip(tensors, sums, strict=True):
@@ -71,7 +71,7 @@ class ProcessGroup:
 
     @cached_property
     def _messages(self) -> Any:
-        return distributed.new_group(timeout=PATIENCE, backend="gloo")
+        return distributed.new_group(timeout=TIMEOUT, backend="gloo")
 
     @cached_property
     def _gpus(self) -> Any:
@@ -99,5 +99,5 @@ def joined(wanted: bool | None = True) -> Iterator[ProcessGroup]:
             distributed.destroy_process_group()
 
 
-def _contact() -> AbstractContextManager[None]:
+def _peer_errors() -> AbstractContextManager[None]:
     return blaming("Another process has stopped", "see its message; what was saved can be resumed")

@@ -97,13 +97,13 @@ def checked_epsilons(epsilons: Iterable[float], norm: NormName) -> tuple[float, 
     distinct = tuple(sorted(set(epsilons)))
     if len(distinct) > MOST_EPSILONS:
         raise InputError(f"{len(distinct)} sizes are too many; list at most {MOST_EPSILONS}.")
-    for size in distinct:
-        if size < SMALLEST_EPS:
+    for eps in distinct:
+        if eps < SMALLEST_EPS:
             raise InputError(
-                f"ε = {size:g} is too small; give at least {SMALLEST_EPS:.5f}, such as 8/255."
+                f"ε = {eps:g} is too small; give at least {SMALLEST_EPS:.5f}, such as 8/255."
             )
         if norm == "linf":
-            refuse_beyond(1, size, norm)
+            refuse_beyond(1, eps, norm)
     return distinct
 
 
@@ -112,20 +112,20 @@ def diameter(norm: NormName, numbers: int) -> float:
     return math.sqrt(numbers) if norm == "l2" else 1.0
 
 
-def refuse_beyond(limit: float, size: float, norm: NormName) -> None:
+def refuse_beyond(limit: float, eps: float, norm: NormName) -> None:
     """Refuse an ε so large that its ball holds every possible image."""
-    if size >= limit:
+    if eps >= limit:
         raise InputError(
-            f"ε = {size:g} in {NORM_SYMBOLS[norm]} spans every possible image, because pixels lie "
-            f"in [0, 1]; did you mean {size:g}/255?"
+            f"ε = {eps:g} in {NORM_SYMBOLS[norm]} spans every possible image, because pixels lie "
+            f"in [0, 1]; did you mean {eps:g}/255?"
         )
 
 
-def format_eps(size: float) -> str:
+def format_eps(eps: float) -> str:
     """A setting, such as σ, in the form in which it was most likely typed."""
-    level = size * 255
-    is_fraction = abs(level - round(level, 6)) < 1e-9 and abs(size - round(size, 6)) > 1e-12
-    return f"{level:.6g}/255" if is_fraction else f"{size:.6g}"
+    level = eps * 255
+    is_fraction = abs(level - round(level, 6)) < 1e-9 and abs(eps - round(eps, 6)) > 1e-12
+    return f"{level:.6g}/255" if is_fraction else f"{eps:.6g}"
 
 
 def axis_unit(norm: NormName | None) -> tuple[int, str]:
@@ -133,24 +133,24 @@ def axis_unit(norm: NormName | None) -> tuple[int, str]:
     return (255, ", in 1/255") if norm == "linf" else (1, "")
 
 
-def format_distance(size: float, norm: NormName, listed: Collection[float] = ()) -> str:
+def format_distance(eps: float, norm: NormName, listed: Collection[float] = ()) -> str:
     """An ε or a distance, in its norm's unit: grey levels in ℓ∞, a plain number in ℓ2.
 
     It has three figures, or as many as it takes to differ from the other `listed` values.
     """
     scale, unit = (255, "/255") if norm == "linf" else (1, "")
     for figures in range(FIGURES, 18):
-        text = f"{size * scale:.{figures}g}"
-        if all(text != f"{other * scale:.{figures}g}" for other in listed if other != size):
-            return text + unit if size else "0"
-    return repr(float(size))
+        text = f"{eps * scale:.{figures}g}"
+        if all(text != f"{other * scale:.{figures}g}" for other in listed if other != eps):
+            return text + unit if eps else "0"
+    return repr(float(eps))
 
 
 def listed_eps(typed: object, norm: NormName, listed: Collection[float]) -> float:
     """The listed ε that prints as `typed`, or else the value as it was typed."""
-    size = parse_eps(typed)
+    eps = parse_eps(typed)
     printed = {parse_eps(format_distance(each, norm, listed)): each for each in listed}
-    return size if size in listed else printed.get(size, size)
+    return eps if eps in listed else printed.get(eps, eps)
 
 
 def format_radius(radius: float, norm: NormName) -> str:

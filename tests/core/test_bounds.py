@@ -19,7 +19,7 @@ from classguard.attacks.norms import NORMS
 from classguard.bounds import propagation
 from classguard.bounds.propagation import BoundPropagator
 from classguard.bounds.radii import Bounder
-from classguard.bounds.roots import largest_size
+from classguard.bounds.roots import largest_epsilon
 from classguard.models.cifar_resnet import Block, CifarResNet
 from classguard.models.classifier import Classifier
 from classguard.protection.curves import states
@@ -76,10 +76,10 @@ def bounder_of(model, norm="linf", method="crown"):
 
 def leads(bounder, image, eps, leader=0):
     around = BoundPropagator(
-        image, eps, bounder.norm, bounder.method, bounder.at_rest(image).ranges
+        image, eps, bounder.norm, bounder.method, bounder.at_image(image).ranges
     )
-    finish(around.cover(bounder.output))
-    return finish(around.leads(bounder.output, leader, torch.arange(bounder.output.size))), around
+    finish(around.propagate(bounder.output))
+    return finish(around.margins(bounder.output, leader, torch.arange(bounder.output.size))), around
 
 
 @settings(max_examples=50)
@@ -152,8 +152,8 @@ def test_the_largest_size_is_found_from_below_and_listed_sizes_are_exact(root, p
         yield
         return 1 - (size / root) ** power * np.exp(min(300, steepness * (size / root - 1) / 10))
 
-    assert 0.97 * root <= finish(largest_size(margin_at, 1, [])) < root
-    assert finish(largest_size(margin_at, 1, [0.999 * root])) >= 0.999 * root
+    assert 0.97 * root <= finish(largest_epsilon(margin_at, 1, [])) < root
+    assert finish(largest_epsilon(margin_at, 1, [0.999 * root])) >= 0.999 * root
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])

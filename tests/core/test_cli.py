@@ -251,7 +251,7 @@ def test_a_mistake_in_certify_gets_one_sentence(cli, flags, cause):
 
 
 def test_a_contradicted_certificate_exits_with_an_error(cli, monkeypatch):
-    monkeypatch.setattr("classguard.bounds.radii.largest_size", lambda *_: (yield) or 0.9)
+    monkeypatch.setattr("classguard.bounds.radii.largest_epsilon", lambda *_: (yield) or 0.9)
     status, _, error = cli("bound --model net.py:build --data data.npz --limit 3 --out run")
     assert (status, "a witness lies within the certified radius" in error) == (1, True)
 

@@ -11,7 +11,7 @@ import toys
 from classguard.attacks.norms import NORMS
 from classguard.models import devices
 from classguard.models.classifier import Classifier
-from classguard.models.mixing import Mixed
+from classguard.models.mixing import MixedPrecision
 from classguard.protection.search.nearest import NearestSearch
 from classguard.steps import finish
 
@@ -83,7 +83,9 @@ def test_the_surrogate_feels_a_change_that_bfloat16_would_round_away(shape):
     nn.init.constant_(first.bias, -0.5)
     grey = torch.full_like(toys.images(1), 0.5)
     assert (grey + 1e-4).bfloat16().equal(grey.bfloat16())
-    assert Mixed(model, grey)(grey + 1e-4).detach().numpy() == pytest.approx(1e-4, rel=0.01)
+    assert MixedPrecision(model, grey)(grey + 1e-4).detach().numpy() == pytest.approx(
+        1e-4, rel=0.01
+    )
 
 
 class Waits(TorchDispatchMode):

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 import classguard
 import toys
-from classguard.bounds.worst_case import least_leads
+from classguard.bounds.worst_case import margin_lower_bounds
 from classguard.data.holdout import held_out
 from classguard.data.sources.arrays import ArrayImages
 from classguard.models.outputs import Logits
@@ -96,7 +96,7 @@ def test_interval_leads_and_their_gradients_equal_the_textbook_propagation():
     rows = last.weight[y, None] - last.weight
     expected = (rows.clamp_min(0) @ low + rows.clamp_max(0) @ high)[..., 0]
     expected = expected + last.bias[y, None] - last.bias
-    leads = least_leads(Logits(model, x), x, y, eps, "interval")
+    leads = margin_lower_bounds(Logits(model, x), x, y, eps, "interval")
     torch.testing.assert_close(leads, expected, atol=1e-4, rtol=1e-4)
     (leads + expected).sum().backward()
     for ours, theirs in zip(model.parameters(), twin.parameters(), strict=True):
@@ -106,7 +106,7 @@ def test_interval_leads_and_their_gradients_equal_the_textbook_propagation():
 @pytest.mark.parametrize("method", ["interval", "dual", "crown"])
 def test_no_corner_of_the_ball_beats_the_bound_that_is_trained_on(method):
     model, x, y = toys.convolutional(), toys.images(4), torch.arange(4)
-    leads = least_leads(Logits(model, x), x, y, 0.003, method)
+    leads = margin_lower_bounds(Logits(model, x), x, y, 0.003, method)
     corners = x + 0.003 * torch.randn(200, *x.shape).sign()
     logits = model(corners.flatten(0, 1)).unflatten(0, (200, 4))
     assert (leads <= (logits[:, range(4), y, None] - logits).amin(0) + 1e-4).all()
@@ -201,7 +201,7 @@ def test_weights_that_the_last_step_ruins_are_not_saved(tmp_path):
 def test_the_presets_hold_the_papers_schedules():
     def rates(name, epochs):
         schedule = SCHEDULES[name]
-        return [schedule.rate * schedule.factor(100 * at, 100 * schedule.epochs) for at in epochs]
+        return [schedule.lr * schedule.factor(100 * at, 100 * schedule.epochs) for at in epochs]
 
     assert rates("cifar10", [0, 99, 100, 149, 150]) == pytest.approx([0.1, 0.1, 0.01, 0.01, 1e-3])
     expected = [0.04, 0.1, 0.1, 0.01, 1e-3, 1e-4]

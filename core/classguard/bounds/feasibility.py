@@ -7,19 +7,19 @@ import torch
 from torch import Tensor
 
 from classguard.bounds.graph import Node
-from classguard.bounds.propagation import BoundPropagator, Range
+from classguard.bounds.propagation import BoundPropagator, Interval
 from classguard.bounds.radii import Bounder
 from classguard.steps import Steps, finish
 
 NEURONS = 12  # per layer
-PATIENCE = 1.5  # seconds, after which no further image is tried
+TIME_LIMIT = 1.5  # seconds, after which no further image is tried
 
 
-class _HopelessError(Exception):
+class _TooLooseError(Exception):
     """The bounds have grown too loose to certify anything."""
 
 
-class _Sketch(BoundPropagator):
+class _SampledPropagator(BoundPropagator):
     """Bounds a few neurons of each layer, and assumes that the others' intervals are as wide."""
 
     def _tighten(self, node: Node) -> Steps[None]:
@@ -27,11 +27,12 @@ class _Sketch(BoundPropagator):
         if not len(neurons):
             return
         some, values = neurons[:: -(-len(neurons) // NEURONS)], self._values[node].low
-        rows = self._units(node, some)
-        reach = -self._lower(node, torch.cat([rows, -rows])).reshape(2, -1).mean(0).median()
-        self.ranges[node] = self.ranges[node].within(Range(values - reach, values + reach))
-        if not reach < 30 * values.abs().max():
-            raise _HopelessError
+        rows = self._unit_rows(node, some)
+        bounds = self._backsubstitute(node, torch.cat([rows, -rows]))
+        radius = -bounds.reshape(2, -1).mean(0).median()
+        self.ranges[node] = self.ranges[node].within(Interval(values - radius, values + radius))
+        if not radius < 30 * values.abs().max():
+            raise _TooLooseError
         yield
 
 
@@ -40,13 +41,13 @@ def can_prove(
 ) -> bool:
     """Tries the images in their order, so those that stand the best chance should be first."""
     began = time.perf_counter()
-    for image, leader, mask in zip(images, logits.argmax(1).tolist(), targets, strict=True):
-        if (rest := bounder.at_rest(image)) is None:
+    for image, predicted, mask in zip(images, logits.argmax(1).tolist(), targets, strict=True):
+        if (clean := bounder.at_image(image)) is None:
             continue
-        sketch = _Sketch(image, eps, bounder.norm, bounder.method, rest.ranges)
-        with suppress(_HopelessError):
-            if finish(bounder.margin(sketch, rest, leader, mask)) > 0:
+        propagator = _SampledPropagator(image, eps, bounder.norm, bounder.method, clean.ranges)
+        with suppress(_TooLooseError):
+            if finish(bounder.margin(propagator, clean, predicted, mask)) > 0:
                 return True
-        if time.perf_counter() - began > PATIENCE:
+        if time.perf_counter() - began > TIME_LIMIT:
             break
     return False

@@ -12,7 +12,7 @@ _serial = count()
 
 
 @dataclass(frozen=True)
-class Pick:
+class Gather:
     """Output i is `scale[i]` times input `index[i]`: reshaping, padding, batch norm or a sum."""
 
     inputs: int
@@ -31,7 +31,7 @@ class Pick:
 
 
 @dataclass(frozen=True)
-class Mix:
+class LinearMap:
     """A linear `function` of a tensor like `example`: a convolution, a product or an average."""
 
     function: Callable[[Tensor], Tensor]
@@ -58,7 +58,7 @@ class Node:
     """The input, the ReLU of another node, or the sum of `terms` and `shift`."""
 
     size: int
-    terms: tuple[tuple["Node", Pick | Mix], ...] = ()
+    terms: tuple[tuple["Node", Gather | LinearMap], ...] = ()
     shift: Tensor | None = None
     rectifies: "Node | None" = None
     maximum_of: tuple["Node", "Node"] | None = None  # if set, gives IBP a tighter interval
@@ -89,12 +89,12 @@ class Node:
         if len(self.terms) != 1:
             return not self.parents
         source, step = self.terms[0]
-        return isinstance(step, Pick) and step.index is None and source.is_pixels
+        return isinstance(step, Gather) and step.index is None and source.is_pixels
 
 
 def maximum(first: Node, second: Node) -> Node:
     """max(a, b) = a + ReLU(b − a)."""
-    size, same = first.size, Pick(first.size)
-    lead = Node(size, ((second, same), (first, Pick(size, scale=torch.tensor(-1.0)))))
-    gain = Node(size, rectifies=lead)
+    size, same = first.size, Gather(first.size)
+    difference = Node(size, ((second, same), (first, Gather(size, scale=torch.tensor(-1.0)))))
+    gain = Node(size, rectifies=difference)
     return Node(size, ((first, same), (gain, same)), maximum_of=(first, second))

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from classguard.bounds.graph import Mix, Node, Pick, maximum
+from classguard.bounds.graph import Gather, LinearMap, Node, maximum
 
 # Each output comes from at most one number of each input.
-PICKS = {
+GATHERS = {
     *("view", "_unsafe_view", "_reshape_alias", "reshape", "squeeze", "unsqueeze", "permute"),
     *("transpose", "t", "expand", "repeat", "slice", "select", "index", "index_select", "flip"),
     *("cat", "stack", "constant_pad_nd", "reflection_pad2d", "replication_pad2d"),
@@ -70,22 +70,22 @@ def node_for(call: Call) -> Node | None:
         return None
     if name == "relu":
         return Node(call.sources[0].size, rectifies=call.sources[0])
-    if name in PICKS or call.only_varies(SCALINGS.get(name, ())):
-        return _picked(call)
+    if name in GATHERS or call.only_varies(SCALINGS.get(name, ())):
+        return _gather_node(call)
     if name in BATCH_NORMS and call.only_varies([0]):
         flag = BATCH_NORMS[name]
-        return None if flag and call.args[flag] else _picked(call)
+        return None if flag and call.args[flag] else _gather_node(call)
     if name in AVERAGES or call.only_varies(PRODUCTS.get(name, ())):
-        return _mixed(call)
-    return _max_pooled(call) if name in MAX_POOLS else None
+        return _linear_node(call)
+    return _max_pool_node(call) if name in MAX_POOLS else None
 
 
-def _counts(term: Tensor, least: float = 0) -> bool:
+def _is_needed(term: Tensor, least: float = 0) -> bool:
     """Whether a term must be kept: it exceeds `least`, or is being trained and so may grow."""
     return term.requires_grad or not term.abs().max() <= least
 
 
-def _picked(call: Call) -> Node:
+def _gather_node(call: Call) -> Node:
     device = call.result.device
     where = torch.device("cpu") if device.type == "mps" else device  # MPS has no float64
 
@@ -105,18 +105,18 @@ def _picked(call: Call) -> Node:
         )
         index = (scaled / scale).nan_to_num(0, 0, 0).round().clamp(0, source.size - 1)
         in_place = len(index) == source.size and bool(((index == places) | (scale == 0)).all())
-        step = Pick(
+        step = Gather(
             source.size,
             None if in_place else index.long().to(device),
-            scale.float().to(device) if _counts(scale - 1, 1e-12) else None,
+            scale.float().to(device) if _is_needed(scale - 1, 1e-12) else None,
         )
         terms.append((source, step))
-    if len(terms) == 1 and step.index is None and step.scale is None and not _counts(shift):
+    if len(terms) == 1 and step.index is None and step.scale is None and not _is_needed(shift):
         return source
-    return Node(len(shift), tuple(terms), shift.float().to(device) if _counts(shift) else None)
+    return Node(len(shift), tuple(terms), shift.float().to(device) if _is_needed(shift) else None)
 
 
-def _mixed(call: Call) -> Node:
+def _linear_node(call: Call) -> Node:
     ((place, source),) = call.sources.items()
     leaves, layout = tree_flatten((call.args, call.kwargs))
     example = leaves[place].new_zeros(leaves[place].shape)
@@ -130,17 +130,17 @@ def _mixed(call: Call) -> Node:
 
     absolute = [leaf.abs() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
     magnitude = linear(absolute)
-    step = Mix(linear(leaves), lambda x: magnitude(x).abs(), example)  # abs: a negative factor
+    step = LinearMap(linear(leaves), lambda x: magnitude(x).abs(), example)  # a factor may be < 0
     shift = call.run({place: example}, lambda leaf: leaf).flatten()
-    return Node(len(shift), ((source, step),), shift if _counts(shift) else None)
+    return Node(len(shift), ((source, step),), shift if _is_needed(shift) else None)
 
 
-def _max_pooled(call: Call) -> Node:
+def _max_pool_node(call: Call) -> Node:
     """Max pooling as a tree of pairwise maxima. A padded position repeats a real pixel."""
     given, source = call.args[0], call.sources[0]
     kernel, stride, padding, dilation = (*call.args[1:], *([], [0], [1])[len(call.args) - 2 :])[:4]
 
-    def reach(axis: int) -> Tensor:
+    def coordinates(axis: int) -> Tensor:
         """Window position × output position: the input coordinate."""
         side, jump, pad, gap = (
             each[axis % len(each)] for each in (kernel, stride or kernel, padding, dilation)
@@ -149,14 +149,14 @@ def _max_pooled(call: Call) -> Node:
         inside = (at >= 0) & (at < given.shape[axis])
         return torch.where(inside, at, (at * inside).amax(0))
 
-    rows, columns = reach(-2), reach(-1)
+    rows, columns = coordinates(-2), coordinates(-1)
     planes = torch.arange(source.size).reshape(-1, *given.shape[-2:])
     windows = [
         planes[:, row[:, None], column].flatten().to(given.device)
         for row in rows
         for column in columns
     ]
-    field = [Node(len(index), ((source, Pick(source.size, index)),)) for index in windows]
-    while len(field) > 1:
-        field = [*field[2:], maximum(*field[:2])]
-    return field[0]
+    candidates = [Node(len(index), ((source, Gather(source.size, index)),)) for index in windows]
+    while len(candidates) > 1:
+        candidates = [*candidates[2:], maximum(*candidates[:2])]
+    return candidates[0]

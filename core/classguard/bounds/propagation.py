@@ -20,19 +20,19 @@ from classguard.steps import Steps
 CHUNK_BYTES = {"cpu": 4 << 20, "mps": 128 << 20, "cuda": 256 << 20}
 
 
-class Range(NamedTuple):
+class Interval(NamedTuple):
     low: Tensor
     high: Tensor
 
-    def within(self, other: "Range") -> "Range":
-        return Range(torch.fmax(self.low, other.low), torch.fmin(self.high, other.high))
+    def within(self, other: "Interval") -> "Interval":
+        return Interval(torch.fmax(self.low, other.low), torch.fmin(self.high, other.high))
 
     @property
     def unstable(self) -> Tensor:
         return ~((self.low >= 0) | (self.high <= 0))
 
 
-class _Lines(NamedTuple):
+class _Relaxation(NamedTuple):
     """below · x ≤ ReLU(x) ≤ (below + extra) · x + intercept"""
 
     below: Tensor
@@ -53,62 +53,62 @@ class BoundPropagator:
         eps: float,
         norm: NormName,
         method: Method,
-        values: Mapping[Node, Range] | None = None,
+        values: Mapping[Node, Interval] | None = None,
         outer: "BoundPropagator | None" = None,
     ) -> None:
         self._image, self._eps, self._norm, self._method = image.flatten(), eps, norm, method
         self._values, self._outer = values or {}, outer.ranges if outer else {}
-        self._lines: dict[Node, _Lines] = {}
-        self.ranges: dict[Node, Range] = {}
+        self._relaxations: dict[Node, _Relaxation] = {}
+        self.ranges: dict[Node, Interval] = {}
 
-    def cover(self, output: Node) -> Steps[None]:
+    def propagate(self, output: Node) -> Steps[None]:
         """Bound each node by IBP, and tighten only the neurons that this leaves unstable."""
         for node in output.lineage:
             if (source := node.rectifies) is not None:
                 loose = self._norm == "l2" if source.is_linear else self._method != "interval"
                 if loose and self._values:
                     yield from self._tighten(source)
-                self._lines[node] = self._relax(self.ranges[source])
+                self._relaxations[node] = self._relax(self.ranges[source])
             self.ranges[node] = self._interval(node)
             if node in self._outer:
                 self.ranges[node] = self.ranges[node].within(self._outer[node])
 
-    def leads(self, output: Node, leader: int, rivals: Tensor) -> Steps[Tensor]:
+    def margins(self, output: Node, predicted: int, others: Tensor) -> Steps[Tensor]:
         """For each of `others`, a lower bound on the `predicted` class's logit minus its own."""
         parts = []
-        for chunk in rivals.split(self._chunk(output)):
-            rows = -self._units(output, chunk)
-            rows[:, leader] += 1
-            parts.append(self.least(output, rows))
+        for chunk in others.split(self._chunk(output)):
+            rows = -self._unit_rows(output, chunk)
+            rows[:, predicted] += 1
+            parts.append(self.lower_bound(output, rows))
             yield
         return torch.cat(parts)
 
-    def least(self, output: Node, rows: Tensor) -> Tensor:
+    def lower_bound(self, output: Node, rows: Tensor) -> Tensor:
         """A lower bound on each row times `output`."""
-        bound = self._lower(output, rows, through=False)
-        return bound if self._method == "interval" else torch.fmax(bound, self._lower(output, rows))
+        ibp = self._backsubstitute(output, rows, through=False)
+        return ibp if self._method == "interval" else ibp.fmax(self._backsubstitute(output, rows))
 
-    def _interval(self, node: Node) -> Range:
+    def _interval(self, node: Node) -> Interval:
         if node.rectifies is not None:
-            return Range(*(end.relu() for end in self.ranges[node.rectifies]))
+            return Interval(*(end.relu() for end in self.ranges[node.rectifies]))
         if node.maximum_of is not None:
-            return Range(*map(torch.maximum, *(self.ranges[each] for each in node.maximum_of)))
+            return Interval(*map(torch.maximum, *(self.ranges[each] for each in node.maximum_of)))
         if not node.terms:
             low, high = self._image - self._eps, self._image + self._eps
-            return Range(low.clamp_min(0), high.clamp_max(1))
-        middle, reach = self._image.new_zeros(2, node.size)
+            return Interval(low.clamp_min(0), high.clamp_max(1))
+        centre, radius = self._image.new_zeros(2, node.size)
         for source, step in node.terms:
             low, high = self.ranges[source]
-            middle = middle + step.apply((high + low)[None] / 2)[0]
-            reach = reach + step.apply((high - low).abs()[None] / 2, absolute=True)[0]
-        middle = middle if node.shift is None else middle + node.shift
-        return Range(middle - reach, middle + reach)
+            centre = centre + step.apply((high + low)[None] / 2)[0]
+            radius = radius + step.apply((high - low).abs()[None] / 2, absolute=True)[0]
+        centre = centre if node.shift is None else centre + node.shift
+        return Interval(centre - radius, centre + radius)
 
-    def _relax(self, given: Range) -> _Lines:
+    def _relax(self, given: Interval) -> _Relaxation:
         low, high = given.low.clamp_max(0), given.high.clamp_min(0)
         above = high / (high - low).masked_fill(high == low, 1)
         below = (above > 0.5).float() if self._method == "crown" else above
-        return _Lines(below, above - below, -low * above)
+        return _Relaxation(below, above - below, -low * above)
 
     def _tighten(self, node: Node) -> Steps[None]:
         """Tighten the bound that could prove a neuron stable, and the other only if that fails."""
@@ -118,26 +118,26 @@ class BoundPropagator:
             (neurons,) = torch.where(self.ranges[node].unstable)
             for chunk in neurons.split(self._chunk(node)) if len(neurons) else ():
                 sign = signs[chunk]
-                end = sign * self._lower(node, self._units(node, chunk, sign))
+                end = sign * self._backsubstitute(node, self._unit_rows(node, chunk, sign))
                 low[chunk[sign > 0]], high[chunk[sign < 0]] = end[sign > 0], end[sign < 0]
                 yield
-            self.ranges[node] = self.ranges[node].within(Range(low, high))
+            self.ranges[node] = self.ranges[node].within(Interval(low, high))
 
     def _chunk(self, node: Node) -> int:
         widest = max(each.size for each in node.lineage)
         return max(4, CHUNK_BYTES[self._image.device.type] // (4 * widest))
 
-    def _units(self, node: Node, neurons: Tensor, sign: Tensor | float = 1.0) -> Tensor:
+    def _unit_rows(self, node: Node, neurons: Tensor, sign: Tensor | float = 1.0) -> Tensor:
         rows = self._image.new_zeros(len(neurons), node.size)
         rows[torch.arange(len(neurons)), neurons] = sign
         return rows
 
-    def _lower(self, start: Node, rows: Tensor, through: bool = True) -> Tensor:
+    def _backsubstitute(self, start: Node, rows: Tensor, through: bool = True) -> Tensor:
         """A lower bound on each row times `start`, by substituting backwards `through` the ReLUs'
         relaxations, or else only as far as the nearest ReLUs' intervals."""
         pending, total = {start: rows}, rows.new_zeros(len(rows))
 
-        def hand(node: Node, rows: Tensor) -> None:
+        def accumulate(node: Node, rows: Tensor) -> None:
             pending[node] = pending[node] + rows if node in pending else rows
 
         for node in reversed(start.lineage):
@@ -149,14 +149,14 @@ class BoundPropagator:
             elif not through and (node.rectifies or node.maximum_of):
                 total += self._over_the_box(node, rows)
             elif node.rectifies is not None:
-                below, extra, intercept = self._lines[node]
-                against = rows.clamp_max(0)
-                total += against @ intercept
-                hand(node.rectifies, torch.addcmul(against * extra, rows, below))
+                below, extra, intercept = self._relaxations[node]
+                negative = rows.clamp_max(0)
+                total += negative @ intercept
+                accumulate(node.rectifies, torch.addcmul(negative * extra, rows, below))
             else:
                 total += 0 if node.shift is None else rows @ node.shift
                 for source, step in node.terms:
-                    hand(source, step.transposed(rows))
+                    accumulate(source, step.transposed(rows))
         return total
 
     def _over_the_box(self, node: Node, rows: Tensor) -> Tensor:
@@ -164,7 +164,7 @@ class BoundPropagator:
         return rows @ ((high + low) / 2) - rows.abs() @ ((high - low).abs() / 2)
 
     def _over_the_ball(self, node: Node, rows: Tensor) -> Tensor:
-        least = self._over_the_box(node, rows)
+        box = self._over_the_box(node, rows)
         if self._norm == "l2":
-            return torch.maximum(least, rows @ self._image - self._eps * rows.norm(dim=1))
-        return least
+            return torch.maximum(box, rows @ self._image - self._eps * rows.norm(dim=1))
+        return box

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from classguard.bounds.propagation import BoundPropagator
-from classguard.bounds.roots import largest_size
+from classguard.bounds.roots import largest_epsilon
 from classguard.bounds.settings import Method
 from classguard.bounds.tracing import refusal, trace
 from classguard.epsilons import NormName, diameter
@@ -29,55 +29,55 @@ class Bounder:
         self.norm, self.method = norm, method
         self.output = trace(classifier.model, probe[0])
         for image in (*probe[:3], 1 - probe[0]):
-            if self.at_rest(image) is None:
+            if self.at_image(image) is None:
                 raise refusal("this model, whose trace gives other logits than it does itself")
 
     def radius(
-        self, image: Tensor, leader: int, targets: Tensor, epsilons: Sequence[float]
+        self, image: Tensor, predicted: int, targets: Tensor, epsilons: Sequence[float]
     ) -> Steps[float]:
         """Within this distance no point is predicted in `targets`. NaN if none is proved."""
-        if (rest := self.at_rest(image)) is None:
+        if (clean := self.at_image(image)) is None:
             return math.nan
         outer = None
 
         def margin_at(eps: float) -> Steps[float]:
             nonlocal outer
-            propagator = BoundPropagator(image, eps, self.norm, self.method, rest.ranges, outer)
-            margin = yield from self.margin(propagator, rest, leader, targets)
+            propagator = BoundPropagator(image, eps, self.norm, self.method, clean.ranges, outer)
+            margin = yield from self.margin(propagator, clean, predicted, targets)
             outer = outer if margin > 0 else propagator  # after a failure, ε only shrinks
             return margin
 
-        return (yield from largest_size(margin_at, diameter(self.norm, image.numel()), epsilons))
+        return (yield from largest_epsilon(margin_at, diameter(self.norm, image.numel()), epsilons))
 
-    def at_rest(self, image: Tensor) -> BoundPropagator | None:
+    def at_image(self, image: Tensor) -> BoundPropagator | None:
         """The activations at ε = 0, or None if the traced logits differ from the model's."""
-        rest = BoundPropagator(image, 0, self.norm, self.method)
+        clean = BoundPropagator(image, 0, self.norm, self.method)
         with full_precision(image.device):
-            finish(rest.cover(self.output))
-        traced, own = rest.ranges[self.output].low, self._plain.logits_in_one_batch(image[None])[0]
+            finish(clean.propagate(self.output))
+        traced, own = clean.ranges[self.output].low, self._plain.logits_in_one_batch(image[None])[0]
         error = traced - own
-        return rest if error.max() - error.min() < _allowance(traced) else None
+        return clean if error.max() - error.min() < _rounding_error(traced) else None
 
     def margin(
-        self, propagator: BoundPropagator, rest: BoundPropagator, leader: int, targets: Tensor
+        self, propagator: BoundPropagator, clean: BoundPropagator, predicted: int, targets: Tensor
     ) -> Steps[float]:
         """Positive if no point of the propagator's ball is predicted in `targets`."""
         head = self._head
-        (rivals,) = torch.where(targets if head.competing is None else targets & head.competing)
+        (others,) = torch.where(targets if head.competing is None else targets & head.competing)
 
         def bounded() -> Steps[Tensor]:
-            yield from propagator.cover(self.output)
-            return (yield from propagator.leads(self.output, leader, rivals))
+            yield from propagator.propagate(self.output)
+            return (yield from propagator.margins(self.output, predicted, others))
 
-        leads = yield from inside(lambda: full_precision(targets.device), bounded())
+        margins = yield from inside(lambda: full_precision(targets.device), bounded())
         if head.levels is not None:
-            leads = leads + head.levels[rivals] - head.levels[leader]
-        margin = leads.min()
+            margins = margins + head.levels[others] - head.levels[predicted]
+        margin = margins.min()
         if head.threshold is not None:
             # The odds of the targets are at most their odds against the predicted class alone.
-            margin = math.log(head.threshold / (1 - head.threshold)) - (-leads).logsumexp(0)
-        return float(margin.nan_to_num(-1e30)) - _allowance(rest.ranges[self.output].low)
+            margin = math.log(head.threshold / (1 - head.threshold)) - (-margins).logsumexp(0)
+        return float(margin.nan_to_num(-1e30)) - _rounding_error(clean.ranges[self.output].low)
 
 
-def _allowance(logits: Tensor) -> float:
+def _rounding_error(logits: Tensor) -> float:
     return ROUNDING * max(0.1, float(logits.abs().max()))

@@ -8,7 +8,7 @@ import scipy
 from classguard.steps import Steps
 
 TOLERANCE = 0.02
-FIRST_SIZE, LEAST_SIZE = 1e-4, 1e-7
+FIRST_EPS, LEAST_EPS = 1e-4, 1e-7
 MOST_TRIES = 20
 USUAL_POWER = 3.5
 
@@ -16,48 +16,46 @@ Try = tuple[float, float]
 """An ε, and the share of the clean margin that is lost there."""
 
 
-def largest_size(
+def largest_epsilon(
     margin_at: Callable[[float], Steps[float]], limit: float, listed: Sequence[float]
 ) -> Steps[float]:
     """The largest ε tried at which the margin was positive, within about 2% of its root.
 
     A `listed` ε just above the result decides a cell of the table, and is tried exactly.
     """
-    whole = yield from margin_at(0)
-    if not whole > 0:
+    clean = yield from margin_at(0)
+    if not clean > 0:
         return math.nan
-    low, high, size = 0.0, math.inf, FIRST_SIZE
+    low, high, eps = 0.0, math.inf, FIRST_EPS
     tries: list[Try] = []
-    while len(tries) < MOST_TRIES and size >= LEAST_SIZE:
-        margin = yield from margin_at(size)
-        low, high = (size, high) if margin > 0 else (low, size)
-        tries.append((size, max(1 - margin / whole, 1e-9)))
+    while len(tries) < MOST_TRIES and eps >= LEAST_EPS:
+        margin = yield from margin_at(eps)
+        low, high = (eps, high) if margin > 0 else (low, eps)
+        tries.append((eps, max(1 - margin / clean, 1e-9)))
         root = _estimate(tries)
-        settled = 0 < margin < 0.1 * whole and root < (1 + TOLERANCE) * low
+        settled = 0 < margin < 0.1 * clean and root < (1 + TOLERANCE) * low
         if settled or high < (1 + TOLERANCE) * low or low >= limit:
             break
-        size = min(max((1 - TOLERANCE / 2) * root, 0.03 * size), 300 * size, limit)
-        if len(tries) == 1 and listed and size > listed[0]:  # too large an ε is the slowest to try
-            size = math.sqrt(size * listed[0])
-        dawdling = len(tries) > 5 and len(tries) % 2  # if slow to converge, bisect on odd tries
-        if low > 0 and high < math.inf and (dawdling or not low < size < high):
-            size = math.sqrt(low * high)
-    for size in listed:
-        if low < size < min(high, 1.25 * low):
-            low, high = (size, high) if (yield from margin_at(size)) > 0 else (low, size)
+        eps = min(max((1 - TOLERANCE / 2) * root, 0.03 * eps), 300 * eps, limit)
+        if len(tries) == 1 and listed and eps > listed[0]:  # too large an ε is the slowest to try
+            eps = math.sqrt(eps * listed[0])
+        slow = len(tries) > 5 and len(tries) % 2  # if slow to converge, bisect on odd tries
+        if low > 0 and high < math.inf and (slow or not low < eps < high):
+            eps = math.sqrt(low * high)
+    for eps in listed:
+        if low < eps < min(high, 1.25 * low):
+            low, high = (eps, high) if (yield from margin_at(eps)) > 0 else (low, eps)
     return low or math.nan
 
 
 def _estimate(tries: Sequence[Try]) -> float:
     """The root, modelling the lost margin as a·ε + b·εᵖ, with a from the smallest ε tried."""
     smallest, its_loss = min(tries)
-    slope, (size, loss) = its_loss / smallest, tries[-1]
-    excess, power = loss - slope * size, USUAL_POWER
+    slope, (eps, loss) = its_loss / smallest, tries[-1]
+    excess, power = loss - slope * eps, USUAL_POWER
     if excess <= 1e-3 * loss:
-        return size / loss
+        return eps / loss
     if len(tries) > 2 and (before := tries[-2][1] - slope * tries[-2][0]) > 0:
-        power = min(max(math.log(excess / before) / math.log(size / tries[-2][0]), 1), 12)
+        power = min(max(math.log(excess / before) / math.log(eps / tries[-2][0]), 1), 12)
     beyond = 2 * excess ** (-1 / power)
-    return size * scipy.optimize.brentq(
-        lambda x: slope * size * x + excess * x**power - 1, 0, beyond
-    )
+    return eps * scipy.optimize.brentq(lambda x: slope * eps * x + excess * x**power - 1, 0, beyond)

@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from classguard.bounds.graph import Node, Pick
+from classguard.bounds.graph import Gather, Node
 from classguard.bounds.operations import Call, node_for
 from classguard.errors import InputError
 from classguard.models.outputs import Logits
 
-SQUASHERS = ("_softmax", "_log_softmax", "sigmoid")  # at the very end, they keep the classes' order
+FINAL_ACTIVATIONS = ("_softmax", "_log_softmax", "sigmoid")  # they keep the classes' order
 RESHAPES = ("view", "squeeze", "unsqueeze", "slice", "select", "clone", "alias", "detach")
 SHAPE_ONLY = ("zeros_like", "ones_like", "empty_like", "new_zeros", "new_ones", "new_empty")
 
@@ -40,8 +40,8 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
             scores = model.first_scores(given)
     if (output := recorder.node(scores)) is None:
         zeros = image.new_zeros(scores.numel())  # the scores do not depend on the image
-        output = Node(len(zeros), ((pixels, Pick(pixels.size, zeros.long(), zeros)),), scores[0])
-    output = recorder.unsquashed.get(output, output)
+        output = Node(len(zeros), ((pixels, Gather(pixels.size, zeros.long(), zeros)),), scores[0])
+    output = recorder.before_activation.get(output, output)
     for node in output.lineage:
         if node.refusal:
             raise refusal(node.refusal)
@@ -50,14 +50,14 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
     if model.classes == output.size:
         return output
     places = model.with_zero_class(1 + torch.arange(output.size, device=image.device)[None])[0]
-    step = Pick(output.size, (places - 1).clamp_min(0), (places > 0).float())
+    step = Gather(output.size, (places - 1).clamp_min(0), (places > 0).float())
     return Node(model.classes, ((output, step),))
 
 
 class _Recorder(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.unsquashed: dict[Node, Node] = {}
+        self.before_activation: dict[Node, Node] = {}
         self._known: dict[int, tuple[Tensor, Node]] = {}  # held, so that no id is reused
         self._written: dict[int, Node] = {}  # by storage: what its other views now hold
         self._layers: list[str] = []
@@ -112,7 +112,7 @@ class _Recorder(TorchDispatchMode):
         call = Call(name, pure, before, kwargs, sources, tensors[0])
         node = self._refused(name) if pure._schema.is_mutable else self._node_of(call)
         if mutates:
-            self._spoil_views(tensors[0])
+            self._invalidate_views(tensors[0])
         for tensor in tensors[1:]:
             self.note(tensor, self._refused(name))
         self.note(tensors[0], node)
@@ -127,21 +127,22 @@ class _Recorder(TorchDispatchMode):
 
     def _node_of(self, call: Call) -> Node:
         """An unsupported operation taints what follows, and matters only if the logits do."""
-        if spoilt := [source for source in call.sources.values() if source.refusal]:
-            refused = replace(spoilt[0])
-            if call.name in RESHAPES and (under := self.unsquashed.get(spoilt[0])):
-                self.unsquashed[refused] = node_for(replace(call, sources={0: under})) or refused
+        if tainted := [source for source in call.sources.values() if source.refusal]:
+            refused = replace(tainted[0])
+            if call.name in RESHAPES and (under := self.before_activation.get(tainted[0])):
+                reshaped = node_for(replace(call, sources={0: under}))
+                self.before_activation[refused] = reshaped or refused
             return refused
         if node := node_for(call):
             if node not in call.sources.values():
                 self._calls[node] = call
             return node
         refused = self._refused(call.name)
-        if call.name in SQUASHERS:
-            self.unsquashed[refused] = call.sources[0]
+        if call.name in FINAL_ACTIVATIONS:
+            self.before_activation[refused] = call.sources[0]
         return refused
 
-    def _spoil_views(self, changed: Tensor) -> None:
+    def _invalidate_views(self, changed: Tensor) -> None:
         refused = self._refused("a change through a view")
         storage = changed.untyped_storage().data_ptr()
         self._written[storage] = refused

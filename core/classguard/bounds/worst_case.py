@@ -10,7 +10,7 @@ from classguard.models.outputs import Logits
 from classguard.steps import finish
 
 
-def least_leads(
+def margin_lower_bounds(
     model: Logits, images: Tensor, labels: Tensor, eps: float, method: Method
 ) -> Tensor:
     """Images × classes: a lower bound on the label's logit minus each class's, within ε in ℓ∞.
@@ -20,9 +20,9 @@ def least_leads(
     output = trace(model, images[0], torch.is_grad_enabled())
     units = torch.eye(output.size, device=images.device)
 
-    def leads(image: Tensor, own: Tensor) -> Tensor:
+    def margins(image: Tensor, own: Tensor) -> Tensor:
         propagator = BoundPropagator(image, eps, "linf", method)
-        finish(propagator.cover(output))
-        return propagator.least(output, own - units)
+        finish(propagator.propagate(output))
+        return propagator.lower_bound(output, own - units)
 
-    return torch.vmap(leads)(images, units[labels])
+    return torch.vmap(margins)(images, units[labels])

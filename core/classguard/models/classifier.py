@@ -20,8 +20,8 @@ from classguard.models.settings import Precision
 from classguard.models.speedup import GraphOptimizer
 
 MOST_CLASSES = 25_000
-BLIND_BATCH = 2**19  # pixel values in a batch, for a model without gradients
-HEAVY = 300_000  # bytes of activations per image, from which bfloat16 is faster
+NO_GRADIENT_BATCH = 2**19  # pixel values in a batch, for a model without gradients
+LARGE_MODEL = 300_000  # bytes of activations per image, from which bfloat16 is faster
 
 
 class Classifier:
@@ -118,7 +118,9 @@ class Classifier:
         surrogate = self._float32_surrogate
         if not isinstance(surrogate, Logits) or self._precision == "float32":
             return surrogate
-        if self._precision is None and not (has_bfloat16(self.device) and self._footprint > HEAVY):
+        if self._precision is None and not (
+            has_bfloat16(self.device) and self._footprint > LARGE_MODEL
+        ):
             return surrogate
         with torch.inference_mode(False):
             return self._optimizer.low_precision(surrogate)
@@ -152,7 +154,7 @@ class Classifier:
     def batch_size(self) -> int:
         """How many images to pass at once. It halves whenever the device runs out of memory."""
         if self.gradient_fault:  # there are no kept activations to go by
-            return self._batch_size or max(1, min(256, BLIND_BATCH // self._probe[0].numel()))
+            return self._batch_size or max(1, min(256, NO_GRADIENT_BATCH // self._probe[0].numel()))
         return self._batch_size or fitting_batch(self._footprint, self.device)
 
     def prepare(self) -> None:

@@ -9,7 +9,7 @@ from classguard.models.network import Network
 
 TOLERANCE = 1e-3  # as a share of an output's largest value
 HALF_TOLERANCE = 3e-2  # where the runtime computes in float16
-STRAYS = 0.25  # the share of images on which rounding may flip a step, as in a binarized network
+MOST_DIFFERING = 0.25  # of the images, since rounding may flip a step, as in a binarized network
 
 
 def mismatch(network: Network, images: Tensor) -> float | None:
@@ -26,7 +26,7 @@ def mismatch(network: Network, images: Tensor) -> float | None:
             wanted, got = tree_leaves(network.reference(image)), tree_leaves(body(image.clone()))
             differences.append(max(map(_difference, got, wanted)))
     differing = sum(each > 0 for each in differences)
-    return max(differences) if differing > STRAYS * len(images) else None
+    return max(differences) if differing > MOST_DIFFERING * len(images) else None
 
 
 def _difference(got: Tensor, wanted: Tensor) -> float:

@@ -10,7 +10,7 @@ from classguard.files import check_size, reading
 Format = Literal["safetensors", "pickle", "torchscript", "export", "onnx"]
 
 LARGEST_MODEL = 20 * 10**9  # bytes, unpacked
-IMPOSTORS = {
+OTHER_FORMATS = {
     b"version https://git-lfs": "a Git LFS pointer; fetch the file itself with 'git lfs pull'",
     b"<": "a web page; download the file itself",
     b"\x89HDF": "a Keras or HDF5 file; export the model to ONNX",
@@ -34,7 +34,7 @@ def model_format(path: Path) -> Format:
         return "pickle"
     if start.startswith(b"\x08"):  # field 1 of the protocol buffer, ir_version
         return "onnx"
-    known = (what for magic, what in IMPOSTORS.items() if start.lstrip().startswith(magic))
+    known = (what for magic, what in OTHER_FORMATS.items() if start.lstrip().startswith(magic))
     what = next(known, "no kind of model file; give a checkpoint or an exported model")
     raise UnreadableError(f"'{path.name}' is {what}.")
 

@@ -27,6 +27,6 @@ class Head:
             return logits
         # An offset that makes a protected class the likeliest exactly when the set's probability
         # passes the threshold. With two classes it is a constant.
-        odds, lead = soft_margin(logits, self.protected), hard_margin(logits, self.protected)
-        offset = odds - lead - math.log(self.threshold / (1 - self.threshold))
+        odds, margin = soft_margin(logits, self.protected), hard_margin(logits, self.protected)
+        offset = odds - margin - math.log(self.threshold / (1 - self.threshold))
         return logits + offset[:, None] * self.protected

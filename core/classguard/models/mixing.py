@@ -37,7 +37,7 @@ def measure_margin_error(exact: Forward, mixed: Forward, like: Tensor) -> float:
     return DEVIATIONS * float((2 * (here - there).var(1).mean()).sqrt())
 
 
-class Mixed(nn.Module):
+class MixedPrecision(nn.Module):
     """bfloat16 has 8 bits, so it would round a small perturbation away, and logits to a tenth.
 
     The first layer therefore takes 16 bits of each pixel, and the last stays in float32.

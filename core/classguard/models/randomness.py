@@ -11,7 +11,7 @@ from torch import Tensor
 from classguard.models.classifier import Classifier
 
 MOST_CALLS = 100  # enough to see a change that is made in one call of ten
-FEW_CALLS, PATIENCE = 16, 0.2  # and seconds, for a model that draws from no usual generator
+FEW_CALLS, TIME_LIMIT = 16, 0.2  # and seconds, for a model that draws from no usual generator
 
 
 def is_erratic(classifier: Classifier, images: Tensor) -> bool:
@@ -28,7 +28,7 @@ def is_erratic(classifier: Classifier, images: Tensor) -> bool:
         usable = alone.isfinite() & again.isfinite()
         if (alone - again)[usable].norm() > 1e-3 * alone[usable].norm() + 1e-5:
             return True
-        if not draws and time.perf_counter() - began > PATIENCE:
+        if not draws and time.perf_counter() - began > TIME_LIMIT:
             break
     return False
 

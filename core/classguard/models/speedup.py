@@ -3,6 +3,7 @@
 import copy
 import logging
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from torch.fx.experimental.optimization import fuse
 from classguard.errors import is_out_of_memory, summary
 from classguard.models.devices import full_precision
 from classguard.models.gradients import differentiate
-from classguard.models.mixing import Mixed
+from classguard.models.mixing import MixedPrecision
 from classguard.models.outputs import Logits
 
 log = logging.getLogger(__name__)
@@ -41,13 +42,14 @@ class GraphOptimizer:
             self.fault = None if is_out_of_memory(error) else summary(error)
 
     def faster(self, model: Logits) -> Logits:
-        folded = self.if_alike(model, fuse, "folding batch norm")
-        return self.if_alike(folded, lambda own: ChannelsLast(copy.deepcopy(own)), "channels-last")
+        fused = self.if_equivalent(model, fuse, "folding batch norm")
+        return self.if_equivalent(fused, lambda m: ChannelsLast(copy.deepcopy(m)), "channels-last")
 
     def low_precision(self, model: Logits) -> Logits:
-        return self.if_alike(model, lambda own: Mixed(own, self._probe), "bfloat16", (0.1, 0.7))
+        rewrite = partial(MixedPrecision, probe=self._probe)
+        return self.if_equivalent(model, rewrite, "bfloat16", (0.1, 0.7))
 
-    def if_alike(
+    def if_equivalent(
         self,
         model: Logits,
         rewrite: Callable[[nn.Module], nn.Module],

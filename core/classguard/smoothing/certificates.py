@@ -13,9 +13,9 @@ from classguard.smoothing.settings import Form
 Votes = NDArray[np.float64]
 """Per class: how many noisy copies it won, or for the soft form the sum of its probabilities."""
 
-LEAST_LOOK = 32  # the fewest samples between two checks of the stopping rule
+LEAST_INTERVAL = 32  # the fewest samples between two checks of the stopping rule
 GROWTH = 0.125  # later, the samples between two checks, as a share of those so far
-HOPE = 0.06  # sampling stops once the next radius is this unlikely, which spends none of α
+FUTILITY = 0.06  # sampling stops once the next radius is this unlikely, which spends none of α
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Procedure:
         unanimous = np.array([self.samples, 0.0])
         if not self.selects:
             return 0.0 if self._predict(unanimous) is not None else math.nan
-        rival = None if self.form == "one-class" else 0
-        return _rounded_down(self._radius(self.samples, rival, self.samples))
+        against = None if self.form == "one-class" else 0
+        return _rounded_down(self._radius(self.samples, against, self.samples))
 
     def counted(self, votes: Votes, chosen: int | None) -> Votes:
         """If pooled, every protected vote goes to one class: `chosen`, or the one with most."""
@@ -68,8 +68,8 @@ class Procedure:
         if not self.selects:
             return Certificate(self._predict(votes), math.nan, math.nan)
         radius, *clearances = (
-            _rounded_down(self._radius(votes[chosen], rival, draws))
-            for rival in self._rivals(votes, chosen)
+            _rounded_down(self._radius(votes[chosen], against, draws))
+            for against in self._competing_votes(votes, chosen)
         )
         prediction = None if math.isnan(radius) else chosen
         if self.form == "predict":
@@ -81,12 +81,12 @@ class Procedure:
         left = self.samples - draws
         if self.fixed or not left:
             return left
-        rivals = self._rivals(votes, chosen)
-        if draws and not any(self._undecided(votes[chosen], each, draws) for each in rivals):
+        competitors = self._competing_votes(votes, chosen)
+        if draws and not any(self._undecided(votes[chosen], each, draws) for each in competitors):
             return 0
-        return min(left, LEAST_LOOK * max(1, int(GROWTH * draws / LEAST_LOOK)))
+        return min(left, LEAST_INTERVAL * max(1, int(GROWTH * draws / LEAST_INTERVAL)))
 
-    def _rivals(self, votes: Votes, chosen: int) -> list[float | None]:
+    def _competing_votes(self, votes: Votes, chosen: int) -> list[float | None]:
         """The competing votes for the radius, then for the clearance. None means all the rest.
 
         The runner-up is taken from these very votes: its count is at least the true runner-up's.
@@ -96,27 +96,27 @@ class Procedure:
             found.append(float(votes[list(self.protected)].sum()))
         return found
 
-    def _radius(self, hits: float, rival: float | None, draws: int) -> float:
+    def _radius(self, hits: float, against: float | None, draws: int) -> float:
         bound = binomial_bound if self.fixed and self.form != "soft" else betting_bound
-        if rival is None:
+        if against is None:
             return self.sigma * float(scipy.special.ndtri(bound(hits, draws, self.alpha)))
         # An upper bound on the runner-up is 1 minus a lower bound on the rest, and Φ⁻¹ is odd.
         sides = (
             bound(min(max(count, 0), draws), draws, self.alpha / 2)
-            for count in (hits, draws - rival)
+            for count in (hits, draws - against)
         )
         return self.sigma / 2 * sum(float(scipy.special.ndtri(side)) for side in sides)
 
-    def _undecided(self, hits: float, rival: float | None, draws: int) -> bool:
+    def _undecided(self, hits: float, against: float | None, draws: int) -> bool:
         """Whether the next listed radius is still unproved, and within reach of the cap."""
-        radius = _rounded_down(self._radius(hits, rival, draws))
+        radius = _rounded_down(self._radius(hits, against, draws))
         radii = () if self.form == "predict" else self.radii
         goal = 0 if math.isnan(radius) else min((r for r in radii if r > radius), default=math.inf)
 
         def at_worst(count: float) -> float:
-            return self.samples * float(binomial_bound(min(count, draws), draws, HOPE))
+            return self.samples * float(binomial_bound(min(count, draws), draws, FUTILITY))
 
-        best = self.samples - at_worst(draws - hits), rival and at_worst(rival)
+        best = self.samples - at_worst(draws - hits), against and at_worst(against)
         return self._radius(*best, self.samples) > goal
 
     def _predict(self, votes: Votes) -> int | None:

@@ -80,11 +80,11 @@ class Sampler:
         pieces, shares = self._fill()
         if not pieces:
             return
-        ballots = []
+        sample_votes = []
         for batch in torch.cat(pieces).split(self._classifier.batch_size):
-            ballots.append(self._ballots(self._classifier.logits(batch)))
+            sample_votes.append(self._votes(self._classifier.logits(batch)))
             yield
-        parts = torch.cat(ballots).split(list(shares.values()))
+        parts = torch.cat(sample_votes).split(list(shares.values()))
         totals = torch.stack([part.sum(0) for part in parts]).cpu().double().numpy()
         for (counter, draws), votes in zip(shares.items(), totals, strict=True):
             counter.count(votes, draws)
@@ -102,7 +102,7 @@ class Sampler:
                 shares[counter], room = shares.get(counter, 0) + count, room - count
         return pieces, shares
 
-    def _ballots(self, logits: Tensor) -> Tensor:
+    def _votes(self, logits: Tensor) -> Tensor:
         if self._procedure.form == "soft":
             return logits.softmax(1)
         best, winners = logits.max(1, keepdim=True)

@@ -56,7 +56,7 @@ class BatchLoader:
         world: ProcessGroup,
     ) -> None:
         self._reader, self._batch_size = reader, batch_size
-        self._augment, self._seed, self._device, self._team = augment, seed, device, world
+        self._augment, self._seed, self._device, self._world = augment, seed, device, world
         self._order = lru_cache(1)(partial(_shuffled, indices, seed))
         each = 4 * (reader.frame.channels or 0) * math.prod(reader.frame.size or ()) + 500  # bytes
         room = min(MOST_KEPT, psutil.virtual_memory().available // 4) // world.neighbours
@@ -84,7 +84,7 @@ class BatchLoader:
 
     def _share(self, step: int) -> tuple[list[int], NDArray[np.float32], NDArray[np.int64]]:
         epoch, place = divmod(step, self.steps_per_epoch)
-        size, mine = self._batch_size, self._team.share
+        size, mine = self._batch_size, self._world.share
         random = np.random.default_rng([self._seed, AUGMENT_STREAM, step])
         draws, seeds = random.random((size, DRAWS), np.float32), random.integers(2**62, size=size)
         indices = self._order(epoch)[place * size : (place + 1) * size]

@@ -29,7 +29,7 @@ class Trainer:
         micro_batch: int,
         world: ProcessGroup,
     ) -> None:
-        self.trainee, self.objective, self._team = trainee, objective, world
+        self.trainee, self.objective, self._world = trainee, objective, world
         self.micro_batch = micro_batch  # it halves whenever the device runs out of memory
         self._optimiser = (
             torch.optim.Adam(trainee.weights)
@@ -49,28 +49,28 @@ class Trainer:
 
         `clean` leaves the attack or the noise out.
         """
-        return self._fitting(lambda: self._gradient(batch, progress, clean), len(batch))
+        return self._retrying(lambda: self._gradient(batch, progress, clean), len(batch))
 
-    def step(self, batch: Batch, progress: float, rate: float, clip: float) -> Steps[float]:
+    def step(self, batch: Batch, progress: float, lr: float, clip: float) -> Steps[float]:
         """Update the weights at learning rate `lr`. Returns the mean loss, or NaN if skipped."""
         total = yield from self.gradient(batch, progress)
-        return self._update(total, len(batch), rate, clip)
+        return self._update(total, len(batch), lr, clip)
 
     @needing_memory()
-    def _update(self, total: Tensor, count: int, rate: float, clip: float) -> float:
+    def _update(self, total: Tensor, count: int, lr: float, clip: float) -> float:
         weights, tally = self.trainee.weights, torch.stack([total, total.new_tensor(count)])
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in weights]
-        self._team.all_reduce([tally, *gradients, *self._statistics])
-        for statistic in self._statistics if self._team.size > 1 else ():
-            statistic /= self._team.size
+        self._world.all_reduce([tally, *gradients, *self._statistics])
+        for statistic in self._statistics if self._world.size > 1 else ():
+            statistic /= self._world.size
         for weight, gradient in zip(weights, gradients, strict=True):
             weight.grad = gradient.div_(tally[1].clamp_min(1))
-        length = torch.nn.utils.get_total_norm(gradients)
-        loss = float(torch.where(length.isfinite(), tally[0] / tally[1].clamp_min(1), torch.nan))
+        grad_norm = torch.nn.utils.get_total_norm(gradients)
+        loss = float(torch.where(grad_norm.isfinite(), tally[0] / tally[1].clamp_min(1), torch.nan))
         if math.isfinite(loss):
             if clip < math.inf:
-                torch.nn.utils.clip_grads_with_norm_(weights, clip, length)
-            self._optimiser.param_groups[0]["lr"] = rate
+                torch.nn.utils.clip_grads_with_norm_(weights, clip, grad_norm)
+            self._optimiser.param_groups[0]["lr"] = lr
             self._optimiser.step()
         return loss
 
@@ -82,38 +82,38 @@ class Trainer:
         trainee, mixed = self.trainee, self.trainee.mixed
 
         def count() -> Steps[Tensor]:
-            believed = not len(held) or self.objective.can_judge(held.images)
-            counts = held.images.new_tensor([0, 0 if believed else math.nan, len(held)])
+            trusted = not len(held) or self.objective.can_evaluate(held.images)
+            counts = held.images.new_tensor([0, 0 if trusted else math.nan, len(held)])
             for piece in held.pieces(self.micro_batch):
                 counts[0] += (self.objective.predictions(piece.images) == piece.labels).sum()
-                if believed:
-                    counts[1] += (yield from self.objective.withstands(piece)).sum()
+                if trusted:
+                    counts[1] += (yield from self.objective.is_robust(piece)).sum()
                 yield
             return counts
 
         trainee.mixed = False
-        steps = self._fitting(count, len(held))
+        steps = self._retrying(count, len(held))
         counts = yield from inside(lambda: full_precision(trainee.device), steps)
         trainee.mixed = mixed
-        self._team.all_reduce([counts])
+        self._world.all_reduce([counts])
         clean, robust, total = counts.tolist()
         return clean / total, robust / total
 
     def state(self) -> tuple[Weights, Weights]:
         """Copies of the weights, and of the optimiser's state."""
-        memory = self._optimiser.state_dict()["state"]
-        named = {f"{at}/{name}": each for at in memory for name, each in memory[at].items()}
+        state = self._optimiser.state_dict()["state"]
+        named = {f"{at}/{name}": each for at in state for name, each in state[at].items()}
         return _copies(self.trainee.learner.state_dict()), _copies(named)
 
-    def restore(self, weights: Weights, memory: Weights) -> None:
+    def restore(self, weights: Weights, optimiser_state: Weights) -> None:
         self.trainee.learner.load_state_dict(weights)
         state: dict[int, Weights] = {}
-        for key, value in memory.items():
+        for key, value in optimiser_state.items():
             at, name = key.split("/")
             state.setdefault(int(at), {})[name] = value
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state})
 
-    def _fitting(self, work: Callable[[], Steps[Tensor]], images: int) -> Steps[Tensor]:
+    def _retrying(self, work: Callable[[], Steps[Tensor]], images: int) -> Steps[Tensor]:
         """Run `work`, and again with half the micro-batch whenever memory runs out."""
         while True:
             try:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from classguard.attacks.attacker import attacked
 from classguard.attacks.settings import Attack
 from classguard.bounds.settings import METHOD_NAMES, Method
-from classguard.bounds.worst_case import least_leads
+from classguard.bounds.worst_case import margin_lower_bounds
 from classguard.epsilons import format_eps
 from classguard.models.devices import bytes_per_image, in_batches
 from classguard.models.gradient_check import gradient_error
@@ -20,7 +20,7 @@ from classguard.steps import Steps
 from classguard.training.loader import Batch
 from classguard.training.trainee import Trainee
 
-JUDGE_STEPS = 20
+EVAL_STEPS = 20
 RAMP = 0.05, 0.6  # the shares of the training between which the bounds' ε grows from 0 to full
 
 
@@ -51,26 +51,26 @@ class Objective(ABC):
         """The bytes that one image's loss keeps for its gradient."""
         return bytes_per_image(lambda images: self.losses(images, batch, 1), batch.images)
 
-    def can_judge(self, images: Tensor) -> bool:
+    def can_evaluate(self, images: Tensor) -> bool:
         """Whether `is_robust` can be trusted now. Gradient masking would overstate it."""
         return True
 
     @abstractmethod
-    def withstands(self, batch: Batch) -> Steps[Tensor]:
+    def is_robust(self, batch: Batch) -> Steps[Tensor]:
         """Which images keep their labels under the threat model."""
 
 
 class Standard(Objective):
     """Training on clean images. It is evaluated by untargeted PGD at the ε of `attack`."""
 
-    judging_passes = JUDGE_STEPS + 1
+    judging_passes = EVAL_STEPS + 1
 
     def __init__(self, trainee: Trainee, attack: Attack) -> None:
         super().__init__(trainee)
-        self._judge = Attack(name="pgd", norm=attack.norm, eps=attack.eps, steps=JUDGE_STEPS)
-        self.threat = f"under {self._judge}"
+        self._pgd = Attack(name="pgd", norm=attack.norm, eps=attack.eps, steps=EVAL_STEPS)
+        self.threat = f"under {self._pgd}"
 
-    def can_judge(self, images: Tensor) -> bool:
+    def can_evaluate(self, images: Tensor) -> bool:
         """The check chooses its own batches, so each is split here if memory runs out."""
         trainee = self._trainee
 
@@ -85,8 +85,8 @@ class Standard(Objective):
 
         return not gradient_error(logits, loss_and_grad, images).misleading
 
-    def withstands(self, batch: Batch) -> Steps[Tensor]:
-        images = yield from self._attacked(batch, [self._judge] * len(batch), _randoms(batch))
+    def is_robust(self, batch: Batch) -> Steps[Tensor]:
+        images = yield from self._attacked(batch, [self._pgd] * len(batch), _randoms(batch))
         return self.predictions(images) == batch.labels
 
     def _attacked(
@@ -109,7 +109,7 @@ class Adversarial(Standard):
         attacks = [attack] * len(batch)
         if attack.goal == "random":
             epsilons = (attack.eps * random.random() for random in randoms)
-            attacks = [attack.model_copy(update={"eps": size}) for size in epsilons]
+            attacks = [attack.model_copy(update={"eps": eps}) for eps in epsilons]
         return self._attacked(batch, attacks, randoms)
 
 
@@ -125,7 +125,7 @@ class Gaussian(Objective):
         pairs = zip(batch.images, batch.seeds.tolist(), strict=True)
         return torch.cat([Noise(image, self._sigma, seed).draw(1) for image, seed in pairs])
 
-    def withstands(self, batch: Batch) -> Steps[Tensor]:
+    def is_robust(self, batch: Batch) -> Steps[Tensor]:
         return self.predictions((yield from self.inputs(batch))) == batch.labels
 
 
@@ -163,20 +163,21 @@ class Bounded(Objective):
     def losses(self, inputs: Tensor, batch: Batch, progress: float) -> Tensor:
         share = min(1, max(0, (progress - RAMP[0]) / (RAMP[1] - RAMP[0])))
         self._trainee.learner.eval()  # a bound is on the network as it will be used
-        return (-self._leads(batch, share**2 * self._eps)).logsumexp(1)
+        return (-self._margins(batch, share**2 * self._eps)).logsumexp(1)
 
-    def withstands(self, batch: Batch) -> Steps[Tensor]:
+    def is_robust(self, batch: Batch) -> Steps[Tensor]:
         yield from ()
         with torch.no_grad():
-            return (self._leads(batch, self._eps) > 0).sum(1) == self._trainee.classes - 1
+            return (self._margins(batch, self._eps) > 0).sum(1) == self._trainee.classes - 1
 
     def footprint(self, batch: Batch) -> int:
         copies = 6 + (0 if self._method == "interval" else 3 * self._trainee.classes)
         return copies * bytes_per_image(self._trainee, batch.images)
 
-    def _leads(self, batch: Batch, eps: float) -> Tensor:
-        leads = least_leads(self._trainee.model, batch.images, batch.labels, eps, self._method)
-        return leads.masked_fill(~self._trainee.competing, torch.inf)
+    def _margins(self, batch: Batch, eps: float) -> Tensor:
+        model = self._trainee.model
+        margins = margin_lower_bounds(model, batch.images, batch.labels, eps, self._method)
+        return margins.masked_fill(~self._trainee.competing, torch.inf)
 
 
 def _randoms(batch: Batch) -> list[np.random.Generator]:

@@ -10,7 +10,7 @@ from classguard.steps import Steps
 from classguard.training.loader import Batch
 from classguard.training.loop import Trainer
 
-WORTH_IT = 1.2  # bfloat16 is chosen only if it is this many times faster
+LEAST_SPEEDUP = 1.2  # bfloat16 is chosen only if it is this many times faster
 LONG_ENOUGH = 0.5  # seconds, for a timing
 SHORT = 40  # steps; up to here, timing whole steps would add a tenth or more to the training
 
@@ -36,7 +36,7 @@ def timed_precision(
         trainer.trainee.mixed = True
         with suppress(RuntimeError):  # a device or a layer that has no bfloat16
             mixed = yield from _seconds_per_image(trainer, sample, short)
-            if seconds > WORTH_IT * mixed:
+            if seconds > LEAST_SPEEDUP * mixed:
                 return "bfloat16", mixed
     return wanted or "float32", seconds
 

@@ -13,13 +13,13 @@ class Schedule:
 
     epochs: int
     batch_size: int
-    rate: float  # the peak learning rate for SGD
+    lr: float  # the peak learning rate for SGD
     augment: Augmentation
     warm_up: float = 0.0
     drops: tuple[float, ...] = ()  # lr falls tenfold at each; with none, by cosine decay
     clip: float = math.inf  # the gradient's norm is clipped to this
     micro_batch: int | None = None
-    adam_rate: float = 2e-3
+    adam_lr: float = 2e-3
 
     def factor(self, step: int, steps: int) -> float:
         """The share of the peak learning rate that `step` uses, counted from 0."""
@@ -32,7 +32,7 @@ class Schedule:
 
 
 SCHEDULES: dict[ScheduleName, Schedule] = {
-    "fine-tune": Schedule(3, 64, 0.02, "shift", warm_up=0.05, clip=2, adam_rate=5e-4),
+    "fine-tune": Schedule(3, 64, 0.02, "shift", warm_up=0.05, clip=2, adam_lr=5e-4),
     "short": Schedule(15, 128, 0.1, "shift", warm_up=0.1, clip=2),
     "cifar10": Schedule(200, 32, 0.1, "shift-flip", drops=(100 / 200, 150 / 200)),
     # Micro-batches of 32 give batch norm what it sees on 8 GPUs, however many there are.
@@ -51,6 +51,6 @@ def preset_values(name: ScheduleName, optimiser: str) -> dict[str, Any]:
         "epochs": schedule.epochs,
         "batch_size": schedule.batch_size,
         "micro_batch": schedule.micro_batch,
-        "rate": schedule.rate if optimiser == "sgd" else schedule.adam_rate,
+        "rate": schedule.lr if optimiser == "sgd" else schedule.adam_lr,
         "augment": schedule.augment,
     }

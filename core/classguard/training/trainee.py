@@ -31,7 +31,7 @@ class Trainee:
             weight.requires_grad_()
         self.model = like.model.around(module.to(self.device).eval())
         optimizer = GraphOptimizer(self.model, probe)
-        self._fast = optimizer.if_alike(self.model, ChannelsLast, "channels-last")
+        self._fast = optimizer.if_equivalent(self.model, ChannelsLast, "channels-last")
         if self._fast is self.model:  # its layers may have refused the new layout
             module.to(memory_format=torch.contiguous_format)
         self._head = like.head

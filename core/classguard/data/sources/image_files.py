@@ -18,7 +18,7 @@ from classguard.data.scaling import Scale
 from classguard.errors import UnreadableError, blaming, listing
 
 NOT_IMAGES = ("thumbs.db", "desktop.ini", ".csv", ".txt", ".json", ".xml", ".md")
-USUAL_COMPANY = (  # of a dataset's images, and so no cause for a warning
+COMPANION_FILES = (  # of a dataset's images, and so no cause for a warning
     *NOT_IMAGES,
     *(".tsv", ".jsonl", ".yaml", ".yml", ".toml", ".xlsx", ".py", ".ipynb", ".html", ".cgrun"),
     *(".pt", ".pth", ".onnx", ".safetensors", "dicomdir", "license", "licence", "readme"),
@@ -82,7 +82,7 @@ def passed_over(files: Sequence[str]) -> tuple[str, ...]:
     """A note on these files, if there are any. It is a warning where they may be images."""
     count = "1 file was" if len(files) == 1 else f"{len(files):,} files were"
     note = f"{count} passed over: {_kinds(files)}."
-    if not all(file.lower().endswith(USUAL_COMPANY) for file in files):
+    if not all(file.lower().endswith(COMPANION_FILES) for file in files):
         note = f"Warning: {note}"
     return (note,) if files else ()
 
@@ -98,7 +98,7 @@ def _kinds(files: Sequence[str]) -> str:
 
 def _is_dicom(path: Path) -> bool:
     """Scanners name their files by a number or a UID, with no suffix."""
-    if not path.name.lower().endswith(USUAL_COMPANY) and path.is_file():
+    if not path.name.lower().endswith(COMPANION_FILES) and path.is_file():
         with suppress(OSError), path.open("rb") as file:
             return dicom.is_dicom(file)
     return False

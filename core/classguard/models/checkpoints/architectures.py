@@ -65,7 +65,7 @@ def untrained(arch: str, classes: int, frame: Frame, shortcut: Shortcut) -> nn.M
         return CifarResNet(RESNET_DEPTHS[arch], classes, channels, shortcut)
     if arch == "small-cnn":
         return small_cnn(classes, channels, frame.size or (32, 32))
-    return _taking(frame.size, arch, classes, {})
+    return _built_for(frame.size, arch, classes, {})
 
 
 def skeleton(arch: str, size: ImageSize = (32, 32), shortcut: Shortcut = "centred") -> nn.Module:
@@ -107,9 +107,9 @@ def _from_zoo(
 ) -> list[Network]:
     published = zoos.as_published(arch, nn.Identity)
     frame, usual = replace(published.frame, channels=channels), builder_options.usual_options(arch)
-    told, size = _told(arch, weights, given, asked)
+    inferred, size = _inferred_options(arch, weights, given, asked)
     if not _as_published(arch, weights):
-        module = zoos.blueprint(arch, told)
+        module = zoos.blueprint(arch, inferred)
         with torch.device("meta"):
             matched(module, _reshape(module, weights, "relu"), arch)
         if any(isinstance(layer, HeadActivation) for layer in module.modules()):
@@ -135,8 +135,8 @@ def filled(
 ) -> nn.Module:
     """The architecture with these weights, and with the `options` that they do not determine."""
     if ":" in arch:
-        told, built_for = _told(arch, weights, options, size)
-        module = _taking(None if built_for else size, arch, 1000, told)
+        inferred, built_for = _inferred_options(arch, weights, options, size)
+        module = _built_for(None if built_for else size, arch, 1000, inferred)
     else:
         module = skeleton(arch, size or (32, 32), shortcut)
     activation = str(options.get(ACTIVATION, "relu"))
@@ -148,7 +148,7 @@ def _as_published(arch: str, weights: Weights) -> bool:
     return not zoos.has_fixed_size(arch) and arch in recognise(weights)
 
 
-def _told(
+def _inferred_options(
     arch: str, weights: Weights, given: ArchOptions, asked: ImageSize | None
 ) -> tuple[ArchOptions, ImageSize | None]:
     """The builder's options, and the image size if they hold one."""
@@ -166,7 +166,7 @@ def _told(
     return options | (zoos.size_option(arch, size) if size else {}), size
 
 
-def _taking(size: ImageSize | None, arch: str, classes: int, options: ArchOptions) -> nn.Module:
+def _built_for(size: ImageSize | None, arch: str, classes: int, options: ArchOptions) -> nn.Module:
     """As published, unless it must be built anew to take images of this size."""
     module = zoos.skeleton(arch, classes, options)
     if size is None or not zoos.has_fixed_size(arch) or size == zoos.published_size(arch):
