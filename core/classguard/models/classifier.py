@@ -17,7 +17,7 @@ from classguard.models.head import Head
 from classguard.models.mixing import has_bfloat16, measure_margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
-from classguard.models.speedup import GraphOptimizer
+from classguard.models.speedup import ChannelsLast, GraphOptimizer
 
 MOST_CLASSES = 25_000
 NO_GRADIENT_BATCH = 2**19  # pixel values in a batch, for a model without gradients
@@ -41,7 +41,7 @@ class Classifier:
     ) -> None:
         self.device = probe.device
         self.head = Head()
-        self._probe = probe
+        self._probe, self._layout = probe, torch.contiguous_format
         self._front: nn.Module = nn.Identity()
         module = _frozen(module, self.device)
         fixed = (layer.batch for layer in module.modules() if isinstance(layer, Exported))
@@ -144,6 +144,13 @@ class Classifier:
         other._surrogate, other.margin_error = self._float32_surrogate, 0
         return other
 
+    def for_votes(self) -> Self:
+        """A copy that takes channels-last images if it can: faster, but rounded differently."""
+        other, surrogate = self.with_head(self.head), self._float32_surrogate
+        if isinstance(surrogate, Logits) and isinstance(surrogate.module, ChannelsLast):
+            other._layout = torch.channels_last
+        return other
+
     @cached_property
     def _footprint(self) -> int:
         surrogate = self._float32_surrogate  # built first, so that its trial passes are not counted
@@ -187,7 +194,9 @@ class Classifier:
 
     def _exact_logits(self, images: Tensor) -> Tensor:
         with torch.no_grad(), full_precision(self.device):
-            logits: Tensor = self.model(self.denoised(images).contiguous())
+            logits: Tensor = self.model(
+                self.denoised(images).contiguous(memory_format=self._layout)
+            )
         return self.head(logits)
 
     def _in_batches(

@@ -57,7 +57,7 @@ class Sampler:
     """`classifier` has any denoiser in front of it already."""
 
     def __init__(self, classifier: Classifier, procedure: Procedure) -> None:
-        self._classifier, self._procedure = classifier, procedure
+        self._classifier, self._procedure = classifier.for_votes(), procedure
         self._open: list[tuple[VoteCounter, Noise]] = []
 
     @property
