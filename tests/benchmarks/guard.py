@@ -4,6 +4,7 @@ Needs CLASSGUARD_REFERENCE_DATA.
 """
 
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -63,10 +64,10 @@ def promise():
             np.random.default_rng(0),
         )
         for target in (0.01, 0.05):
-            samples = (
-                Scores.of(result.records.take(random.choice(1000, 1000)), result.info.rule)
-                for _ in range(1000)
-            )
+            drawn = (result.records.take(random.choice(1000, 1000)) for _ in range(1000))
+            # Each draw stands for a new image, so none may count as a copy of another.
+            new = {"index": np.arange(1000), "checksum": np.zeros(1000, np.int64)}
+            samples = (Scores.of(replace(each, **new), result.info.rule) for each in drawn)
             levels = [for_misses(each, target, 0.95, random).level for each in samples]
             broken = sum((result.distances() > level).mean() > target for level in levels)
             print(f"{name}, miss at most {target:.0%}: broken {broken} times in 1,000", flush=True)

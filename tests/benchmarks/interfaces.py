@@ -125,7 +125,7 @@ def time_in_the_model():
         return call
 
     with ExitStack() as patches:
-        for name in ("differentiate", "logits_in_one_batch"):
+        for name in ("differentiate", "_exact_logits"):
             patches.enter_context(
                 mock.patch.object(Classifier, name, clocked(getattr(Classifier, name)))
             )
