@@ -43,13 +43,21 @@ def test_the_other_shortcut_and_normalisation_are_recognised(reference, model, r
     assert (predicted == labels).sum() == right
 
 
-@pytest.mark.parametrize("model", [STANDARD, ROBUST])
-def test_hidden_airplanes_are_rejected_at_the_attacks_own_size(reference, model):
+@pytest.mark.parametrize(
+    ("model", "reading"),
+    [
+        (STANDARD, {"shortcut": "centred", "mean": ".485,.456,.406", "std": ".229,.224,.225"}),
+        (ROBUST, {"shortcut": "trailing", "mean": 0, "std": 1}),
+    ],
+)
+def test_hidden_airplanes_are_rejected_at_the_attacks_own_size(reference, model, reading):
+    """The reading is given, since images of one class cannot tell it."""
     with np.load(reference / "cifar10/test.npz") as file:
         airplanes = file["images"][file["labels"] == 0][-16:]
     epsilons = [level / 255 for level in (2, 4, 8, 16)]
     data = airplanes, [0] * len(airplanes)
-    result = classguard.protect(reference / "models" / model, data, 0, eps=epsilons, attack="pgd")
+    path = reference / "models" / model
+    result = classguard.protect(path, data, 0, eps=epsilons, attack="pgd", **reading)
     rows = [result.metrics(eps, attack) for attack, eps in enumerate(epsilons, 1)]
     assert sum(row.known_witnesses for row in rows) > 20
     assert sum(row.search_failures for row in rows) == 0
@@ -96,9 +104,9 @@ def test_a_denoiser_is_not_taken_for_a_classifier(reference):
 @pytest.mark.parametrize(
     ("wrong", "remedy"),
     [
-        ({"shortcut": "centred"}, "--shortcut trailing"),
-        ({"mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}, "--mean 0.0 --std 1.0"),
-        ({"shortcut": "centred", "mean": 0.5, "std": 0.5}, "--shortcut trailing --mean 0.0"),
+        ({"shortcut": "centred"}, "`shortcut='trailing'`"),
+        ({"mean": "0.485,0.456,0.406", "std": "0.229,0.224,0.225"}, "`mean='0.0'` `std='1.0'`"),
+        ({"shortcut": "centred", "mean": 0.5, "std": 0.5}, "`shortcut='trailing'` `mean='0.0'`"),
     ],
 )
 def test_the_wrong_shortcut_or_normalisation_is_caught(reference, wrong, remedy):
