@@ -14,7 +14,7 @@ import torch
 import torchattacks
 from art.attacks.evasion import ProjectedGradientDescent
 from art.estimators.classification import PyTorchClassifier
-from reference import timed
+from reference import GPU, timed
 
 sys.modules.setdefault("visdom", ModuleType("visdom"))  # adv-lib imports it, only for plots
 adv_lib = import_module("adv_lib.attacks")
@@ -32,7 +32,7 @@ def by_foolbox(model, images, labels, eps, steps, norm, targeted):
     kind = foolbox.attacks.LinfPGD if norm == "linf" else foolbox.attacks.L2PGD
     goal = foolbox.TargetedMisclassification if targeted else foolbox.Misclassification
     attack = kind(rel_stepsize=1 / math.sqrt(steps), steps=steps)
-    wrapped = foolbox.PyTorchModel(model, (0, 1), device="cpu")
+    wrapped = foolbox.PyTorchModel(model, (0, 1), device=images.device)
     return attack.run(wrapped, images, goal(labels), epsilon=eps)
 
 
@@ -40,7 +40,8 @@ def for_art(model, images, kind=PyTorchClassifier, **more):
     with torch.no_grad():
         classes = model(images[:1]).shape[1]
     loss, shape = torch.nn.CrossEntropyLoss(), tuple(images.shape[1:])
-    return kind(model, loss, shape, classes, clip_values=(0, 1), device_type="cpu", **more)
+    device = "gpu" if images.is_cuda else "cpu"
+    return kind(model, loss, shape, classes, clip_values=(0, 1), device_type=device, **more)
 
 
 def by_art(model, images, labels, eps, steps, norm, targeted):
@@ -55,7 +56,7 @@ def by_art(model, images, labels, eps, steps, norm, targeted):
         batch_size=len(images),
         verbose=False,
     )
-    return torch.from_numpy(attack.generate(images.numpy(), labels.numpy()))
+    return images.new_tensor(attack.generate(images.cpu().numpy(), labels.cpu().numpy()))
 
 
 def by_adv_lib(model, images, labels, eps, steps, norm, targeted):
@@ -87,8 +88,8 @@ def fastest_pgd(model, images, norm):
     trials, (batches, steps) = [], ((32, 64, 128), 10) if is_small(images) else ((4, 8), 3)
     for name, attack in PGD.items():
         for batch in batches if norm == "linf" or attack is not by_adv_lib else ():
-            few = images[:batch]
-            goal = model, few, torch.zeros(len(few), dtype=torch.long), 1e-4
+            few = images[: batch * (32 if GPU else 1)]
+            goal = model, few, few.new_zeros(len(few), dtype=torch.long), 1e-4
             attack(*goal, 1, norm, True)
             _, seconds = timed(lambda: attack(*goal, steps, norm, True))  # noqa: B023
             trials.append((seconds / steps / len(few), name, len(few)))
@@ -98,7 +99,7 @@ def fastest_pgd(model, images, norm):
 
 def predictions(model, images):
     with torch.no_grad():
-        return torch.cat([model(part).argmax(1) for part in images.split(64)])
+        return torch.cat([model(part).argmax(1) for part in images.split(512 if GPU else 64)]).cpu()
 
 
 def bare_rates(model, images):

@@ -12,7 +12,7 @@ import click
 import numpy as np
 import torch
 from peers import PGD, adv_lib, fastest_pgd, in_batches, is_small, predictions
-from reference import MODELS, cifar10, load, resnet18_and_photos, timed
+from reference import DEVICE, GPU, MODELS, cifar10, load, resnet18_and_photos, timed
 
 from classguard import protect, reject
 from classguard.attacks.attacker import attacked
@@ -38,7 +38,15 @@ def main(context, model, protect, first, count):
     else:
         module = load(model)
         images, labels = (each[first : first + count] for each in cifar10()[:2])
-    context.obj = module.requires_grad_(False), images, labels, protect
+    context.obj = module.requires_grad_(False).to(DEVICE), images.to(DEVICE), labels, protect
+
+
+def goals(images, target):
+    return torch.full([len(images)], target, device=DEVICE)
+
+
+def peer_batch(images):
+    return (64 if is_small(images) else 8) * (32 if GPU else 1)
 
 
 def beside(ours, *parts):
@@ -61,11 +69,10 @@ def table(case, eps, precision):
     model, images, labels, target = case
     sizes = [parse_eps(each) for each in eps.split(",")]
     name, batch, _ = fastest_pgd(model, images, "linf")
-
     outside = images[predictions(model, images) != target]
 
     def peer(eps):
-        goal = model, outside, torch.full([len(outside)], target), eps, 30, "linf", True
+        goal = model, outside, goals(outside, target), eps, 30, "linf", True
         return int((predictions(model, in_batches(PGD[name], *goal, batch=batch)) == target).sum())
 
     result, theirs, times = beside(
@@ -74,7 +81,8 @@ def table(case, eps, precision):
     )
     assert result.metrics(sizes[0]).inconclusive == 0
     ours = [int(result.rejected(eps).sum()) for eps in sizes]
-    print(f"{name}: {times}; {result.records.steps.mean():.1f} gradients; {ours} against {theirs}")
+    steps = f"{result.records.steps.mean():.1f} gradients"
+    print(f"{name}, in batches of {batch}: {times}; {steps}; {ours} against {theirs}")
 
 
 @main.command()
@@ -87,9 +95,11 @@ def restarts(case):
     both, outside = ours.copy(), result.predictions() != target
     for column in reversed(range(len(SIZES))):
         above = both[:, column + 1] if column + 1 < len(SIZES) else True
-        for rows in torch.tensor(np.flatnonzero(outside & above & ~ours[:, column])).split(64):
+        for rows in torch.tensor(np.flatnonzero(outside & above & ~ours[:, column])).split(
+            peer_batch(images)
+        ):
             if len(rows):
-                goal = images[rows], torch.full_like(rows, target), SIZES[column], True, 100
+                goal = images[rows], goals(images[rows], target), SIZES[column], True, 100
                 points = adv_lib.pgd_linf(model, *goal, True, 2, "dl", 0.05)
                 both[rows, column] = predictions(model, points) == target
     print(f"{ours.sum(0)} of {both.sum(0)}; in all {ours.sum() / both.sum():.2%}")
@@ -105,14 +115,14 @@ def distances(case, eps, step_size):
     outside = (predictions(model, images) != target).numpy()
 
     def peer(some):
-        goals = torch.full([len(some)], target)
-        points = adv_lib.fmn(model, some, goals, math.inf, True, 100, α_init=step_size).detach()
-        epsilons = (points - some).abs().amax((1, 2, 3))
+        goal = model, some, goals(some, target), math.inf, True
+        points = adv_lib.fmn(*goal, 100, α_init=step_size).detach()
+        epsilons = (points - some).abs().amax((1, 2, 3)).cpu()
         return torch.where(predictions(model, points) == target, epsilons, math.nan).numpy()
 
     result, found, times = beside(
         partial(protect, model, (images, labels), target, eps=eps),
-        *(partial(peer, some) for some in images[outside].split(64 if is_small(images) else 8)),
+        *(partial(peer, some) for some in images[outside].split(peer_batch(images))),
     )
     theirs = np.concatenate(found)
     ratio = result.distances()[outside] / theirs
@@ -124,13 +134,13 @@ def distances(case, eps, step_size):
     )
 
 
-def bisected_apgd(model, images, goals, ceilings, steps):
+def bisected_apgd(model, images, aims, ceilings, steps):
     """adversarial-library's own bisection tests success as if the attack were untargeted."""
     low, high, nearest = torch.zeros_like(ceilings), ceilings, images.clone()
     for _ in range(10):
         eps = (low + high) / 2
-        points = adv_lib.apgd(model, images, goals, eps, math.inf, True, steps // 10, 1, "ce")
-        found = predictions(model, points) == goals
+        points = adv_lib.apgd(model, images, aims, eps, math.inf, True, steps // 10, 1, "ce")
+        found = predictions(model, points).to(DEVICE) == aims
         nearest[found] = points.detach()[found]
         low, high = low.where(found, eps), eps.where(found, high)
     return nearest
@@ -146,12 +156,12 @@ def thorough(case, norm, steps, step_size):
     model, images, labels, target = case
     outside = predictions(model, images) != target
     images, labels = images[outside], labels[outside]
-    goals, eps = torch.full_like(labels, target), 0.5 if norm == "linf" else 10
+    eps = 0.5 if norm == "linf" else 10
     ours = partial(protect, model, (images, labels), target, norm=norm, eps=eps, force=True)
-    quick, shown = ours().distances(), (model, images, goals)
+    quick, shown = ours().distances(), (model, images, goals(images, target))
     if norm == "linf":
         fmn = partial(adv_lib.fmn, *shown, math.inf, True, steps, step_size)
-        other = partial(bisected_apgd, *shown, 1.8 * torch.tensor(quick).float(), steps)
+        other = partial(bisected_apgd, *shown, 1.8 * images.new_tensor(quick), steps)
     else:
         fmn = partial(adv_lib.fmn, *shown, 2, True, steps)
         other = partial(adv_lib.ddn, *shown, True, steps, levels=None)
@@ -187,14 +197,15 @@ def attack(case, eps, steps):
     """Untargeted PGD alone, with the making of its surrogate, against the fastest peer's."""
     model, images, labels, _ = case
     name, batch, _ = fastest_pgd(model, images, "linf")
+    shown = images, labels.to(DEVICE)
 
     def ours():
         classifier = Classifier(model, images[:2], precision=None)
         attacks = [Attack(name="pgd", eps=eps / 255, steps=steps)] * len(images)
         randoms = [np.random.default_rng(index) for index in range(len(images))]
-        return finish(attacked(classifier, images, labels, classifier.mask(()), attacks, randoms))
+        return finish(attacked(classifier, *shown, classifier.mask(()), attacks, randoms))
 
-    peer = partial(in_batches, PGD[name], model, images, labels, eps / 255, steps, "linf", False)
+    peer = partial(in_batches, PGD[name], model, *shown, eps / 255, steps, "linf", False)
     own, theirs, times = beside(ours, partial(peer, batch=batch))
     left = [int((predictions(model, each) == labels).sum()) for each in (own, *theirs)]
     print(f"{name}: {times}; {left[0]} images stay right against {left[1]}")

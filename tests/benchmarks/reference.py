@@ -1,5 +1,6 @@
-"""The published models and data that the benchmarks run on."""
+"""The published models and data that the benchmarks run on. They use a GPU if there is one."""
 
+import math
 import os
 import time
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from classguard.models.devices import pick_device
 from classguard.models.loading import load_networks
 from classguard.models.readings import USUAL_NORMALISATIONS
 from classguard.models.settings import ModelSettings
@@ -15,6 +17,8 @@ from classguard.runs.settings import SetupSettings
 from classguard.runs.setup.assembly import set_up
 
 ROOT = Path(os.environ["CLASSGUARD_REFERENCE_DATA"])
+DEVICE = pick_device("auto")
+GPU = DEVICE.type != "cpu"
 MODELS = {
     "resnet20_pgd": ("resnet20_pgd.safetensors", "trailing", "no"),
     "resnet56": ("resnet56-4bfd9763.th", "centred", "ImageNet"),
@@ -37,12 +41,20 @@ def cifar10():
 
 
 def resnet18_and_photos(count):
-    """A standard ImageNet model, and a seeded sample of photos with their labels."""
+    """A standard ImageNet model, and a seeded sample of photos with their labels.
+
+    Once the photos run out they come again, each time shifted by another pixel.
+    """
     setup = set_up(SetupSettings(model="timm:resnet18.a1_in1k", data=ROOT / "imagenet"))
-    photos = setup.read(setup.probes.order[::-1][:count].tolist())
-    return setup.network.module().eval(), *photos
+    photos, labels = setup.read(setup.probes.order[::-1][:count].tolist())
+    rounds = range(math.ceil(count / len(photos)))
+    photos = torch.cat([photos.roll(shift, 3) for shift in rounds])
+    return setup.network.module().eval(), photos[:count], labels.repeat(len(rounds))[:count]
 
 
 def timed(function):
     began = time.perf_counter()
-    return function(), time.perf_counter() - began
+    result = function()
+    if GPU:
+        torch.accelerator.synchronize()
+    return result, time.perf_counter() - began

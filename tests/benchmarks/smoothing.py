@@ -8,7 +8,7 @@ import click
 import numpy as np
 import torch
 from art.estimators.certification.randomized_smoothing import PyTorchRandomizedSmoothing
-from reference import cifar10, load, timed
+from reference import GPU, cifar10, load, timed
 
 from classguard import certify
 
@@ -18,7 +18,7 @@ SIGMA, CAP, ALPHA = 0.25, 100_000, 0.001
 @click.command(help=__doc__)
 @click.option("--count", default=200)
 @click.option("--peer-count", default=2)
-@click.option("--peer-batch", default=128)
+@click.option("--peer-batch", default=4096 if GPU else 128)
 @click.option("--agree-count", default=30, help="Images on which --fixed is compared with ART.")
 def main(count, peer_count, peer_batch, agree_count):
     (images, labels, _), model = cifar10(), load("resnet20_noise")
@@ -28,12 +28,12 @@ def main(count, peer_count, peer_batch, agree_count):
         torch.nn.CrossEntropyLoss(),
         (3, 32, 32),
         10,
-        device_type="cpu",
+        device_type="gpu" if GPU else "cpu",
         sample_size=100,
         scale=SIGMA,
         alpha=ALPHA,
     )
-    result, ours = timed(lambda: certify(model, (images, labels), SIGMA, radius=0.25, device="cpu"))
+    result, ours = timed(lambda: certify(model, (images, labels), SIGMA, radius=0.25))
     _, theirs = timed(lambda: peer.certify(images[:peer_count].numpy(), CAP, peer_batch))
     samples, ours, theirs = 100 + result.records.draws.mean(), ours / count, theirs / peer_count
     print(
@@ -43,7 +43,7 @@ def main(count, peer_count, peer_batch, agree_count):
         flush=True,
     )
     few = images[:agree_count]
-    fixed = certify(model, few, SIGMA, samples=1000, fixed=True, device="cpu")
+    fixed = certify(model, few, SIGMA, samples=1000, fixed=True)
     predictions, radii = peer.certify(few.numpy(), 1000, peer_batch)
     gaps = np.nan_to_num(fixed.radii()) - radii
     print(

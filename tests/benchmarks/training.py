@@ -12,7 +12,7 @@ import click
 import torch
 from art.defences.trainer import AdversarialTrainerMadryPGD
 from art.estimators.classification import PyTorchClassifier
-from reference import cifar10, load, timed
+from reference import GPU, cifar10, load, timed
 
 import classguard
 
@@ -24,7 +24,7 @@ def peer(model, images, labels, batch):
     optimiser = torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=1e-4)
     loss, shape = torch.nn.CrossEntropyLoss(), tuple(images.shape[1:])
     wrapped = PyTorchClassifier(
-        model, loss, shape, 10, optimiser, clip_values=(0, 1), device_type="cpu"
+        model, loss, shape, 10, optimiser, clip_values=(0, 1), device_type="gpu" if GPU else "cpu"
     )
     trainer = AdversarialTrainerMadryPGD(wrapped, 1, batch, EPS, EPS / math.sqrt(STEPS), STEPS)
     trainer.attack.set_params(verbose=False, batch_size=batch)
@@ -37,13 +37,7 @@ def peer(model, images, labels, batch):
 def main(count, batch):
     (images, labels, _), model = cifar10(), load("resnet20_pgd")
     data = images[:count], labels[:count]
-    settings = {
-        "adversary": "worst",
-        "epochs": 1,
-        "batch_size": batch,
-        "holdout": 0,
-        "device": "cpu",
-    }
+    settings = {"adversary": "worst", "epochs": 1, "batch_size": batch, "holdout": 0}
     _, theirs = timed(partial(peer, model, *data, batch))
     for precision in (None, "float32"):
         call = partial(classguard.train, model, data, "pgd", precision=precision, **settings)
