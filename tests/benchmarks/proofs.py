@@ -3,21 +3,26 @@
 The parts are the competition's 41 `unsat` properties of that network, plain robustness, protection
 of the airplanes, and the competition's `sat` properties, of which none may be proved.
 
-The open problems are taken in rounds of rising budget, and each result is kept in --cache, so the
-benchmark can be stopped and continued. Needs CLASSGUARD_REFERENCE_DATA.
+The problems and each result are kept in --cache, so the benchmark can be stopped and continued,
+and then reads only the networks. One process takes the open problems in rounds of rising budget.
+Needs CLASSGUARD_REFERENCE_DATA.
 """
 
 import json
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
 import click
 import numpy as np
 import torch
-from competition import properties
+from competition import NORMALISATIONS, properties
 from reference import ROOT, cifar10, timed
 
 import classguard
@@ -29,48 +34,93 @@ from classguard.runs.setup.assembly import set_up
 from classguard.steps import finish
 
 EPS, AIRPLANE, DATA = 2 / 255, 0, ROOT / "cifar10/test.npz"
+RESNET = "vnncomp2021/cifar10_resnet/nets/resnet_2b.onnx"
 BUDGETS = {"properties": 120, "robust": 30, "protected": 30, "sat": 8}  # seconds
 ROUNDS = 2, 8, 30
 
+bounders = {}
+
+
+def options_of(model, device="cpu"):
+    mean, std = NORMALISATIONS[Path(model).parts[1]]
+    return {"model": ROOT / model, "mean": mean, "std": std, "device": device}
+
+
+def problems_of(part, count):
+    """By name: a model, an image, the protected classes and an ε. And how many they are part of.
+
+    Of the images, they are those that the model gets right and the search leaves open.
+    """
+    if part in ("properties", "sat"):
+        which = (None, "sat") if part == "sat" else ("cifar10_resnet", "unsat")
+        listed = list(properties(ROOT, *which))[:count]
+        return {
+            e.name: (str(e.model.relative_to(ROOT)), torch.tensor(e.image), [], e.eps)
+            for e in listed
+        }, len(listed)
+    given = {"data": DATA, "eps": EPS, "limit": count, **options_of(RESNET)}
+    if protected := [AIRPLANE] * (part == "protected"):
+        run = classguard.protect(protect=protected, **given)
+    else:
+        run = classguard.reject(cost=False, **given)
+    right, images = (run.predictions() == run.labels) | bool(protected), cifar10()[0]
+    kept = run.index[right & (run.distances() > EPS)].tolist()
+    return {str(at): (RESNET, images[at].clone(), protected, EPS) for at in kept}, count
+
+
+def posed(model, image, protected):
+    if model not in bounders:
+        settings = SetupSettings.parse({"data": "python:", **options_of(model)})
+        setup = set_up(settings, data=(image[None], [0]))
+        bounders[model] = Bounder(setup.classifier, setup.images, "linf", "branch")
+    classifier = bounders[model].classifier
+    logits, mask = classifier.logits(image[None]), classifier.mask(protected)
+    return bounders[model], (image, int(logits.argmax()), target_classes(logits, mask)[0])
+
+
+def try_crown(problem):
+    (bounder, shown), eps = posed(*problem[:3]), problem[3]
+    claim = bounder.claim(*shown)
+    crown = bounder.in_float32(bounder.margins(claim, bounder.ball(claim, eps)))
+    margin = claim.surplus(finish(crown))
+    return {"margin": margin, "outcome": "CROWN" if margin > 0 else "open", "effort": 0}
+
+
+def try_branching(budget, clock, deadline, problem):
+    if time.time() > deadline:
+        return {}
+    (bounder, shown), began = posed(*problem[:3]), clock()
+    proof = finish(prove(bounder, *shown, [problem[3]], budget, clock))
+    outcome = "witness" if proof.witness else "branch" if proof.radius > 0 else "open"
+    effort = budget * torch.get_num_threads()
+    return {"outcome": outcome, "effort": effort, "seconds": clock() - began}
+
 
 class Problems:
-    """By name: a bounder, an image, the protected classes and an ε. They are part of `total`."""
+    """One part of the benchmark. `each` maps a function over problems."""
 
-    def __init__(self, path, problems, total, clock):
-        self.path, self.problems, self.total, self.clock = path, problems, total, clock
-        self.known = json.loads(path.read_text()) if path.exists() else {}
+    def __init__(self, cache, part, count, each):
+        if not (listed := cache / f"{part}-{count}.pt").exists():
+            torch.save(problems_of(part, count), listed)
+        self.problems, self.total = torch.load(listed)
+        self.path, self.each = cache / f"{part}.json", each
+        self.known = json.loads(self.path.read_text()) if self.path.exists() else {}
 
-    def work(self, budget, deadline):
+    def work(self, budget, clock, deadline):
         """Take the open problems, those nearest to CROWN's reach first. One is tried again only
         with more core-seconds than it has had."""
-        effort = budget * torch.get_num_threads()
-        for name in self.problems:
-            known = self.known.get(name, {"outcome": "open", "effort": 0})
-            if known["outcome"] == "open" and "margin" not in known:
-                bounder, shown, eps = self._posed(name)
-                claim = bounder.claim(*shown)
-                crown = bounder.in_float32(bounder.margins(claim, bounder.ball(claim, eps)))
-                margin = claim.surplus(finish(crown))
-                self._keep(name, known, margin=margin, outcome="CROWN" if margin > 0 else "open")
-        for name in sorted(self.problems, key=lambda name: -self.known[name].get("margin", 0)):
-            known = self.known[name]
-            if known["outcome"] == "open" and known["effort"] < effort and time.time() < deadline:
-                (bounder, shown, eps), began = self._posed(name), self.clock()
-                proof = finish(prove(bounder, *shown, [eps], budget, self.clock))
-                outcome = "witness" if proof.witness else "branch" if proof.radius > 0 else "open"
-                self._keep(
-                    name, known, outcome=outcome, effort=effort, seconds=self.clock() - began
-                )
+        known, effort = self.known, budget * torch.get_num_threads()
+        self._try(try_crown, [name for name in self.problems if name not in known])
+        names = sorted(self.problems, key=lambda name: -known[name]["margin"])
+        left = [n for n in names if known[n]["outcome"] == "open" and known[n]["effort"] < effort]
+        self._try(partial(try_branching, budget, clock, deadline), left)
 
-    def _posed(self, name):
-        bounder, image, protected, eps = self.problems[name]
-        logits, mask = bounder.classifier.logits(image[None]), bounder.classifier.mask(protected)
-        return bounder, (image, int(logits.argmax()), target_classes(logits, mask)[0]), eps
-
-    def _keep(self, name, known, **changes):
-        self.known[name] = known | changes
-        (scratch := self.path.with_suffix(".part")).write_text(json.dumps(self.known))
-        scratch.replace(self.path)
+    def _try(self, attempt, names):
+        results = self.each(attempt, [self.problems[name] for name in names])
+        for name, result in zip(names, results, strict=True):
+            self.known[name] = self.known.get(name, {}) | result
+            (scratch := self.path.with_suffix(".part")).write_text(json.dumps(self.known))
+            scratch.replace(self.path)
 
     def summary(self, budget):
         known, total = [self.known[name] for name in self.problems], self.total
@@ -91,53 +141,38 @@ class Problems:
 @click.option("--count", default=200, help="Images, and at most so many properties.")
 @click.option("--budget", type=float, help="Seconds each. [default: 120, 30, 30 and 8]")
 @click.option("--minutes", default=np.inf, help="Start no proof after so long.")
+@click.option("--processes", default=1, help="If several, each has one thread.")
 @click.option("--radii-count", default=100)
+@click.option("--device", default="cpu", help="For the radii.")
 @click.option("--cache", type=Path, default=Path(tempfile.gettempdir(), "classguard-proofs"))
-@click.option("--cpu-time", is_flag=True, help="Count this process's CPU time, on a busy machine.")
-def main(parts, count, budget, minutes, radii_count, cache, cpu_time):
-    deadline = time.time() + 60 * minutes
-    resnet = next(properties(ROOT, "cifar10_resnet"))
-    model, given = resnet.model, {**resnet.normalisation, "device": "cpu"}
-    bounders = {}
-
-    def bounder_of(each):
-        if each.model not in bounders:
-            values = {"model": each.model, "data": "python:", "device": "cpu", **each.normalisation}
-            setup = set_up(SetupSettings.parse(values), data=(each.image[None], [each.label]))
-            bounders[each.model] = Bounder(setup.classifier, setup.images, "linf", "branch")
-        return bounders[each.model]
-
-    def problems_of(part):
-        """Of the images, those that the model gets right and the search leaves open."""
-        if part in ("properties", "sat"):
-            which = (None, "sat") if part == "sat" else ("cifar10_resnet", "unsat")
-            listed = list(properties(ROOT, *which))[:count]
-            found = {e.name: (bounder_of(e), torch.tensor(e.image), [], e.eps) for e in listed}
-            return found, len(listed)
-        if protected := [AIRPLANE] * (part == "protected"):
-            run = classguard.protect(model, DATA, protected, eps=EPS, limit=count, **given)
-        else:
-            run = classguard.reject(model, DATA, eps=EPS, limit=count, cost=False, **given)
-        right, images = (run.predictions() == run.labels) | bool(protected), cifar10()[0]
-        kept = run.index[right & (run.distances() > EPS)].tolist()
-        return {str(at): (bounder_of(resnet), images[at], protected, EPS) for at in kept}, count
-
+@click.option("--cpu-time", is_flag=True, help="Count a process's CPU time, on a busy machine.")
+def main(parts, count, budget, minutes, processes, radii_count, device, cache, cpu_time):
+    deadline, threads = time.time() + 60 * minutes, torch.get_num_threads()
     cache.mkdir(parents=True, exist_ok=True)
     clock = time.process_time if cpu_time else time.perf_counter
-    chosen = {
-        part: Problems(cache / f"{part}.json", *problems_of(part), clock)
-        for part in BUDGETS
-        if part in parts or not parts
-    }
-    limits = {part: budget or BUDGETS[part] for part in chosen}
-    for seconds in sorted({*ROUNDS, *limits.values()}):
-        for part, problems in chosen.items():
-            if seconds <= limits[part]:
-                problems.work(seconds, deadline)
-                print(f"{part}, {seconds:g} s: {problems.summary(limits[part])}", flush=True)
+    limits = {part: budget or BUDGETS[part] for part in BUDGETS if part in parts or not parts}
+    pool = None
+    if processes > 1:
+        torch.set_num_threads(1)
+        pool = ProcessPoolExecutor(processes, get_context("spawn"), torch.set_num_threads, (1,))
+    with pool or nullcontext():
+        chosen = {part: Problems(cache, part, count, pool.map if pool else map) for part in limits}
+        for seconds in sorted({*ROUNDS, *limits.values()}):
+            for part, problems in chosen.items():
+                if seconds == limits[part] or (seconds < limits[part] and not pool):
+                    problems.work(seconds, clock, deadline)
+                    print(f"{part}, {seconds:g} s: {problems.summary(limits[part])}", flush=True)
     if "radii" in parts or not parts:
-        _, took = timed(lambda: classguard.bound(model, DATA, EPS, limit=radii_count, **given))
-        print(f"CROWN's radii: {took / radii_count:.3f} s an image, with the check and the search")
+        torch.set_num_threads(threads)
+        given = {"data": DATA, "eps": EPS, "limit": radii_count, **options_of(RESNET, device)}
+        began = time.process_time()
+        run, took = timed(lambda: classguard.bound(**given))
+        print(
+            f"CROWN's radii on {device}: {took / radii_count:.4f} s an image, with the check and "
+            f"the search ({(time.process_time() - began) / radii_count:.4f} s of CPU). Their mean "
+            f"is {255 * np.nanmean(run.radii()):.4f}/255, and {run.certified_accuracy(EPS):.1%} of "
+            "the images are verified."
+        )
 
 
 if __name__ == "__main__":
