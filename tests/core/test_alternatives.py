@@ -47,6 +47,15 @@ def test_a_rule_that_cannot_reach_the_goal_gives_way_to_the_threshold(run):
     assert "Use the probability threshold" in [each.title for each in outcome.alternatives]
 
 
+def test_a_rule_that_cannot_reach_the_goal_is_named_beside_those_that_can(run):
+    advice = consider(*run, {"miss": 0.05}).advice
+    (note,) = advice.left_out
+    assert [each.rule for each in (advice.chosen, *advice.others)] == ["threshold"]
+    assert note.startswith("The search rule is left out")
+    assert "largest ε" in note
+    assert note in advice.meaning
+
+
 @settings(max_examples=15)
 @given(
     st.sampled_from(["miss", "review"]),

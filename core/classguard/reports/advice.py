@@ -1,7 +1,6 @@
 """The answer to a goal: the recommended guard, the other rules beside it, and the price list."""
 
 from collections.abc import Callable, Generator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -48,6 +47,7 @@ class Advice:
     competed: bool = False  # whether the rule was left to the data
     trials: Mapping[RuleName, float] = field(default_factory=dict)  # the costs that chose it
     slices: Slices | None = None
+    refusals: Mapping[RuleName, str] = field(default_factory=dict)  # why the rest are not `others`
 
     @property
     def rule(self) -> Rule:
@@ -70,7 +70,17 @@ class Advice:
     @property
     def meaning(self) -> list[str]:
         remedy = [] if self.affordable else [promise.training_text(self.info, self.chosen)]
-        return [*remedy, *promise.promise_text(self.chosen), *self._today(), *self._choice()]
+        why = [*self._choice(), *self.left_out]
+        return [*remedy, *promise.promise_text(self.chosen), *self._today(), *why]
+
+    @property
+    def left_out(self) -> list[str]:
+        """The run's rules that are not in the table of rules, each with the cause."""
+        return [
+            f"{promise.RULE_NAMES[name].capitalize()} is left out, since it cannot meet this goal. "
+            f"{refusal.partition(';')[0].rstrip('.')}."
+            for name, refusal in self.refusals.items()
+        ]
 
     @property
     def warnings(self) -> list[str]:
@@ -191,14 +201,16 @@ def advise(info: RunInfo, records: Records, goal: Goal) -> Advice:
     chosen, others = calibrator.calibration(rule := calibrator.best(rows), rows), []
     if goal.fixed:
         return Advice(info, calibrator.records, chosen, (), now)
+    refusals: dict[RuleName, str] = {}
     for other in usable_rules(info):
-        with suppress(InputError):
+        try:
             others += [calibrator.calibration(other, rows)] if other != rule else []
+        except InputError as error:
+            refusals[other.name] = str(error)
     trials = calibrator.trials(rows)
     lines = tuple(prices(calibrator))
-    return Advice(
-        info, calibrator.records, chosen, tuple(others), now, lines, competes(info, goal), trials
-    )
+    found = chosen, tuple(others), now, lines, competes(info, goal), trials
+    return Advice(info, calibrator.records, *found, refusals=refusals)
 
 
 def advising(
