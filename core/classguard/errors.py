@@ -80,6 +80,11 @@ def blaming(cause: str, remedy: str, kind: type[InputError] = InputError) -> Ite
         raise kind(f"{cause} ({summary(error)}); {remedy}.") from error
 
 
+def counted(count: int, one: str, several: str = "") -> str:
+    """Such as "1 image" or "1,200 images". Give `several` where adding an s does not make it."""
+    return f"{count:,} {one if count == 1 else several or one + 's'}"
+
+
 def listing(names: Iterable[object], most: int = 10) -> str:
     """Names separated by commas, cut short when there are many."""
     words = [str(name) for name in names]

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.data.combinations import split_labels
-from classguard.errors import InputError, listing
+from classguard.errors import InputError, counted, listing
 
 UNLABELLED = -1
 BLANKS = ("", "?", "-", "-1", "na", "n/a", "nan", "null", "unlabelled", "unlabeled")
@@ -120,10 +120,10 @@ def labels_from_marks(marks: NDArray[Any], columns: Sequence[str]) -> Labels:
         notes.append("A finding that is left blank counts as absent.")
     elif gaps.any():  # a table that writes out its zeros leaves blank what is not known
         labelled &= ~gaps
-        notes.append(f"{gaps.sum():,} image(s) with a blank among their labels are unlabelled.")
+        notes.append(f"A blank among the labels leaves {counted(gaps.sum(), 'image')} unlabelled.")
     if count := int(uncertain[labelled].any(1).sum()):
         present |= uncertain
-        notes.append(f"An uncertain finding (-1) counts as present, in {count:,} image(s).")
+        notes.append(f"An uncertain finding (-1) counts as present, in {counted(count, 'image')}.")
     # Sorted as bytes, the inverted bits put the first column's label first.
     packed = np.ascontiguousarray(np.packbits(~present[labelled], axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from classguard.errors import InputError, blaming, is_out_of_memory, summary
+from classguard.errors import InputError, blaming, counted, is_out_of_memory, summary
 from classguard.models import nvidia
 
 KINDS = "cpu", "cuda", "mps"
@@ -73,7 +73,9 @@ def device_name(device: torch.device) -> str:
         return torch.cuda.get_device_name(device)
     if device.type == "mps":
         return "Apple GPU"
-    return f"{torch.get_num_threads()} thread(s), {torch.backends.cpu.get_cpu_capability()}"
+    return (
+        f"{counted(torch.get_num_threads(), 'thread')}, {torch.backends.cpu.get_cpu_capability()}"
+    )
 
 
 def _automatic() -> DeviceChoice:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from classguard.errors import InputError
+from classguard.errors import InputError, counted
 from classguard.frames import Frame
 from classguard.models.card import ModelCard
 from classguard.models.settings import DESCRIPTION, ChannelOrder
@@ -63,8 +63,8 @@ class Network:
     def check_channels(self, channels: int) -> None:
         if any(len(values) not in (1, channels) for values in self.normalisation):
             raise InputError(
-                f"The images have {channels} channel(s), so `mean` and `std` each need "
-                f"{channels} number(s), or one for all channels."
+                f"The images have {counted(channels, 'channel')}, so `mean` and `std` each need "
+                f"{counted(channels, 'number')}{', or one for all channels' * (channels > 1)}."
             )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.epsilons import NORM_SYMBOLS, format_eps
+from classguard.errors import counted
 from classguard.protection.curves import share_reaching
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.smoothed import SmoothedRule
@@ -136,7 +137,9 @@ def guarantees(info: RunInfo, records: Records) -> list[str]:
                 f"It took {spent:,.0f} samples an image, and abstained on {abstained:.1%}."
             )
         if capped := int(at_the_cap(info, records).any((1, 2)).sum()):
-            found.append(f"{capped:,} image(s) reached the cap that the samples set on a radius.")
+            found.append(
+                f"{counted(capped, 'image')} reached the cap that the samples set on a radius."
+            )
         if settings.smooths_radii and not settings.fixed:
             found.append(
                 "Sampling stops once the listed radii are decided, so it understates those between."
@@ -146,8 +149,8 @@ def guarantees(info: RunInfo, records: Records) -> list[str]:
     if seconds := settings.branching_seconds:
         found.append(
             f"Branching had {seconds:g} s for each open image, and tried only the listed ε. It "
-            f"went past CROWN on {int(np.isfinite(records.branched).any(1).sum()):,} image(s) and "
-            "may do more or less on another machine."
+            f"went past CROWN on {counted(np.isfinite(records.branched).any(1).sum(), 'image')} "
+            "and may do more or less on another machine."
         )
     return found
 

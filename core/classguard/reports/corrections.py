@@ -1,5 +1,6 @@
 """Saying how many labels were changed after the results were seen, and what that leaves open."""
 
+from classguard.errors import counted
 from classguard.protection.records import Records
 from classguard.runs.info import WARNING, RunInfo
 
@@ -14,7 +15,7 @@ def changes_text(corrected: int, excluded: int) -> str:
     if not (done := [each for each in done if each[0]]):
         return ""
     (count, verb), *others = done
-    words = f"{count:,} {'label was' if count == 1 else 'labels were'} {verb}"
+    words = f"{counted(count, 'label was', 'labels were')} {verb}"
     words += "".join(f" and {count:,} {verb}" for count, verb in others)
     return f"{words} after the results were seen."
 
@@ -34,7 +35,7 @@ def correction_warnings(info: RunInfo, records: Records) -> list[str]:
         *["the run took too few such images for a fair sample"] * bool(info.strata or partial),
     ]
     said = (
-        f"{WARNING}{count:,} label(s) were corrected to a protected class, but "
-        f"{', and '.join(gaps)}; correct them in the data, and run it again."
+        f"{WARNING}{counted(count, 'label was', 'labels were')} corrected to a protected class, "
+        f"but {', and '.join(gaps)}; correct the labels in the data, and run it again."
     )
     return [said] if gaps else []

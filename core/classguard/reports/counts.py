@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from classguard.protection.groups import Group
 from classguard.protection.metrics import Proportion
 from classguard.reports.slices import Slice
-from classguard.reports.table import DASH, Row, interval
+from classguard.reports.table import DASH, FEWEST, Row, interval
 from classguard.runs.info import RunInfo
-
-FEWEST = 30  # images, below which a count is not restated as a rate
 
 
 @dataclass(frozen=True)

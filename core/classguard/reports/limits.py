@@ -44,6 +44,6 @@ def _shortfall(rows: list[Row], limits: Limits, undecided: list[int]) -> str:
             return "there is no protected image"
         recall = found / counted if counted else 1  # all are held back
         if recall < (limit := limits.min_recall):
-            cause = f", counting {unknown:,} inconclusive image(s) as missed" * bool(unknown)
+            cause = f", counting {counted(unknown, 'inconclusive image')} as missed" * bool(unknown)
             return f"recall ({row.attack}) is {recall:.2%}{cause}, below {format_share(limit)}"
     return ""

@@ -7,15 +7,16 @@ import numpy as np
 
 from classguard.attacks.settings import Attack
 from classguard.epsilons import NORM_SYMBOLS
-from classguard.errors import listing
+from classguard.errors import counted, listing
 from classguard.protection.groups import Group
 from classguard.protection.metrics import SHARES, Cell, Proportion, cells, top_1_accuracy
-from classguard.protection.records import Records
+from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import RunSettings
 
 DASH = "–"
+FEWEST = 30  # images, below which a count is not restated as a rate
 
 
 @dataclass(frozen=True)
@@ -179,13 +180,14 @@ def subject(info: RunInfo) -> str:
     else:
         aim = f"protecting {listing(map(info.class_name, info.protected), 4)}"
     denoiser = f" (denoiser {info.denoiser_name})" if info.denoiser_name else ""
-    norm = NORM_SYMBOLS[info.settings.norm]
-    return f"{info.model_name}{denoiser} on {info.data_name}, {aim} in {norm}"
+    if info.settings.searching or info.settings.method or info.settings.sigma:
+        aim += f" in {NORM_SYMBOLS[info.settings.norm]}"
+    return f"{info.model_name}{denoiser} on {info.data_name}, {aim}"
 
 
 def heading(info: RunInfo, records: Records) -> str:
     done, accuracy = len(records), top_1_accuracy(records, info.search_rule)
-    count = f"{done:,} images"
+    count = counted(done, "image")
     if done != info.total:
         count = f"partial: {done:,} of {info.total:,} images"
     weighted = info.strata or (info.protected_first and done != info.total)
@@ -199,9 +201,8 @@ def heading(info: RunInfo, records: Records) -> str:
     if changed := sum(records.changed_labels):
         count += f", {changed:,} with a label changed afterwards"
     kind = "accuracy on the protected findings" if info.settings.multi_label else "top-1 accuracy"
-    count += (
-        "" if accuracy is None else f"; {kind} {accuracy:.2%} for the model alone, on clean images"
-    )
+    if accuracy is not None and np.count_nonzero(records.truth != NO_CLASS) >= FEWEST:
+        count += f"; {kind} {accuracy:.2%} for the model alone, on clean images"
     return f"{subject(info)} ({count})"
 
 
@@ -233,14 +234,14 @@ def cautions(rows: list[Row]) -> list[str]:
     found = []
     if inconclusive := max(row.cell.inconclusive for row in rows):
         found.append(
-            f"{inconclusive:,} image(s) could not be read or searched. They are inconclusive, "
-            "and go to review. An unread one never counts as a catch."
+            f"{counted(inconclusive, 'image')} could not be read or searched. Such an image is "
+            "inconclusive, and goes to review. An unread one never counts as a catch."
         )
     if failing := [row for row in rows if row.cell.search_failures]:
         worst = max(failing, key=lambda row: row.cell.search_failures)
         found.append(
-            f"The search is known to have missed witnesses in {len(failing)} row(s), at worst "
-            f"{worst.cell.search_failures:,} of {worst.cell.known_witnesses:,} "
+            f"The search is known to have missed witnesses in {counted(len(failing), 'row')}, "
+            f"at worst {worst.cell.search_failures:,} of {worst.cell.known_witnesses:,} "
             f"({worst.attack}, ε = {worst.label()})."
         )
     return found
@@ -251,7 +252,7 @@ def contradiction(records: Records) -> str | None:
     if not (wrong := records.contradicted.any(1)).any():
         return None
     return (
-        "Error: a witness lies within the certified radius of image(s) "
-        f"{listing(records.index[wrong])}, so the bounds do not hold for this model; trust none of "
-        "them, and please report this."
+        f"Error: a witness lies within the certified radius of {counted(wrong.sum(), 'image')} "
+        f"(no. {listing(records.index[wrong])}), so the bounds do not hold for this model; trust "
+        "none of them, and please report this."
     )

@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from classguard.errors import counted
 from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.runs.preflight.forecast import rough_time
 from classguard.runs.train.checkpoints import Measurement
@@ -45,7 +46,8 @@ def outcome(trained: Trained) -> list[str]:
         if math.isnan(after.robust):
             lines.append(f"Warning: {MISLEADING}, so no attack can measure it; {REMEDY}.")
     if trained.skipped:
-        lines.append(f"Warning: {trained.skipped:,} image(s) could not be read, and were skipped.")
+        skipped = counted(trained.skipped, "image was", "images were")
+        lines.append(f"Warning: {skipped} unreadable, and so skipped.")
     return [*lines, f"Trained in {rough_time(trained.seconds)}; saved as {trained.path}"]
 
 

@@ -15,7 +15,7 @@ from classguard.data.formats.decoding import SUFFIXES
 from classguard.data.formats.encoded import EncodedImages
 from classguard.data.labels import UNLABELLED, Labels
 from classguard.data.scaling import Scale
-from classguard.errors import UnreadableError, blaming, listing
+from classguard.errors import UnreadableError, blaming, counted, listing
 
 NOT_IMAGES = ("thumbs.db", "desktop.ini", ".csv", ".txt", ".json", ".xml", ".md")
 COMPANION_FILES = (  # of a dataset's images, and so no cause for a warning
@@ -80,8 +80,7 @@ def read_folder(root: Path, paths: list[str], others: list[str], scale: Scale) -
 
 def passed_over(files: Sequence[str]) -> tuple[str, ...]:
     """A note on these files, if there are any. It is a warning where they may be images."""
-    count = "1 file was" if len(files) == 1 else f"{len(files):,} files were"
-    note = f"{count} passed over: {_kinds(files)}."
+    note = f"{counted(len(files), 'file was', 'files were')} passed over: {_kinds(files)}."
     if not all(file.lower().endswith(COMPANION_FILES) for file in files):
         note = f"Warning: {note}"
     return (note,) if files else ()

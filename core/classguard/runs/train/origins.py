@@ -10,7 +10,7 @@ from classguard.data.fitting import fitted
 from classguard.data.imageset import ImageSet
 from classguard.data.labels import BLANKS, plain
 from classguard.data.loading import load_images
-from classguard.errors import InputError, blaming
+from classguard.errors import InputError, blaming, counted
 from classguard.frames import Frame
 from classguard.models.checkpoints import architectures
 from classguard.models.classifier import MOST_CLASSES
@@ -106,7 +106,7 @@ def _classes(settings: TrainSettings, images: ImageSet) -> tuple[tuple[str, ...]
     count = len(names) or int(images.all_labels().max()) + 1
     if not 2 <= count <= MOST_CLASSES:
         raise InputError(
-            f"The data has {count:,} class(es); a new model needs labels from 2 to "
-            f"{MOST_CLASSES:,} classes."
+            f"The data has {counted(count, 'class', 'classes')}; a new model needs labels from 2 "
+            f"to {MOST_CLASSES:,} classes."
         )
     return names or None, count

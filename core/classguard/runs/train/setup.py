@@ -13,7 +13,7 @@ from classguard.bounds.radii import Bounder
 from classguard.data.labels import UNLABELLED
 from classguard.distributed import ALONE, ProcessGroup
 from classguard.epsilons import diameter, refuse_beyond
-from classguard.errors import InputError
+from classguard.errors import InputError, counted
 from classguard.frames import describe_size
 from classguard.models.device_choice import choose_device
 from classguard.models.gradient_check import MISLEADING, REMEDY
@@ -222,8 +222,8 @@ def _notes(now: TrainState, setup: Setup, aside: int, measured: int) -> Iterator
         yield note(f"A new {setup.network.name} learns {count:,} classes from {shape} images.")
     if now.leaks:
         yield note(
-            f"{len(now.leaks):,} image(s) are left out, so that none is both learnt from and "
-            "measured on."
+            f"{counted(len(now.leaks), 'image is', 'images are')} left out, so that none is both "
+            "learnt from and measured on."
         )
     if measured:
         yield note(
