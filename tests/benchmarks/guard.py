@@ -16,7 +16,7 @@ import numpy as np
 import onnxruntime
 import torch
 from PIL import Image
-from reference import MODELS, ROOT, cifar10, load, timed
+from reference import DEVICE, MODELS, ROOT, cifar10, load, timed
 
 import classguard
 from classguard.epsilons import DEFAULT_EPSILONS
@@ -100,33 +100,44 @@ def counting():
         yield counts
 
 
+def in_turns(guard, model, batches):
+    """The decisions, and the seconds of the bare model and of the guard. No batch comes twice."""
+    found, bare, ours = [], 0, 0
+    for batch in batches:
+        with torch.no_grad():
+            bare += timed(lambda: model(batch.to(DEVICE)))[1]  # noqa: B023
+        decisions, seconds = timed(partial(guard, batch))
+        found, ours = [*found, decisions], ours + seconds
+    return Decisions.join(found), bare, ours + timed(guard.drift)[1]
+
+
 @main.command(help="A decision's cost, counted and timed, and its agreement with the run.")
-@click.option("--count", default=256)
+@click.option("--count", default=1024)
 @click.option("--models", default=",".join(MODELS))
-def cost(count, models):
-    images, labels = (each[8000 : 8000 + count] for each in cifar10()[:2])
-    goals = {rule: {"rule": rule, "review": "20%"} for rule in ("threshold", "views", "search")}
+@click.option("--search/--no-search", default=True, help="Time the guards that search too.")
+def cost(count, models, search):
+    images, labels = (each[-count:] for each in cifar10()[:2])
+    goals = {rule: {"rule": rule, "review": "20%"} for rule in ("threshold", "views")}
+    if search:
+        goals["search"] = {"rule": "search", "review": "20%"}
+        goals["search at 4/255 alone"] = {"eps": EPS}
     for name in models.split(","):
-        model, path = load(name), Path(tempfile.mkdtemp(), "guard.json")
-        result = protect(model, (images, labels), 0, views=True)
-        for title, goal in (goals | {"search at 4/255 alone": {"eps": EPS}}).items():
+        model, path = load(name).to(DEVICE), Path(tempfile.mkdtemp(), "guard.json")
+        result = protect(model, (images, labels), 0, views=True, search=None if search else "none")
+        for title, goal in goals.items():
             result.calibrate(path, True, **goal)
             guard = classguard.Guard.load(path, model)
             wanted = guard.rule.held_back(result.records, guard.level)[:, 0]
-            guard(images[:8])
             for size, used in ((1, count // 4), (64, count)):
-                batches = images[:used].split(size)
-                with torch.no_grad():
-                    _, bare = timed(partial(list, map(model, batches)))
+                in_turns(guard, model, [images[:size].flip(3)])
                 with counting() as counts:
-                    found, ours = timed(partial(list, map(guard, batches)))
-                found = Decisions.join(found)
+                    found, bare, ours = in_turns(guard, model, images[:used].split(size))
                 same = (found.review == wanted[:used]) | (found.status == "unfamiliar")
                 forward, gradients = counts["logits"] / used, counts["differentiate"] / used
                 print(
                     f"{name}, {title}, batches of {size}: {forward:.2f} forward and "
                     f"{gradients:.2f} gradients, or {forward + GRADIENT * gradients:.1f} passes; "
-                    f"timed, {ours / bare:.2f} passes, {1000 * ours / used:.1f} ms; "
+                    f"timed, {ours / bare:.2f} passes, {1000 * ours / used:.2f} ms; "
                     f"{(~same).sum()} of {used} differ from the run, which rejects "
                     f"{wanted[:used].sum()}",
                     flush=True,

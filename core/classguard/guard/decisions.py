@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classguard.data.batches import Sample
+from classguard.guard.drift import drift_events
 from classguard.guard.file import GuardFile
-from classguard.protection.baseline import measurable
+from classguard.protection.baseline import Baseline
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule, Status
 
@@ -42,6 +43,8 @@ class Decisions:
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         return cls(*map(np.concatenate, zip(*(vars(each).values() for each in parts), strict=True)))
 
 
@@ -52,7 +55,11 @@ class Decided:
     samples: Sequence[Sample]
     records: Records
     decisions: Decisions
-    events: list[NDArray[np.bool_] | None]  # for the drift test; None where there are none
+    baseline: Baseline | None
+
+    @property
+    def events(self) -> list[NDArray[np.bool_] | None]:
+        return drift_events(self.baseline, self.records)
 
     def near_a_tie(self, margin: float) -> NDArray[np.bool_]:
         """The images whose two leading logits are this close."""
@@ -90,11 +97,8 @@ def decided(block: "Evaluated", guard: GuardFile, rule: Rule) -> Decided:
     distance[status == Status.PROTECTED] = 0
     found = rule.predictions(records)[:, 0], review, reason, distance, witness
     scores = records.probability[:, 0], records.odds[:, 0], views, rule.radii(records)[:, 0]
-    events: list[NDArray[np.bool_] | None] = [None] * len(records)
-    if calibration.baseline is not None:
-        every = zip(calibration.baseline.events(records), measurable(records), strict=True)
-        events = [each if usable else None for each, usable in every]
-    return Decided(block.samples, records, Decisions(*found, *scores, unfamiliarity), events)
+    decisions = Decisions(*found, *scores, unfamiliarity)
+    return Decided(block.samples, records, decisions, calibration.baseline)
 
 
 def _number(value: float) -> float | None:

@@ -12,7 +12,8 @@ from itertools import chain, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from classguard.protection.baseline import EVENTS, SHORTEST_RUN, Baseline
+from classguard.protection.baseline import EVENTS, SHORTEST_RUN, Baseline, measurable
+from classguard.protection.records import Records
 
 ALPHA = 0.005  # with the baseline's own risk, 1% in all
 BETS = np.array([[0.3], [0.95]])  # shares of the wealth: for a slight change, and for a gross one
@@ -30,6 +31,14 @@ class Drift:
 
     def __str__(self) -> str:
         return f"{'Drift alarm' if self.alarm else 'No drift alarm'}: {self.reason}"
+
+
+def drift_events(baseline: Baseline | None, records: Records) -> list[NDArray[np.bool_] | None]:
+    """What `DriftTest.add` takes."""
+    if baseline is None:
+        return [None] * len(records)
+    every = zip(baseline.events(records), measurable(records), strict=True)
+    return [each if usable else None for each, usable in every]
 
 
 class DriftTest:

@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -21,9 +21,11 @@ from classguard.data.mapping import LabelMap
 from classguard.data.sources.new_images import new_images
 from classguard.errors import InputError
 from classguard.guard.decisions import Decided, Decisions, decided
-from classguard.guard.drift import Drift, DriftTest
+from classguard.guard.drift import Drift, DriftTest, drift_events
+from classguard.guard.examining import ForwardEvaluator, in_blocks
 from classguard.guard.file import SOURCES, GuardFile, guard_path, read_guard
 from classguard.guard.scoring import Score, score_guard
+from classguard.protection.records import Records
 from classguard.reports.promise import missing_checks
 from classguard.runs.evaluation import BatchEvaluator
 from classguard.runs.events import Progress
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from classguard.guard.deploying import Deployed
 
 SEED_BITS = 63
+MOST_UNCOUNTED = 256  # images whose records wait for the drift test
 NO_GROUP = "None", "nan", "<NA>"  # a blank cell, as Python, NumPy and pandas print it
 
 log = logging.getLogger("classguard")
@@ -58,7 +61,7 @@ class Guard:
         if self.rule.needs == "logits":  # or it would take a gradient, to size its batches
             self.setup = setup.guided_by(None)
         self.level = self.calibration.level(self.rule)
-        self._evaluator: BatchEvaluator | None = self._new_evaluator()
+        self._evaluator: BatchEvaluator | ForwardEvaluator | None = self._new_evaluator()
         self.reset_drift()
 
     def __reduce__(self) -> tuple[Callable[[], "Guard"], tuple[()]]:
@@ -102,16 +105,28 @@ class Guard:
         given = new_images(images, self.info.settings, self.info.shape)
         names = _group_names(groups, len(given))
         blocks = [each for each in self.examine(self.reader(given)) if isinstance(each, Decided)]
-        self._drift.add((events for block in blocks for events in block.events), names)
+        self._uncounted += [block.records for block in blocks]
+        self._groups += names
+        if len(self._groups) >= MOST_UNCOUNTED:
+            self._count()
         return Decisions.join([each.decisions for each in blocks])
 
     def drift(self) -> Drift:
         """Whether the images that it was called on differ from its calibration. Ask at any time."""
+        self._count()
         return self._drift.drift
 
     def reset_drift(self) -> None:
         """Lower the alarm, and forget the images so far."""
         self._drift = DriftTest(self.calibration.baseline)
+        self._uncounted, self._groups = list[Records](), list[str]()
+
+    def _count(self) -> None:
+        """The drift test's traits cost about as much for one image as for many."""
+        blocks, groups = self._uncounted, self._groups
+        self._uncounted, self._groups = [], []
+        if blocks:
+            self._drift.add(drift_events(self.calibration.baseline, Records.join(blocks)), groups)
 
     def score(self, data: object, **reading: Any) -> Score:
         """Its misses and load on labelled data, and whether its promise is refuted there.
@@ -142,7 +157,7 @@ class Guard:
         evaluator, done, began = self._evaluator or self._new_evaluator(), 0, time.perf_counter()
         evaluator.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
         self._evaluator = None  # one that is abandoned half-way still holds images
-        for block in evaluator.evaluate_at(reader, indices):
+        for block in evaluator.evaluate(in_blocks(reader, indices, evaluator.block_size)):
             if block is not None:
                 yield decided(block, self.stored, self.rule)
                 done += len(block.samples)
@@ -150,16 +165,20 @@ class Guard:
         self._evaluator = evaluator
 
     @torch.inference_mode(False)
-    def _new_evaluator(self) -> BatchEvaluator:
+    def _new_evaluator(self) -> BatchEvaluator | ForwardEvaluator:
         """A guard that was calibrated on its run's distances must repeat that run's search."""
-        goal = self.calibration.goal
+        goal, info = self.calibration.goal, self.info
+        if self.rule.needs == "logits":
+            classifier = self.setup.operating_at(info.protected, info.settings.threshold)
+            level = self.level if self.rule.name == "views" else None
+            return ForwardEvaluator(classifier, info, classifier.mask(info.protected or ()), level)
         alone = bool(goal.eps or goal.attacker)
-        return BatchEvaluator.deciding(self.setup, self.info, self.rule, self.level, alone)
+        return BatchEvaluator.deciding(self.setup, info, self.rule, self.level, alone)
 
 
-def _group_names(groups: object, count: int) -> Iterable[str]:
+def _group_names(groups: object, count: int) -> list[str]:
     if groups is None:
-        return ()
+        return [""] * count
     given: NDArray[Any] = np.asarray(groups.cpu() if isinstance(groups, torch.Tensor) else groups)
     if given.ndim and given.shape != (count,):
         raise InputError(

@@ -5,6 +5,7 @@ calibration images is one that few of those reach themselves.
 """
 
 import math
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -88,14 +89,16 @@ def _total(planes: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _region_means(images: Any, side: int, xp: Any) -> Any:
     """Over a `side` × `side` grid on the last two axes."""
+    rows, columns = (xp.asarray(_averaging(int(each), side)) for each in images.shape[-2:])
+    return rows @ (images @ columns.T)
 
-    def averaging(length: int) -> Any:
-        starts = np.arange(side)[:, None] * length // side
-        ends = np.maximum(np.arange(1, side + 1)[:, None] * length // side, starts + 1)
-        inside = (starts <= np.arange(length)) & (np.arange(length) < ends)
-        return xp.asarray((inside / (ends - starts)).astype(np.float32))
 
-    return averaging(images.shape[-2]) @ (images @ averaging(images.shape[-1]).T)
+@lru_cache(64)
+def _averaging(length: int, side: int) -> NDArray[np.float32]:
+    starts = np.arange(side)[:, None] * length // side
+    ends = np.maximum(np.arange(1, side + 1)[:, None] * length // side, starts + 1)
+    inside = (starts <= np.arange(length)) & (np.arange(length) < ends)
+    return np.asarray(inside / (ends - starts), np.float32)
 
 
 class Familiarity(BaseModel, frozen=True):

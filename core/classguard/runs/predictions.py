@@ -11,7 +11,7 @@ from torch import Tensor
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
 from classguard.models.classifier import Classifier
-from classguard.models.margins import soft_margin, target_classes, target_probability
+from classguard.models.margins import soft_margin, target_classes
 from classguard.protection.familiarity import appearance
 from classguard.protection.records import LEAST_ODDS, MOST_ODDS, Records, group_key
 from classguard.protection.rules.views import STAGES, band_for, bracket, undecided
@@ -32,18 +32,18 @@ def predictions(
     records.group[:] = [group_key(sample.group) for sample in samples]
     records.checksum[:] = [sample.checksum for sample in samples]
     records.appearances[inputs.at] = appearance(inputs.images.cpu().numpy())
-    for row in np.setdiff1d(np.flatnonzero(records.checksum), inputs.row).tolist():
+    for row in {*np.flatnonzero(records.checksum).tolist()} - {*inputs.row.tolist()}:
         records.appearance[row] = appearance(np.array([samples[row].pixels]))[0]
     at, logits = usable.at, usable.logits
-    targets, leading = target_classes(logits, protected), logits.topk(2).values
+    odds, leading = soft_margin(logits, target_classes(logits, protected)), logits.topk(2).values
     records.prediction[at] = logits.argmax(1).cpu().numpy()
-    records.probability[at] = target_probability(logits, targets).cpu().numpy()
-    records.odds[at] = _odds(logits, targets)
-    lead = (leading[:, 0] - leading[:, 1]).clamp_max(-LEAST_ODDS)
-    records.confidence[at] = lead.cpu().numpy()
-    changed = usable.where(usable.attack > 0)
-    clean = usable.images[np.searchsorted(usable.row[usable.attack == 0], changed.row)]
-    records.moved[changed.at] = NORMS[info.settings.norm].distance(clean, changed.images)
+    found = torch.stack([odds.sigmoid(), odds, *leading.unbind(1)]).cpu().numpy()
+    records.probability[at], records.odds[at] = found[0], _bounded(found[1])
+    records.confidence[at] = np.minimum(found[2] - found[3], -LEAST_ODDS)
+    if usable.attack.any():
+        changed = usable.where(usable.attack > 0)
+        clean = usable.images[np.searchsorted(usable.row[usable.attack == 0], changed.row)]
+        records.moved[changed.at] = NORMS[info.settings.norm].distance(clean, changed.images)
     info.settle_protected(records)
     return records
 
@@ -57,6 +57,8 @@ def record_views(
         if level is not None:
             so_far = [records.odds[inputs.at], *records.views[inputs.at].T[: taken - 1]]
             inputs = inputs.where(undecided(*bracket(so_far, info.view_band or 0), level))
+        if not len(inputs.row):
+            return
         targets = target_classes(inputs.logits, protected)
         odds = yield from _odds_of_views(classifier, inputs.images, targets, VIEWS[taken:stage])
         records.views[*inputs.at, taken - 1 : stage - 1] = odds
@@ -78,12 +80,12 @@ def _odds_of_views(
     for start in range(0, len(images), size):
         rows = slice(start, start + size)
         logits = classifier.logits(torch.cat([view.of(images[rows]) for view in views]))
-        odds[rows] = _odds(logits, targets[rows].repeat(len(views), 1)).reshape(len(views), -1).T
+        margins = soft_margin(logits, targets[rows].repeat(len(views), 1)).cpu().numpy()
+        odds[rows] = _bounded(margins).reshape(len(views), -1).T
         yield
     return odds
 
 
-def _odds(logits: Tensor, targets: Tensor) -> NDArray[np.float64]:
+def _bounded(odds: NDArray[np.float32]) -> NDArray[np.float64]:
     """Logits that are not numbers count as the most suspect."""
-    odds = soft_margin(logits, targets).cpu().numpy().astype(np.float64)
-    return np.nan_to_num(odds, nan=MOST_ODDS).clip(LEAST_ODDS, MOST_ODDS)
+    return np.fmax(np.fmin(odds, MOST_ODDS, dtype=np.float64), LEAST_ODDS)
