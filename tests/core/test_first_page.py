@@ -43,7 +43,7 @@ def test_page_one_has_the_whole_decision_and_no_epsilon(run, missed, tmp_path):
         f"{MISSED_TODAY} of {ILL} ill missed today",
         f"{len(missed)} of {ILL} ill missed with this guard",
         f"{20000 * load:,.0f} of 20,000 a day sent to review",
-        "The loads assume that 5% of images are ill",
+        "The reviews and flags assume that 5% of images are ill",
         "What it does not cover",
     ):
         assert words.replace(" ", "") in page.replace(" ", "")
@@ -83,8 +83,20 @@ def test_without_a_goal_page_one_assumes_one_and_the_tables_keep_the_runs_rule(r
 
 def test_a_goal_out_of_reach_recommends_no_guard(run):
     page = classguard.report(run, miss="0.1%").sections[0]
-    assert "No guard is recommended" in repr(page)
+    assert "No guard is recommended: the goal cannot be met" in repr(page)
+    assert f"Without a guard, {MISSED_TODAY} of {ILL} ill images are missed" in repr(page)
+    assert not {"ε", "≥"} & set(repr(page))
     assert "scope" not in [block.kind for block in page.blocks]
+
+
+def test_a_threshold_report_explains_the_search_whose_table_it_holds(run):
+    made = classguard.report(run, **GOAL)
+    (reading,) = (each for each in made.sections if each.title == "How to read the tables")
+    assert "Search rule: each condition at each ε" in [
+        each.caption for each in blocks(made, "grid")
+    ]
+    for words in "P is the model", "a change no larger than ε", "is a witness":
+        assert words in repr(reading)
 
 
 def test_page_one_says_how_many_labels_were_changed(run, missed, tmp_path):

@@ -276,4 +276,4 @@ def test_a_report_is_about_the_smoothed_classifier_that_its_goal_names():
     assert loads[0] != loads[1]
     made = classguard.report(result, eps=0.03, sigma=0.2)
     (lead,) = (block.text for block in made.blocks if block.kind == "lead")
-    assert lead.endswith(f": {loads[1]:.1%} of images.")
+    assert lead.startswith(f"Send {loads[1]:.1%} of images to review")

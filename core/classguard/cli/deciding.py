@@ -56,5 +56,8 @@ def report(runs: tuple[Path, ...], **values: Any) -> None:
     if not (values["out"] or values["figures"]):
         raise InputError("Nothing to write; give --out or --figures.")
     made = api.report(*runs, **values)
+    for block in made.blocks:
+        if block.kind == "lead":
+            remark(block.text)
     if values["out"]:
         remark("\n  ".join([f"Wrote {values['out']}. It holds:", *made.contents]))

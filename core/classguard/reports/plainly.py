@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from classguard.epsilons import format_share
 from classguard.errors import listing
 from classguard.protection.estimates import Estimate
+from classguard.protection.rules.base import Rule
 from classguard.reports.advice import Advice
 from classguard.reports.promise import attacker_text, flagging_text, load_text
 from classguard.runs.info import RunInfo
@@ -33,25 +34,29 @@ def recommendation(advice: Advice) -> str:
     idle = chosen.rule != "strict" and level <= rule.scale.span[0]
     if idle or not (advice.affordable and info.protected and chosen.load):
         return advice.answer
-    if rule.scale.norm:
-        change = f"a change of {rule.scale.text(level)}"
-        which = f"that {change} could turn into {names}"
-        if chosen.rule == "strict":
-            which = f"unless it is proved that {change} cannot turn it into {names}"
-    else:
-        which = f"whose probability of being {names} is at least {rule.scale.text(level)}"
-        which += ", averaged over a few views" * (chosen.rule == "views")
-    act, cost = f"send to review each image {which}", load_text(chosen.load.value, goal.volume)
+    cost = load_text(chosen.load.value, goal.volume)
+    act = f"send {cost} to review: {doubtful(info, rule, level)}"
     if goal.attacker:
-        act = f"flag at {flagging_text(info)}, and send to review each other image {which}"
+        act = f"flag at {flagging_text(info)}, and {act}"
     if goal.miss:
         attacked = " even under attack" * bool(goal.attacker)
-        return (
-            f"To miss at most {format_share(goal.miss)} of {names} images{attacked}, {act}: {cost}."
-        )
+        return f"To miss at most {format_share(goal.miss)} of {names} images{attacked}, {act}."
     if goal.review:
-        return f"To review at most {format_share(goal.review)} of images, {act}: {cost}."
-    return f"{act[0].upper()}{act[1:]}: {cost}."
+        return f"To review at most {format_share(goal.review)} of images, {act}."
+    return f"{act[0].upper()}{act[1:]}."
+
+
+def doubtful(info: RunInfo, rule: Rule, level: float) -> str:
+    """The images that a rule sends to review."""
+    size = rule.scale.text(level)
+    names = protected_names(info) if info.protected else "another class"
+    those = "the unflagged ones" if info.protected else "those"
+    if rule.name == "strict":
+        return f"{those} without a proof that a change of {size} cannot turn them into {names}"
+    if rule.scale.norm:
+        return f"{those} that a change of {size} could turn into {names}"
+    averaged = ", averaged over a few views" * (rule.name == "views")
+    return f"{those} whose probability of being {names} is at least {size}{averaged}"
 
 
 def counts(advice: Advice) -> dict[str, Count]:
@@ -82,8 +87,8 @@ def covered(advice: Advice) -> list[str]:
     chosen = advice.chosen
     if (goal := chosen.goal).fixed:
         return ["Nothing: a level that is chosen by hand carries no promise"]
-    grouped = ", from a random group" * chosen.grouped
-    lines = [f"New images like these{grouped}, at {format_share(goal.confidence)} confidence"]
+    grouped = "; each group, such as a patient, counts once" * chosen.grouped
+    lines = [f"New images like these, at {format_share(goal.confidence)} confidence{grouped}"]
     if chosen.covers:
         lines.append(f"The same images under {listing(chosen.covers, 4)}")
     if goal.attacker:
@@ -109,6 +114,6 @@ def prevalence_text(advice: Advice) -> str:
         return ""
     where = "as in this run’s data" if advice.chosen.goal.prevalence is None else "as you entered"
     return (
-        f"The loads assume that {100 * share:.3g}% of images are {protected_names(advice.info)}, "
-        f"{where}."
+        f"The reviews and flags assume that {100 * share:.3g}% of images are "
+        f"{protected_names(advice.info)}, {where}."
     )

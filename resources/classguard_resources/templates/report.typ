@@ -17,7 +17,7 @@
   body
 }
 
-#show regex("--[a-z-]+"): box // a flag stays on one line
+#show regex("--[a-z-]+|P ≥ [0-9.]+"): box // a flag or a level stays on one line
 
 #let aside(body) = text(faint, 7.8pt, body)
 
@@ -71,17 +71,17 @@
   })
 }
 
-#let picture-of(picture, side, size) = block(breakable: false, width: 100%, stack(
+#let picture-of(picture, side, size, first, second) = block(breakable: false, width: 100%, stack(
   spacing: 4pt,
   align(center, image(picture.content, width: side, height: side, fit: "contain")),
-  align(center, breakable(text(size, picture.title + linebreak() + text(faint, picture.caption)), from: 14)),
+  align(center, breakable(text(size, first + linebreak() + text(faint, second)), from: 14)),
 ))
 
 #let sheet-of(part) = grid(
   columns: (1fr,) * 6,
   column-gutter: 7pt,
   row-gutter: 10pt,
-  ..part.pictures.map(picture => picture-of(picture, 2.6cm, 6pt)),
+  ..part.pictures.map(picture => picture-of(picture, 2.6cm, 6pt, picture.caption, picture.title)),
 )
 
 #let case-of(part) = block(breakable: false, width: 100%, inset: (bottom: 8pt), stroke: (bottom: 0.5pt + rule), grid(
@@ -92,7 +92,7 @@
     par(part.verdict)
     if part.note != "" { par(emph("Note: " + part.note)) }
   })),
-  ..part.pictures.map(picture => picture-of(picture, 2.7cm, 7pt)),
+  ..part.pictures.map(picture => picture-of(picture, 2.7cm, 7pt, picture.title, picture.caption)),
 ))
 
 #let block-of(part) = if part.kind == "grid" {
@@ -129,6 +129,9 @@
 
 #for section in report.sections {
   heading(section.title)
-  for part in section.blocks { block-of(part) }
+  for (part, next) in section.blocks.zip(section.blocks.slice(1) + ((:),)) {
+    // What introduces some pictures stays on their page.
+    if "text" in part and "pictures" in next { block(sticky: true, block-of(part)) } else { block-of(part) }
+  }
   if section.own_page and section.blocks.any(part => part.kind == "chart") { pagebreak(weak: true) }
 }

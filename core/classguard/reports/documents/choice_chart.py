@@ -39,7 +39,7 @@ def choice_chart(prefix: str, advice: Advice) -> Chart | None:
     # A staircase: the load rises until the next miss is caught.
     across = [*loads[within].repeat(2)[1:].tolist(), reach]
     up = np.repeat([*map(missed, levels[within])], 2).tolist()
-    lines = [Line("Other levels of this guard", across, up, 0)]
+    lines = [Line("Stricter and looser guards", across, up, 0)]
     if goal.miss and not goal.attacker:
         title = f"The goal: {format_share(goal.miss)} missed"
         lines.append(Line(title, [0, reach], [goal.miss * len(ranked)] * 2, -1, dashed=True))

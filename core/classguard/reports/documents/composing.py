@@ -61,9 +61,10 @@ def compose(
             Section(run.titled("Examples"), pictured),
         ]
     sections.append(Section("To repeat it", list(recipe(runs))))
+    today = date.today()
     return Report(
         "Protection report" + " (partial)" * any(run.partial for run in runs),
-        f"Made by classguard {version('classguard')} on {date.today():%d %B %Y}",
+        f"Made by classguard {version('classguard')} on {today.day} {today:%B %Y}",
         [section for section in sections if section.blocks],
         [
             {"run": run.letter or "A", **row}

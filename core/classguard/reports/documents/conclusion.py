@@ -8,11 +8,17 @@ from classguard.reports.advice import Advice
 from classguard.reports.documents.model import Block, Grid, Text
 from classguard.reports.documents.report_context import ReportContext
 
+CHOICE = (
+    "The first rule is the recommended one. Held-out images were not used to set its level. A "
+    "trial's figure, where there is one, only ranks the rules: it is not what a guard will cost."
+)
+
 
 def details(run: ReportContext) -> Iterator[Block]:
     if isinstance(advice := run.advice, Advice):
         yield from (Text(respelled(text, flag)) for text in (advice.answer, *advice.meaning))
         yield Grid("The choice, with 95% intervals", advice.headings, advice.rows)
+        yield from [Text(CHOICE, "aside")] * bool(advice.chosen.chosen_on)
     if run.figures.evasions:
         yield Text(evasion.evasion_summary(run.info.settings, run.figures.evasions))
     for summary in audit.audit_summaries(run.file, run.records):

@@ -12,6 +12,7 @@ from classguard.reports.comparison import Entry, as_list
 from classguard.reports.documents.charts import certified_chart, run_charts, trade_off_chart
 from classguard.reports.documents.model import Block, Grid, Text
 from classguard.reports.documents.report_context import ReportContext
+from classguard.reports.documents.summary import SIZES, probability_words
 from classguard.reports.plainly import protected_names
 from classguard.reports.table import (
     columns,
@@ -21,13 +22,19 @@ from classguard.reports.table import (
     trade_off,
 )
 
-BY_WITNESS = (
-    "An image is sent to review when a change no larger than ε would make the model put it in a "
-    "protected class. Such a changed image is a witness, z*."
-)
-BY_PROBABILITY = (
-    "An image is sent to review when the model does not put it in a protected class, but gives "
-    "those classes a probability of at least P."
+RULES = {
+    "threshold": "The probability threshold sends an image to review when it is not flagged, but "
+    "its P reaches a level.",
+    "views": "The views rule sends an image to review when it is not flagged, but its P reaches a "
+    "level, averaged over mirrored and shifted copies.",
+    "search": "The search rule sends an image to review when a change no larger than ε would make "
+    "the model {do}. Such a changed image is a witness, z*.",
+    "strict": "The strict rule sends an image to review unless it is certified: proved that no "
+    "change as small as ε would make the model {do}.",
+}
+CONDITIONS = (
+    "A condition is what was done to the images first: nothing (clean), a camera change with its "
+    "severity, or an attack with its size."
 )
 MISSES = (
     "A miss is a protected image that the model puts elsewhere; it is caught if it goes to review."
@@ -35,10 +42,28 @@ MISSES = (
 
 
 def introduction(runs: Sequence[ReportContext]) -> Iterator[Block]:
-    ways = (BY_WITNESS if run.figures.rule.scale.norm else BY_PROBABILITY for run in runs)
-    yield Text(" ".join([*dict.fromkeys(ways), MISSES]))
-    for run in runs:
-        yield from filter(None, [_evidence_note(run), _population(run)])
+    yield from map(Text, dict.fromkeys(each for run in runs for each in _definitions(run)))
+    yield from map(_evidence_note, runs)
+
+
+def _tabled(run: ReportContext) -> list[Rule]:
+    """The rules that get a table."""
+    rule = run.figures.rule
+    return [rule, *(other for other in run.info.rules if other != rule and other.scale.norm)]
+
+
+def _definitions(run: ReportContext) -> Iterator[str]:
+    info, rules = run.info, _tabled(run)
+    if info.protected:
+        yield MISSES
+    if not rules[0].scale.norm:
+        yield probability_words(info)
+    do = "flag it" if info.protected else "change its class"
+    yield from (RULES[rule.name].format(do=do) for rule in rules if rule.name in RULES)
+    if any(rule.scale.norm for rule in rules):
+        yield SIZES[info.settings.norm]
+    if len(run.attacks) > 1:
+        yield CONDITIONS
 
 
 def _population(run: ReportContext) -> Text | None:
@@ -46,17 +71,17 @@ def _population(run: ReportContext) -> Text | None:
     info, records, rule = run.info, run.records, run.figures.rule
     if not len(records):
         return None
-    whose = f"run {run.letter}" if run.letter else "the run"
-    words = f"The tables and their curves count all {len(records):,} images of {whose}"
+    words = f"This section counts all {len(records):,} images of the run"
     if info.protected and info.labelled:
         weights = rule.weights(records)
         share = np.average(np.isin(records.label, info.protected), weights=weights)
         how = "of which" if np.allclose(weights, weights[0]) else "weighted so that"
         words += f", {how} {100 * share:.3g}% are {protected_names(info)}"
-    if isinstance(run.advice, Advice):
+    if isinstance(run.advice, Advice) and (load := run.advice.chosen.load):
         words += (
-            ". The guard's load differs from theirs: it is measured on held-out images, at the "
-            "share that the summary states, and includes the images that the guard finds unfamiliar"
+            f". So its share sent to review can differ from the summary's {load.value:.1%}, which "
+            "is the one to plan with. That is measured on held-out images, at the share that the "
+            "summary states, and includes the images that the guard finds unfamiliar"
         )
     return Text(f"{words}.")
 
@@ -64,8 +89,6 @@ def _population(run: ReportContext) -> Text | None:
 def _evidence_note(run: ReportContext) -> Text:
     """What was proved, and what only searched."""
     whose, proofs = [f"Run {run.letter}."] if run.letter else [], run.figures.guarantees
-    if not (rule := run.figures.rule).scale.norm:
-        whose.append(f"Here the rule goes by the {rule.measure.lower()}.")
     if not run.info.settings.searching:
         return Text(" ".join([*whose, *proofs, "This run searched for no witnesses."]))
     proved = "Proved: each witness was checked on the model itself."
@@ -101,16 +124,20 @@ def _grid(caption: str, entries: Sequence[Entry]) -> Grid:
 
 
 def protection(run: ReportContext) -> Iterator[Block]:
-    info, rule = run.info, run.figures.rule
+    info = run.info
+    yield from filter(None, [_population(run)])
     yield from _at_the_level(run)
     yield from run_charts(run.prefix, info, run.figures)
     if found := run.figures.evasions:
         title = evasion.evasion_title(info.settings)
         yield Grid(title, list(evasion.HEADINGS), evasion.evasion_rows(found), 2)
-    yield _table(run, rule)
-    meanings = (f"{each.title.removesuffix(' %')} – {each.meaning}" for each in columns(info, rule))
-    yield Text(" ".join(meanings), "aside")
-    yield from (_table(run, other) for other in info.rules if other != rule and other.scale.norm)
+    explained: set[str] = set()
+    for rule in _tabled(run):
+        yield _table(run, rule)
+        if new := [each for each in columns(info, rule) if each.title not in explained]:
+            meanings = (f"{each.title.removesuffix(' %')} – {each.meaning}" for each in new)
+            yield Text(" ".join(meanings), "aside")
+            explained.update(each.title for each in new)
 
 
 def _at_the_level(run: ReportContext) -> Iterator[Block]:
@@ -122,15 +149,15 @@ def _at_the_level(run: ReportContext) -> Iterator[Block]:
     if isinstance(advice, Advice) and advice.chosen.goal.attacker:
         level += ", with the run's own operating threshold, as in all these tables"
     figures = f"{trade_off(rows[0])} {estimates(rows[0])}"
-    yield Text(f"Counting all of the run's images. At {level}: {figures}")
+    yield Text(f"At {level}, on clean images: {figures}")
     if len(rows) > 1:
         worst = max(rows[1:], key=lambda row: row.cell.fn)
         yield Text(f"Under the condition with most misses, {worst.attack}: {trade_off(worst)}")
 
 
 def _table(run: ReportContext, rule: Rule) -> Grid:
-    levels = "protection size" if rule.scale.norm else "level"
-    return _grid(f"{rule}: each attack at each {levels}", _entries(run, rule))
+    levels = "ε" if rule.scale.norm else "level"
+    return _grid(f"{rule}: each condition at each {levels}", _entries(run, rule))
 
 
 def audits(run: ReportContext) -> Iterator[Block]:

@@ -31,6 +31,7 @@ LATEX = str.maketrans(
         **{"−": "$-$", "–": "--", "’": "'"},
     }
 )
+FLAG = re.compile(r"(?<!\S)(--[a-z-]{1,24})")
 EARLIER_REPORTS = {
     ".html": holding(rb'</h1>\s*<p class="aside">Made by classguard '),
     ".pdf": holding(rb"/Title ?\(Protection report[^\n]{0,20}\)\s*/Creator ?\(Typst"),
@@ -87,7 +88,7 @@ def _html(report: Report) -> bytes:
         return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
     environment = _environment(autoescape=True)
-    environment.filters |= {"inline": inline, "drawn": _drawn}
+    environment.filters |= {"inline": inline, "drawn": _drawn, "around_flags": FLAG.split}
     return environment.get_template("report.html").render(report=report).encode()
 
 

@@ -12,9 +12,9 @@ CHECKSUMS = (
 )
 NO_CHECKSUMS = "No file's checksum was recorded."
 FINGERPRINTS = (
-    "A fingerprint is a SHA-256 too, but of no file, so sha256sum gives another. That of the "
-    "weights is taken of the loaded tensors, and stays the same when they are saved again; a guard "
-    "knows its model by it. That of the data tells whether it is still the same set of images."
+    "A fingerprint is not a file's checksum, so sha256sum gives another number. The weights' "
+    "fingerprint is a SHA-256 of the loaded tensors, and stays the same when they are saved again; "
+    "a guard knows its model by it. The data's tells whether it is still the same set of images."
 )
 
 
