@@ -14,8 +14,6 @@ from classguard.smoothing.certificates import Procedure
 sys.path.append(str(Path(__file__).parents[1]))
 import votes
 
-KINDS = {"fixed": {"fixed": True}, "sequential": {}, "betting": {"betting": True}}
-
 
 @click.command(help=__doc__)
 @click.option("--repeats", default=10)
@@ -23,8 +21,8 @@ KINDS = {"fixed": {"fixed": True}, "sequential": {}, "betting": {"betting": True
 def main(repeats, lowest):
     for path in sorted(ROOT.glob("smoothing/*_sigma_*.tsv")):
         log, sigma = votes.read_log(path), float(path.stem.rpartition("_")[2])
-        for kind, options in KINDS.items():
-            procedure = Procedure(sigma, 100_000, 0.001, radii=(sigma,), **options)
+        for kind in "fixed", "sequential":
+            procedure = Procedure(sigma, 100_000, 0.001, fixed=kind == "fixed", radii=(sigma,))
             accuracy, samples = votes.replay(log, procedure, repeats, lowest=lowest)
             print(f"{path.stem}, radius σ, {kind}: {accuracy:.2%} with {samples:,.0f} samples")
 

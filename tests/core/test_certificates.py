@@ -36,17 +36,7 @@ def test_the_anytime_bound_is_where_the_gamblers_wealth_reaches_one_over_alpha(d
 )
 def test_a_sample_size_caps_the_radius(samples, times):
     assert Procedure(1, samples, 0.001, fixed=True).cap == pytest.approx(times + 0.005, abs=0.005)
-    assert 0.1 < times - Procedure(1, samples, 0.001, betting=True).cap < 0.3
-
-
-@given(st.integers(11, 10**5))
-def test_alpha_is_divided_among_all_the_counts_at_which_sampling_can_stop(samples):
-    procedure, draws, stops = Procedure(1, samples, 0.01), 0, 0
-    vars(procedure)["_undecided"] = lambda *_: True
-    while more := procedure.wanted(np.array([draws, 0.0]), draws, 0):
-        draws, stops = draws + more, stops + 1
-    unanimous = (0.01 / stops) ** (1 / samples)
-    assert procedure.cap == pytest.approx(stats.norm.ppf(unanimous), abs=2e-6)
+    assert 0.1 < times - Procedure(1, samples, 0.001).cap < 0.3
 
 
 @given(st.floats(1e-6, 100))
@@ -79,7 +69,7 @@ def test_no_procedure_overstates_a_radius_more_often_than_alpha(fixed, form, pro
 
 
 def test_the_simulation_would_catch_peeking_at_a_binomial_bound(monkeypatch):
-    monkeypatch.setattr(Procedure, "checks", 1)
+    monkeypatch.setattr("classguard.smoothing.certificates.betting_bound", binomial_bound)
     procedure = Procedure(1, 400, ALPHA, radii=(0.53,), selection=20)
     assert overstated(procedure, (0.7, 0.3))[0] > ALLOWED
 

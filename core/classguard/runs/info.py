@@ -157,9 +157,8 @@ class RunInfo(BaseModel, frozen=True):
         radii = tuple(self._stretch * eps for eps in settings.epsilons)
         pooled = bool(settings.multi_label)
         about = settings.samples, settings.alpha, settings.form, bool(settings.fixed), radii
-        betting = self.search_version is None  # format 1
         return [
-            Procedure(sigma, *about, self.protected or (), settings.selection, pooled, betting)
+            Procedure(sigma, *about, self.protected or (), settings.selection, pooled)
             for sigma in settings.sigmas
         ]
 

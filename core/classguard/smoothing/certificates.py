@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
@@ -16,8 +15,7 @@ Votes = NDArray[np.float64]
 
 LEAST_INTERVAL = 32  # the fewest samples between two checks of the stopping rule
 GROWTH = 0.125  # later, the samples between two checks, as a share of those so far
-FUTILITY = 0.08  # sampling stops once the next radius is this unlikely, which spends none of α
-BETTING_FUTILITY = 0.06  # a looser bound reaches fewer radii, so it must give up later
+FUTILITY = 0.06  # sampling stops once the next radius is this unlikely, which spends none of α
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,6 @@ class Procedure:
     protected: tuple[int, ...] = ()
     selection: int = 100
     pooled: bool = False  # whether a copy votes only protected or not, as for a multi-label model
-    betting: bool = False  # use format 1's looser bound, on which its guards were calibrated
 
     @property
     def selects(self) -> bool:
@@ -87,25 +84,12 @@ class Procedure:
         competitors = self._competing_votes(votes, chosen)
         if draws and not any(self._undecided(votes[chosen], each, draws) for each in competitors):
             return 0
-        return min(left, _interval(draws))
-
-    @cached_property
-    def checks(self) -> int:
-        """At how many sample counts it may stop. They are the same for every image."""
-        draws = count = 0
-        while draws < self.samples:
-            draws, count = draws + (self.samples if self.fixed else _interval(draws)), count + 1
-        return count
-
-    @property
-    def _bets(self) -> bool:
-        return self.form == "soft" or (self.betting and not self.fixed)
+        return min(left, LEAST_INTERVAL * max(1, int(GROWTH * draws / LEAST_INTERVAL)))
 
     def _lower_bound(self, hits: float, draws: int, alpha: float) -> float:
-        """On a probability. It holds at all the checks at once, since they divide `alpha`."""
-        if self._bets:
-            return betting_bound(hits, draws, alpha)
-        return float(binomial_bound(hits, draws, alpha / self.checks))
+        """On a probability. The binomial bound is tighter, but only for whole votes seen once."""
+        binomial = self.fixed and self.form != "soft"
+        return float((binomial_bound if binomial else betting_bound)(hits, draws, alpha))
 
     def _competing_votes(self, votes: Votes, chosen: int) -> list[float | None]:
         """The competing votes for the radius, then for the clearance. None means all the rest.
@@ -135,8 +119,7 @@ class Procedure:
         goal = 0 if math.isnan(radius) else min((r for r in radii if r > radius), default=math.inf)
 
         def at_worst(count: float) -> float:
-            futility = BETTING_FUTILITY if self._bets else FUTILITY
-            return self.samples * float(binomial_bound(min(count, draws), draws, futility))
+            return self.samples * float(binomial_bound(min(count, draws), draws, FUTILITY))
 
         best = self.samples - at_worst(draws - hits), against and at_worst(against)
         return self._radius(*best, self.samples) > goal
@@ -145,10 +128,6 @@ class Procedure:
         second, first = np.sort(votes)[-2:]
         p_value = 2 * scipy.special.bdtr(second, int(first + second), 0.5)
         return int(votes.argmax()) if p_value <= self.alpha else None
-
-
-def _interval(draws: int) -> int:
-    return LEAST_INTERVAL * max(1, int(GROWTH * draws / LEAST_INTERVAL))
 
 
 def _rounded_down(radius: float) -> float:
