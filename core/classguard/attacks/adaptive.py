@@ -7,6 +7,7 @@ from classguard.attacks.attacker import AttackBatch
 from classguard.attacks.norms import TINY, just_inside, per_image
 from classguard.attacks.pgd import pgd
 from classguard.models.margins import soft_margin
+from classguard.models.shared_calls import shared
 from classguard.steps import Steps
 
 INNER_STEPS = 3
@@ -36,13 +37,13 @@ def adaptive_attack(batch: AttackBatch) -> Steps[Tensor]:
                 differentiate, here, protected, rejector.norm, eps, INNER_STEPS, here + offset[rows]
             )
             offset[rows] = worst - here
-            gradient = differentiate(worst, soft_margin, protected).gradient.nan_to_num(0, 0, 0)
+            *_, gradient = yield from shared(differentiate, worst, soft_margin, protected)
+            gradient = gradient.nan_to_num(0, 0, 0)
             grad_norm = per_image(norm.dual(gradient).clamp_min(TINY), gradient)
             momentum[rows] = MOMENTUM * momentum[rows] + gradient / grad_norm
             step_size = per_image(radius, here) * (0.02 + 0.3 * (1 - step / steps) ** 2)
             moved = here - clean - step_size * norm.ascent(momentum[rows])
             here = (clean + norm.project(moved, radius)).clamp(0, 1)
-            yield
         point[rows] = here
         distances = yield from rejector.distances(here)
         better = distances > farthest[rows]

@@ -13,6 +13,7 @@ from classguard.attacks.norms import Norm, just_inside, per_image
 from classguard.attacks.pgd import random_start
 from classguard.models.gradients import Differentiate
 from classguard.models.margins import aimed_margin, soft_margin
+from classguard.models.shared_calls import shared
 from classguard.steps import Steps
 
 MOMENTUM = 0.25
@@ -51,19 +52,18 @@ def apgd(
         return torch.where(per_image(mask, these), these, others)
 
     point = previous = project(random_start(images, norm, eps, randoms))
-    logits, loss, gradient = differentiate(point, *objective)
+    logits, loss, gradient = yield from shared(differentiate, point, *objective)
     best, step_size = Best.at(point, logits, targets), 2 * radius
     top_point, top_loss, top_gradient = point, loss.nan_to_num(-torch.inf), gradient
     checked_loss, halved = top_loss, torch.ones_like(eps, dtype=torch.bool)
     rises, periods = torch.zeros_like(eps), checkpoints(steps)
-    yield
     for step in range(1, steps + 1):
         direction = norm.ascent(gradient.nan_to_num(0, 0, 0))
         moved = project(point + per_image(step_size, point) * direction)
         if step > 1:
             moved = project(torch.lerp(moved, 2 * point - previous, MOMENTUM))
         previous, point, last_loss = point, moved, loss
-        logits, loss, gradient = differentiate(point, *objective)
+        logits, loss, gradient = yield from shared(differentiate, point, *objective)
         best.offer(point, logits)
         rises += loss > last_loss
         higher = loss > top_loss
@@ -75,7 +75,6 @@ def apgd(
             point, loss = where(halved, top_point, point), where(halved, top_loss, loss)
             gradient = where(halved, top_gradient, gradient)
             checked_loss, rises = top_loss, torch.zeros_like(rises)
-        yield
     return best
 
 

@@ -7,6 +7,7 @@ from classguard.attacks.best import Best, Forward
 from classguard.attacks.norms import TINY, Norm, just_inside, per_image
 from classguard.models.gradients import Differentiate, dot
 from classguard.models.margins import aimed_margin, hard_margin
+from classguard.models.shared_calls import shared
 from classguard.steps import Steps
 
 MOST_BIAS = 0.1  # α_max: the weight of the step from the clean image
@@ -28,7 +29,7 @@ def fab(
     """Look for the nearest point of the class `aim`. Only the points within ε are kept."""
     best, point, radius = Best.at(images, forward(images), targets), images, just_inside(eps)
     for _ in range(steps):
-        _, margin, gradient = differentiate(point, aimed_margin, aim, targets)
+        _, margin, gradient = yield from shared(differentiate, point, aimed_margin, aim, targets)
         margin, gradient = margin.nan_to_num(0, 0, 0), gradient.nan_to_num(0, 0, 0)
         from_here = to_plane(point, gradient, -margin, norm)
         from_clean = to_plane(images, gradient, dot(gradient, point - images) - margin, norm)
@@ -36,11 +37,11 @@ def fab(
         bias = per_image((here / (here + clean).clamp_min(TINY)).clamp_max(MOST_BIAS), images)
         point = torch.lerp(point + OVERSHOOT * from_here, images + OVERSHOOT * from_clean, bias)
         point = point.clamp(0, 1)
-        logits, within = forward(point), norm.measure(point - images) <= radius
+        logits = yield from shared(forward, point)
+        within = norm.measure(point - images) <= radius
         best.offer(point, logits.masked_fill(~within[:, None], torch.nan))
         crossed = per_image(hard_margin(logits, targets) > 0, images)
         point = torch.where(crossed, torch.lerp(images, point, RETREAT), point)
-        yield
     return best
 
 

@@ -11,6 +11,7 @@ from classguard.attacks.attacker import AttackBatch
 from classguard.attacks.norms import Norm, just_inside, per_image
 from classguard.models.gradients import Differentiate
 from classguard.models.margins import soft_margin
+from classguard.models.shared_calls import shared
 from classguard.steps import Steps
 
 
@@ -49,11 +50,10 @@ def pgd(
     point = images if start is None else (images + norm.project(start - images, radius)).clamp(0, 1)
     grad_norm = torch.zeros_like(eps)
     for _ in range(steps):
-        gradient = differentiate(point, soft_margin, targets).gradient
+        *_, gradient = yield from shared(differentiate, point, soft_margin, targets)
         grad_norm += norm.dual(gradient)
         moved = point - images + step_size * norm.ascent(gradient.nan_to_num(0, 0, 0))
         point = (images + norm.project(moved, radius)).clamp(0, 1)
-        yield
     return point, grad_norm.isfinite() & (grad_norm > 0)
 
 

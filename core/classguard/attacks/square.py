@@ -12,6 +12,7 @@ from torch import Tensor
 from classguard.attacks.attacker import AttackBatch
 from classguard.attacks.best import Best, Forward, Success
 from classguard.attacks.norms import L2, TINY, Norm, just_inside, per_image
+from classguard.models.shared_calls import shared
 from classguard.steps import Steps
 
 FIRST_SHARE = 0.8  # of the pixels, in a square; AutoAttack's value
@@ -51,10 +52,9 @@ def square(
     else:
         change = norm.project(start - images, radius)
     points = (images + change).clamp(0, 1)
-    best = Best.at(points, forward(points), targets)
+    best = Best.at(points, (yield from shared(forward, points)), targets)
     loss = _loss(best.logits, targets).nan_to_num(-torch.inf)
     ahead = images.new_empty(len(images), DRAWN_AHEAD, 5 + channels)
-    yield
     for query in range(queries - 1):
         if not len(rows := best.unfinished(success)):
             break
@@ -68,13 +68,12 @@ def square(
         clean, draws = images[rows], ahead[rows, query % DRAWN_AHEAD]
         propose = _move_mass if euclidean else _recolour
         trial = propose(clean, points[rows], radius[rows], side, draws)
-        logits = forward(trial)
+        logits = yield from shared(forward, trial)
         best.offer(trial, logits, rows)
         value = _loss(logits, targets[rows])
         keep = value >= loss[rows]  # ties too, so that it can cross a model's flat regions
         points[rows] = torch.where(per_image(keep, trial), trial, points[rows])
         loss[rows] = torch.where(keep, value, loss[rows])
-        yield
     return best
 
 

@@ -14,6 +14,7 @@ from classguard.attacks.norms import Norm, per_image
 from classguard.models.classifier import Classifier
 from classguard.models.gradients import dot
 from classguard.models.margins import hard_margin, tempered_margin
+from classguard.models.shared_calls import shared
 from classguard.protection.search.config import CONFIG, THOROUGH
 from classguard.protection.search.state import MIN_DEFICIT
 from classguard.protection.search.witnesses import clearly_inside
@@ -56,7 +57,9 @@ def descend(
         left = (1 + math.cos(math.pi * step / (steps - 1))) / 2  # from 1 to 0
         step_size = last_step + (THOROUGH.first_step - last_step) * left**THOROUGH.step_power
         temperature = deficit * (THOROUGH.temperature * step_size)
-        seen, _, gradient = model.differentiate(point, tempered_margin, aim, targets, temperature)
+        seen, _, gradient = yield from shared(
+            model.differentiate, point, tempered_margin, aim, targets, temperature
+        )
 
         change = point - images
         gradient = gradient * (point != (gradient > 0))  # 0 where it leads out of [0, 1]
@@ -78,5 +81,4 @@ def descend(
         stride = radius * torch.where(length > 0, step_size, 1)
         change = change + per_image(stride, change) * norm.ascent(momentum)
         point = (images + norm.project(change, radius)).clamp(0, 1)
-        yield
     return best

@@ -12,7 +12,7 @@ from classguard.models.classifier import Classifier
 from classguard.models.gradient_check import SMALL, GradientError, gradient_error
 from classguard.models.margins import hard_margin
 from classguard.models.settings import Guidance
-from classguard.protection.search.masked import attack
+from classguard.protection.search.masked import Threat
 from classguard.steps import finish
 
 RADIUS, EFFORT = 8 / 255, 1 / 6  # of the trial attacks
@@ -55,10 +55,9 @@ def _gain(classifier: Classifier, images: Tensor, logits: Tensor, target: Tensor
     """How far an attack raises the target's margin. It is 0 if there is no such gradient."""
     radius, targets = images.new_full([len(images)], RADIUS), target.expand_as(logits)
     randoms = [np.random.default_rng(0) for _ in images]
+    threat = Threat(classifier, images, logits, targets, NORMS["linf"], radius, randoms)
     try:
-        best, _ = finish(
-            attack(classifier, images, logits, targets, NORMS["linf"], radius, EFFORT, randoms)
-        )
+        best, _ = finish(threat.attack(EFFORT))
     except Exception as error:  # the model's own code may refuse a gradient in any way
         if is_out_of_memory(error):
             raise
