@@ -91,7 +91,7 @@ def test_numbered_folders_are_output_numbers(tmp_path):
 def test_labels_that_the_model_does_not_know_are_counted_listed_and_unlabelled(tmp_path):
     result = protect(write_folders(tmp_path), class_names=["ant", "bee", "cat", "eel"])
     assert result.labels.tolist() == [0] * 3 + [1] * 3 + [2] * 3 + [-1] * 3
-    assert any("3 image(s)" in note and "'dog'" in note for note in result.info.notes)
+    assert any("3 images have" in note and "'dog'" in note for note in result.info.notes)
     with pytest.raises(InputError, match="do not match"):
         protect(tmp_path, class_names=["w", "x", "y", "z"])
 

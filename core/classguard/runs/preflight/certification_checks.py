@@ -12,6 +12,7 @@ from classguard.bounds.radii import Bounder
 from classguard.bounds.settings import METHOD_NAMES
 from classguard.data.labels import UNLABELLED
 from classguard.epsilons import format_eps, format_radius
+from classguard.errors import counted
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.runs.preflight.findings import Finding, note, stop, warning
@@ -102,8 +103,8 @@ def check_bounds(
     remedies += ["`method='crown'`"] if bounder.base != "crown" and len(relus) < 8 else []
     yield Finding(
         "stop" if slow else "warning",
-        f"With {len(relus)} ReLU layer(s), this network is too deep or too steep for {name} "
-        f"to prove anything at ε = {eps}, going by a sample"
+        f"With {counted(len(relus), 'ReLU layer')}, this network is too deep or too steep for "
+        f"{name} to prove anything at ε = {eps}, going by a sample"
         f"{', and each image would take minutes' if slow else ''}; try {' or '.join(remedies)}"
         f"{', or add `force=True`' if slow else ''}.",
     )

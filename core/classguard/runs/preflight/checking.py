@@ -14,7 +14,7 @@ from classguard.data.batches import Reader, Sample
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
 from classguard.epsilons import format_distance
-from classguard.errors import listing, printable
+from classguard.errors import counted, listing, printable
 from classguard.models.margins import target_classes
 from classguard.runs.info import RunInfo
 from classguard.runs.preflight.certification_checks import check_bounds, check_smoothing
@@ -162,7 +162,8 @@ def _protected(
         yield warning(f"The data has no image of {names}, so there is no recall to show.")
     elif found and set(predictions).isdisjoint(info.protected):
         yield warning(
-            f"The model never predicts {names} on the sample, which has {len(found)} such image(s)."
+            f"The model never predicts {names} on the sample, which has "
+            f"{counted(len(found), 'such image')}."
         )
     elif found:
         count = sum(row.count or 0 for row in own)

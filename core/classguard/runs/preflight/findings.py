@@ -12,7 +12,7 @@ from torch import Tensor
 
 from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import label_names
-from classguard.errors import InputError, listing
+from classguard.errors import InputError, counted, listing
 from classguard.frames import describe_size
 from classguard.models.conformance import mismatch
 from classguard.models.device_choice import choose_device
@@ -153,7 +153,8 @@ def _labels(setup: Setup) -> Iterator[Finding]:
             "blank" if label == UNLABELLED else f"'{names[label]}'" for label in present
         )
         yield warning(
-            f"{count:,} image(s) have no class of the model's ({listed}), and count as unlabelled."
+            f"{counted(count, 'image has', 'images have')} no class of the model's ({listed}), "
+            "and will count as unlabelled."
         )
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from classguard.data.batches import Reader
 from classguard.data.fingerprints import among
 from classguard.data.holdout import held_out
+from classguard.errors import counted
 from classguard.runs.preflight.findings import Finding, note, warning
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
@@ -42,7 +43,7 @@ def select_images(settings: RunSettings, setup: Setup) -> Selection:
     if seen.any() and len(left) and not given and aside != 0:
         text = (
             f"Training used {seen.sum():,} of the {len(seen):,} images compared, so the run keeps "
-            f"to {len(left):,} unseen one(s); `holdout=0` takes all."
+            f"to {counted(len(left), 'unseen one')}; `holdout=0` takes all."
         )
         mask = np.packbits(np.isin(np.arange(len(setup.reader.images)), left)).tobytes()
         unseen = base64.b64encode(zlib.compress(mask)).decode()
