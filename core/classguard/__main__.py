@@ -1,3 +1,3 @@
-from classguard.cli.main import main
+from classguard.cli.launch import main
 
 main()
