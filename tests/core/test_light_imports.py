@@ -1,4 +1,4 @@
-"""The commands that need no model start quickly, since they import no large library."""
+"""Commands start quickly, since they import no large library that they do not need."""
 
 import subprocess
 import sys
@@ -12,10 +12,24 @@ HEAVY = {"torch", "scipy.stats", "scipy.optimize", "pyarrow", "onnx", "transform
 DRAWING = {"matplotlib", "jinja2", "typst"}
 PROGRAM = """
 import atexit, sys
-from classguard.cli.main import main
+from classguard.cli.launch import main
 atexit.register(lambda: print(*sys.modules))
 main()
 """
+SOFTMAX = """
+from torch import nn
+def build():
+    return nn.Sequential(nn.Flatten(), nn.Linear(144, 4), nn.Softmax(1))
+"""
+
+
+def words_printed(command, folder):
+    arguments = [sys.executable, "-c", PROGRAM, *command.split()]
+    done = subprocess.run(
+        arguments, cwd=folder, capture_output=True, encoding="utf-8", errors="replace"
+    )
+    assert done.returncode == 0, done.stderr
+    return set(done.stdout.split())
 
 
 @pytest.fixture(scope="module")
@@ -36,11 +50,15 @@ def folder(tmp_path_factory):
     ],
 )
 def test_reading_a_run_imports_no_large_library(folder, command, unwanted):
-    arguments = [sys.executable, "-c", PROGRAM, *command.split()]
-    done = subprocess.run(
-        arguments, cwd=folder, capture_output=True, encoding="utf-8", errors="replace"
-    )
-    assert done.returncode == 0, done.stderr
-    imported = set(done.stdout.split())
+    imported = words_printed(command, folder)
     assert "classguard.runs.store.runfile" in imported
     assert imported & unwanted == set()
+
+
+def test_a_model_of_probabilities_is_checked_without_importing_the_compiler(tmp_path):
+    """Its softmax is found by watching operators, for which PyTorch would import torch._dynamo."""
+    (tmp_path / "net.py").write_text(SOFTMAX)
+    toys.save_npz(tmp_path / "data.npz")
+    printed = words_printed("check --model net.py:build --data data.npz", tmp_path)
+    assert {"probabilities.", "classguard.models.watching"} <= printed
+    assert printed & {"torch._dynamo", "sympy", "torchvision", "scipy.stats"} == set()

@@ -54,7 +54,7 @@ def gradient_error(
     dither = torch.rand(images[: 2 * pairs].shape, generator=random).to(images.device)
     points = images[: 2 * pairs] * (1 - LEVEL) + LEVEL * dither
     first, second = points.chunk(2)
-    watch = None if images[0].numel() <= SMALL else JumpWatch()  # type: ignore[no-untyped-call]
+    watch = None if images[0].numel() <= SMALL else JumpWatch()
     with torch.no_grad():
         with watch or nullcontext():
             before = model(first)

@@ -5,8 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
+
+from classguard.models.watching import OperatorWatch
 
 STEPS = {"round", "floor", "ceil", "trunc", "frac", "sign", "sgn", "copysign", "heaviside"}
 STEPS |= {"floor_divide", "remainder", "fmod", "threshold", "hardshrink"}
@@ -16,8 +17,8 @@ SQUASHES = {"sigmoid", "tanh", "erf", "hardtanh", "hardsigmoid", "clamp", "softm
 SATURATED = 0.9  # the share of a squashing function's results at its two ends, in a step
 
 
-class JumpWatch(TorchDispatchMode):
-    """It errs toward `seen`. It hooks the dispatcher, so it also sees inside TorchScript."""
+class JumpWatch(OperatorWatch):
+    """It errs toward `seen`."""
 
     seen = False
 
@@ -35,7 +36,8 @@ class JumpWatch(TorchDispatchMode):
 
 def _may_jump(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> bool:
     name = func.__name__.partition(".")[0].strip("_")
-    if func.namespace != "aten" or name in STEPS or "quant" in name or kwargs.get("rounding_mode"):
+    foreign = func.namespace not in ("aten", "mkldnn")
+    if foreign or name in STEPS or "quant" in name or kwargs.get("rounding_mode"):
         return True
     if name in SQUASHES:
         low, high = result.aminmax()

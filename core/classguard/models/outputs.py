@@ -6,11 +6,11 @@ from typing import Any, Literal, Self, get_args
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from classguard.errors import InputError, is_out_of_memory
 from classguard.models.batching import fastest_batching
 from classguard.models.returned import class_scores, default_output, has_sigmoid_of
+from classguard.models.watching import OperatorWatch
 
 Activation = Literal["softmax", "sigmoid"]
 EXTREME_PROBES = 4
@@ -106,14 +106,11 @@ def _within_unit(scores: Tensor) -> bool:
     return bool(((scores >= 0) & (scores <= 1)).all())
 
 
-class _Activations(TorchDispatchMode):
-    """Remembers each softmax and sigmoid of a row of scores, whose input keeps its gradient.
-
-    It hooks the dispatcher, so it also sees the operations inside TorchScript.
-    """
+class _Activations(OperatorWatch):
+    """Remembers each softmax and sigmoid of a row of scores, whose input keeps its gradient."""
 
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._calls: list[tuple[Activation, Tensor, Tensor]] = []
         self._out_of_memory = False
 
