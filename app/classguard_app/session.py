@@ -8,25 +8,17 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from classguard.errors import ConsentError, InputError, UnreadableError
 from classguard.protection.goals import Goal
 from classguard.protection.rules.base import Rule
-from classguard.runs.store.runfile import Mark, RunFile
-from classguard.runs.store.safekeeping import delete_run
-from classguard.runs.store.schema import is_run_file
-from classguard.steps import Steps
-from classguard_app import dialogs
-from classguard_app.marks import Change, UnsavedMarks
+from classguard.runs.store.runfile import RunFile
+from classguard_app.background import Background
+from classguard_app.marks import UnsavedMarks
 from classguard_app.open_run import OpenRun
-from classguard_app.redraw_queue import RedrawQueue
-from classguard_app.worker import Ended, Worker
 
 MOST_OPEN = 8  # the oldest is closed, unless it is compared or running
 
 
-class Session(QObject):
-    """Lives on the GUI thread. `engine` owns the device; `reader` never waits for the model."""
-
+class Session(Background):
     opened = Signal()  # another run is on screen
     reconfigured = Signal()  # the run on screen, its rule, or the compared runs changed
     recorded = Signal()  # a run has new records
@@ -38,13 +30,9 @@ class Session(QObject):
     emptied = Signal()  # the last run was closed, so `current` is None again
     aimed = Signal()  # the goal changed
     model_loaded = Signal()
-    message = Signal(str)  # for the status bar and the log
-    failed = Signal(object)
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
-        self.engine, self.reader = Worker("engine", self), Worker("reader", self)
-        self.redraws = RedrawQueue(self)
         self.runs: list[OpenRun] = []
         self.current: OpenRun | None = None
         self.live: OpenRun | None = None  # the one that is being written
@@ -135,35 +123,6 @@ class Session(QObject):
             self.emptied.emit()
             self.listed.emit()
 
-    def rename(self, run: OpenRun, name: str) -> None:
-        def take(stored: str) -> None:
-            run.name = stored
-            self.filed.emit(run)
-            self.listed.emit()
-
-        self.reader.call(lambda: run.file.keep_name(name), take, self.report)
-
-    def delete(self, run: OpenRun) -> None:
-        """Close the run and delete its file. If that fails, it is opened again."""
-
-        def steps() -> Steps[None]:
-            self.unsaved.discard(run)
-            run.file.close()  # Windows cannot delete an open file
-            delete_run(run.file.path)
-            yield
-
-        def ended(end: Ended) -> None:
-            self.report(end)
-            self.filed.emit(run)
-            if end.error is None:
-                self.message.emit(f"Deleted {run.file.path}")
-            elif is_run_file(run.file.path):
-                self.open(run.file.path)
-
-        if run is not self.live:
-            self.close(run)
-            self.reader.submit(steps(), lambda _: None, ended, urgent=False)  # after its readers
-
     def aim(self, goal: Goal) -> None:
         """The goal by which runs are compared. One that fixes a level leaves the last in place."""
         if not goal.fixed and goal != self.goal:
@@ -216,85 +175,6 @@ class Session(QObject):
     def redraw(self) -> None:
         self.recorded.emit()
         self.listed.emit()
-
-    def mark(self, run: OpenRun, index: int, mark: Mark, seen: Mark) -> None:
-        """The user has changed `seen` to `mark`. Changes are written oldest first."""
-        run.marks[index] = mark.over(run.marks.get(index, Mark()), seen)
-        run.edited.add(index)
-        self.unsaved.changes.append(Change(run, index, mark, seen))
-        self.reader.call(self.unsaved.save, self._take_marks, self.report)
-        self.filtered.emit()
-
-    def _take_marks(self, outcome: tuple[list[tuple[Change, Mark]], InputError | None]) -> None:
-        saved, error = outcome
-        for (run, index, mark, _), stored in saved:
-            if run in self.runs and run.marks[index] == mark != stored:
-                run.marks[index] = stored
-                self.merged.emit()
-                self.filtered.emit()
-        if error is not None:
-            self.failed.emit(error)
-
-    def with_model(self, then: Callable[[], object] = lambda: None) -> None:
-        """Load the model and data of the run on screen, if that is not done yet."""
-
-        run = self.on_screen
-
-        def ended(end: Ended) -> None:
-            if isinstance(end.error, ConsentError) and dialogs.ask_consent(None, end.error):
-                run.overrides["trust"] = True
-                self.engine.call(run.setup, loaded, self.report)
-            elif isinstance(end.error, UnreadableError):
-                command = "Run > Use the form’s model and data"
-                remedy = f"If it has moved, put it in the form, and choose {command}."
-                self.failed.emit(InputError(f"{end.error} {remedy}"))
-            else:
-                self.report(end)
-
-        def loaded(_setup: object) -> None:
-            self.message.emit("")
-            if run in self.runs:  # it may have been closed or deleted meanwhile
-                self.model_loaded.emit()
-                then()
-
-        if run.loaded is not None:
-            then()
-            return
-        self.message.emit("Loading the model…")
-        self.engine.call(run.setup, loaded, ended)
-
-    def attempt(self, slot: Callable[[], object], *_checked: object) -> None:
-        """Call `slot`, and show an input error in the banner."""
-        try:
-            slot()
-        except InputError as error:
-            self.failed.emit(error)
-
-    def write(self, path: Path, writer: Callable[[Path], object]) -> None:
-        """Write a file off the GUI thread, with a message before and after."""
-        self.reader.call(lambda: writer(path), lambda _: None, self.announce(path))
-
-    def announce(self, path: Path) -> Callable[[Ended], None]:
-        """Say that `path` is being written, and return the callback for the job's end."""
-
-        def ended(end: Ended) -> None:
-            self.report(end)
-            self.message.emit("" if end.error else f"Wrote {path}")
-
-        self.message.emit(f"Writing {path.name}…")
-        return ended
-
-    def report(self, end: Ended, explain: Callable[[str], None] | None = None) -> None:
-        """Show a job's error in the banner. If there is an `explain`, input errors go there."""
-        if explain is not None and isinstance(end.error, InputError):
-            explain(str(end.error))
-        elif end.error is not None:
-            self.failed.emit(end.error)
-
-    def shut_down(self) -> None:
-        self.redraws.stop()
-        self.engine.shut_down()
-        self.reader.shut_down()
 
     def _find(self, path: Path) -> OpenRun | None:
         return next(

@@ -15,6 +15,7 @@ import toys
 from classguard.protection.groups import Group
 from classguard.protection.search import nearest
 from classguard.runs.store.runfile import Mark, RunFile
+from classguard_app.model_loading import with_model
 from driver import FACTORY, LEFT
 
 Key, Held = Qt.Key, Qt.KeyboardModifier
@@ -171,7 +172,7 @@ def test_an_audit_shows_the_overlooked_witnesses_and_sharpening_finds_the_rest(u
     user.monkeypatch.setattr("classguard.runs.audit.searches.APGD_STEPS", 5)
     user.monkeypatch.setattr("classguard.protection.search.masked.QUERIES", 20)
     panel, runner, before = user.results.audit, user.window.runner, where(held(run))
-    user.session.with_model()
+    with_model(user.session)
     user.wait(lambda: run.loaded)
     panel.sharpen.trigger()
     user.qtbot.mouseClick(panel.stop, LEFT)

@@ -14,6 +14,7 @@ import classguard
 import toys
 from classguard.protection.groups import Group
 from classguard_app import dialogs
+from classguard_app.model_loading import with_model
 from deciding import (
     answer_with,
     choose,
@@ -150,7 +151,7 @@ def test_a_guard_is_gathered_exported_and_scored(user, page):
     enter(user, page.form.share, 20)  # at 5%, this guard accepts no image
     choose(user, page.form.rule, "Probability")
     user.wait(deployment.export_onnx.isEnabled)
-    user.session.with_model()
+    with_model(user.session)
     user.wait(lambda: user.session.current.loaded)
     answer_with(user, save=folder / "gathered")
     deployment.gather.trigger()

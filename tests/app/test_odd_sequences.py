@@ -4,6 +4,8 @@ import threading
 from unittest.mock import Mock
 
 from classguard_app.inspector import image_jobs
+from classguard_app.model_loading import with_model
+from classguard_app.run_files import discard_run
 
 
 def test_a_trained_models_gain_is_measured_though_a_run_is_chosen_meanwhile(user):
@@ -27,7 +29,7 @@ def test_nothing_starts_on_a_run_that_was_closed_while_its_model_loaded(user):
     run, then, said = user.session.current, Mock(), []
     run.loaded = None
     user.session.message.connect(said.append)
-    user.session.with_model(then)
+    with_model(user.session, then)
     user.session.close(run)
     user.wait(lambda: said[-2:] == ["Loading the model…", ""])
     then.assert_not_called()
@@ -60,6 +62,6 @@ def test_deleting_a_run_stops_the_work_on_its_image(user):
     user.wait(user.commands.harder.isEnabled)
     user.commands.harder.trigger()
     user.wait(began.is_set)
-    user.session.delete(run := user.session.current)
+    discard_run(user.session, run := user.session.current)
     user.wait(lambda: user.results.inspector.jobs.stop.isHidden() and not run.file.path.exists())
     assert not user.window.banner.isVisible()

@@ -13,6 +13,7 @@ from classguard.protection.groups import Group
 from classguard.runs.events import Progress
 from classguard.runs.store.runfile import Mark, RunFile
 from classguard.runs.store.safekeeping import sole_writer
+from classguard_app.run_files import mark_image
 from classguard_app.shell.tour import STOPS
 from classguard_app.widgets.theme import SCHEMES
 from driver import LEFT
@@ -130,7 +131,7 @@ def test_closing_asks_before_it_loses_a_note_and_tries_again(user):
         raise InputError("'a.cgrun' cannot be written (disk full); put that right, then resume.")
 
     run.file.mark = refuse
-    user.session.mark(run, 3, Mark(False, "ask Ann"), Mark())
+    mark_image(user.session, run, 3, Mark(False, "ask Ann"), Mark())
     user.wait(lambda: "disk full" in user.window.banner.message.text())
     said = answer(user, "Cancel")
     assert not user.window.close()

@@ -23,6 +23,7 @@ from classguard_app.decide.goal_form import GoalForm
 from classguard_app.decide.guards import Guards
 from classguard_app.decide.report_dialog import ReportDialog
 from classguard_app.decide.task_bar import TaskBar
+from classguard_app.model_loading import with_model
 from classguard_app.open_run import OpenRun
 from classguard_app.runner import Runner
 from classguard_app.session import Session
@@ -104,7 +105,7 @@ class DecidePage(QWidget):
         session.emptied.connect(partial(self.report.setEnabled, False))
         self.report.setEnabled(False)
         self.report.triggered.connect(self._report)
-        self.work.clicked.connect(lambda: session.with_model(self._cover_attacker))
+        self.work.clicked.connect(lambda: with_model(session, self._cover_attacker))
         self.task.changed.connect(self._offer_work)
         self.review.clicked.connect(self.wants_review)
         self.answer.adopted.connect(self.form.adopt)

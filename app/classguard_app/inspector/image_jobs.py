@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from classguard.runs.store.pictures import Pictures
 from classguard.steps import Steps
+from classguard_app.model_loading import with_model
 from classguard_app.open_run import OpenRun
 from classguard_app.run_actions import Finding, prove, search_harder
 from classguard_app.session import Session
@@ -79,7 +80,7 @@ class ImageJobs(QWidget):
     def _ask(self, work: Work, doing: str) -> None:
         if self._image is not None:
             key, pictures = self._image
-            self._session.with_model(partial(self._start, key, work(*key, pictures), doing))
+            with_model(self._session, partial(self._start, key, work(*key, pictures), doing))
 
     def _start(self, key: Key, steps: Callable[[], Steps[Finding]], doing: str) -> None:
         session = self._session

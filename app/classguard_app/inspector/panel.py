@@ -18,6 +18,7 @@ from classguard_app.inspector.file_view import FilePane
 from classguard_app.inspector.image_jobs import ImageJobs, Key
 from classguard_app.inspector.votes_view import VotesView
 from classguard_app.inspector.witness_view import WitnessView
+from classguard_app.model_loading import with_model
 from classguard_app.run_actions import search_again, trace_path
 from classguard_app.session import Session
 from classguard_app.widgets.buttons import Button, action
@@ -64,7 +65,7 @@ class Inspector(QFrame):
         self._files.hide()
         self._forget()
         self.witness.pointed.connect(lambda text: self.origin.setText(text or self._origin))
-        self.load.clicked.connect(lambda: session.with_model())
+        self.load.clicked.connect(lambda: with_model(session))
         self.show_file.toggled.connect(self._switch)
         self.jobs.said.connect(self._hear)
         session.model_loaded.connect(self._read)
@@ -94,7 +95,7 @@ class Inspector(QFrame):
     def _switch(self, to_file: bool) -> None:
         self._read()
         if to_file:
-            self._session.with_model()
+            with_model(self._session)
 
     def _hear(self, key: Key, text: str) -> None:
         if key.run in self._session.runs:

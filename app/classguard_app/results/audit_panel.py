@@ -15,6 +15,7 @@ from classguard.runs.audit.record import Audit, stored_audits
 from classguard.runs.audit.settings import AuditSettings
 from classguard.runs.events import Progress
 from classguard.runs.sharpening import Sharpened, sharpen_run
+from classguard_app.model_loading import with_model
 from classguard_app.open_run import OpenRun
 from classguard_app.runner import Runner
 from classguard_app.session import Session
@@ -103,7 +104,7 @@ class AuditPanel(QWidget):
 
         self._say("")
         self.started.emit()
-        session.with_model(start)
+        with_model(session, start)
 
     def _hear(self, run: OpenRun, event: Progress | Audit | Sharpened) -> None:
         if isinstance(event, Progress):

@@ -14,6 +14,7 @@ from classguard_app import dialogs
 from classguard_app.open_run import OpenRun
 from classguard_app.results.label_menu import LabelMenu
 from classguard_app.results.run_grid import RunGrid
+from classguard_app.run_files import mark_image
 from classguard_app.session import Session
 from classguard_app.widgets.buttons import action
 from classguard_app.widgets.layouts import row
@@ -70,7 +71,7 @@ class MarkBar(QWidget):
             return
         with QSignalBlocker(self._session):  # or the grid would be filtered for each image
             for index in self._images:
-                self._session.mark(run, index, mark, seen)
+                mark_image(self._session, run, index, mark, seen)
         self._session.filtered.emit()
 
     def _follow(self) -> None:

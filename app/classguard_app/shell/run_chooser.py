@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QPushButton, QWidget
 from classguard.reports.table import subject
 from classguard_app import dialogs
 from classguard_app.open_run import OpenRun
+from classguard_app.run_files import discard_run, rename_run
 from classguard_app.runner import QueuedRun, Runner
 from classguard_app.session import Session
 from classguard_app.shell.run_list import RunList
@@ -73,7 +74,7 @@ class RunChooser(QPushButton):
         if isinstance(run := self.list.entry, OpenRun):
             self.popup.hide()
             if (name := dialogs.ask_name(self, run.name or run.info.model_title)) is not None:
-                self._session.rename(run, name)
+                rename_run(self._session, run, name)
 
     def _remove(self) -> None:
         if isinstance(entry := self.list.entry, QueuedRun):
@@ -90,4 +91,4 @@ class RunChooser(QPushButton):
                 "any saved guard stay as they are."
             )
             if dialogs.confirm(self, "Delete", text) and self._idle(run):
-                self._session.delete(run)
+                discard_run(self._session, run)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction, QGuiApplication
 
 from classguard.runs.settings import CHANGEABLE
 from classguard_app import dialogs
+from classguard_app.model_loading import with_model
 from classguard_app.run_actions import export_run
 from classguard_app.runner import Runner
 from classguard_app.session import Session
@@ -32,7 +33,7 @@ def run_slots(commands: Commands, session: Session, runner: Runner, setup: Setup
     def locate() -> None:
         run, values = session.on_screen, panel.values()
         run.overrides, run.loaded = {name: values.get(name) for name in CHANGEABLE}, None
-        session.with_model(partial(session.pick, run))
+        with_model(session, partial(session.pick, run))
 
     def export(part: str) -> None:
         if path := dialogs.ask_new_file(window, *dialogs.EXPORTS[part]):
