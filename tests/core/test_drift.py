@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import beta
@@ -10,7 +11,7 @@ import classguard
 from classguard import Guard, InputError
 from classguard.guard.drift import ALPHA, DriftTest
 from classguard.protection.baseline import EVENTS, Baseline, group_bounds
-from classguard.protection.familiarity import FEATURES
+from classguard.protection.familiarity import FEATURES, appearance
 from classguard.protection.records import Records
 from classguard_resources import DEMO
 
@@ -154,3 +155,11 @@ def test_a_guard_notices_dim_light_until_it_is_reset(tmp_path):
     assert guard.drift().images == 23
     with pytest.raises(InputError, match="3 images but 2 `groups`"):
         guard(images[:3], groups=[1, 2])
+
+
+@pytest.mark.parametrize("shape", [(5, 3, 17, 24), (2, 1, 2, 9), (1, 3, 1, 1), (0, 3, 8, 8)])
+def test_images_look_the_same_on_a_gpu_where_torch_measures_them(shape):
+    images = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    found = appearance(images, torch).numpy()
+    assert found.shape == (len(images), 24)
+    np.testing.assert_allclose(found, appearance(images.numpy()), 1e-4, 1e-4)

@@ -23,16 +23,15 @@ Features = NDArray[np.float32]
 Vector = Annotated[tuple[FiniteFloat, ...], Field(min_length=COARSE, max_length=COARSE)]
 
 
-def appearance(images: NDArray[np.float32]) -> Features:
-    """N × FEATURES, from N×C×H×W."""
-    return np.column_stack([coarse_features(images), *_fine_detail(images)]).astype(np.float32)
+def appearance(images: Any, xp: Any = np) -> Any:
+    """N × FEATURES, from N×C×H×W in float32. `xp` is numpy, or torch for tensors."""
+    return xp.column_stack([coarse_features(images, xp), *_fine_detail(images, xp)])
 
 
 def coarse_features(images: Any, xp: Any = np) -> Any:
     """Each channel's mean and log spread, the sharpness, and a 3×3 thumbnail.
 
     The spread is that of 8×8 regions, so that noise, which averages out in those, has little.
-    `xp` is numpy, or torch for the ONNX export.
     """
     channels, height, width = images.shape[1:]
     regions = _region_means(images, 8, xp)
@@ -50,7 +49,7 @@ def coarse_features(images: Any, xp: Any = np) -> Any:
     return xp.concat(columns, axis=1)
 
 
-def _fine_detail(images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+def _fine_detail(images: Any, xp: Any) -> list[Any]:
     """What a camera changes more than a subject does. Only the drift test uses these.
 
     In order: saturation, grain, colour grain, JPEG blocks, the corners, the brightest pixel, and
@@ -58,38 +57,39 @@ def _fine_detail(images: NDArray[np.float32]) -> list[NDArray[np.float32]]:
     """
     grey = images.mean(1)
     red, green, blue = (images[:, each % images.shape[1]] for each in range(3))
-    warm, cool = red - grey, (green - blue) * np.float32(3**-0.5)  # the plane of equal greys
-    steps = [np.abs(np.diff(grey, 1, axis)) for axis in (1, 2)]
+    warm, cool = red - grey, (green - blue) * 3**-0.5  # the plane of equal greys
+    steps = [abs(xp.diff(grey, 1, axis)) for axis in (1, 2)]
     seams = _total(steps[0][:, 7::8]) + _total(steps[1][:, :, 7::8])
-    grain = _across(grey)
-    saturation = _total(np.abs(warm) + np.abs(cool)) / _total(grey)
-    warm, cool = (each - each.mean((1, 2), keepdims=True) for each in (warm, cool))
+    grain = _across(grey, xp)
+    saturation = _total(abs(warm) + abs(cool)) / _total(grey)
+    warm, cool = (each - each.mean((1, 2))[:, None, None] for each in (warm, cool))
     warmth, coolness = _total(warm * warm), _total(cool * cool)
     return [
         saturation,
-        np.log(_total(np.abs(_across(grain))) / (coarser := _total(np.abs(grain)))),
-        np.log(_total(np.abs(_across(warm))) / coarser),
-        np.log(seams / (_total(steps[0]) + _total(steps[1]))),
-        grey[:, [0, 0, -1, -1], [0, -1, 0, -1]].mean(1),
-        grey.max((1, 2)),
+        xp.log(_total(abs(_across(grain, xp))) / (coarser := _total(abs(grain)))),
+        xp.log(_total(abs(_across(warm, xp))) / coarser),
+        xp.log(seams / (_total(steps[0]) + _total(steps[1]))),
+        (grey[:, 0, 0] + grey[:, 0, -1] + grey[:, -1, 0] + grey[:, -1, -1]) / 4,
+        xp.amax(grey, (1, 2)),
         (warmth - coolness) / (warmth + coolness),
         2 * (warm * cool).sum((1, 2)) / (warmth + coolness),
     ]
 
 
-def _across(planes: NDArray[np.float32]) -> NDArray[np.float32]:
+def _across(planes: Any, xp: Any) -> Any:
     """The part that alternates from pixel to pixel in both directions."""
-    return np.diff(np.diff(planes, 1, 1), 1, 2)
+    return xp.diff(xp.diff(planes, 1, 1), 1, 2)
 
 
-def _total(planes: NDArray[np.float32]) -> NDArray[np.float32]:
+def _total(planes: Any) -> Any:
     """Never 0, so that it can be divided by."""
     return planes.sum((1, 2)) + FLOOR
 
 
 def _region_means(images: Any, side: int, xp: Any) -> Any:
     """Over a `side` × `side` grid on the last two axes."""
-    rows, columns = (xp.asarray(_averaging(int(each), side)) for each in images.shape[-2:])
+    convert = np.asarray if xp is np else images.new_tensor
+    rows, columns = (convert(_averaging(int(each), side)) for each in images.shape[-2:])
     return rows @ (images @ columns.T)
 
 

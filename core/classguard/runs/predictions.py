@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,8 +12,9 @@ from torch import Tensor
 from classguard.attacks.norms import NORMS
 from classguard.data.batches import Sample
 from classguard.models.classifier import Classifier
+from classguard.models.devices import full_precision
 from classguard.models.margins import soft_margin, target_classes
-from classguard.protection.familiarity import appearance
+from classguard.protection.familiarity import Features, appearance
 from classguard.protection.records import LEAST_ODDS, MOST_ODDS, Records, group_key
 from classguard.protection.rules.views import STAGES, band_for, bracket, undecided
 from classguard.protection.views import VIEWS, View
@@ -31,7 +33,7 @@ def predictions(
     records.label[:] = labels_of(info, samples, usable)
     records.group[:] = [group_key(sample.group) for sample in samples]
     records.checksum[:] = [sample.checksum for sample in samples]
-    records.appearances[inputs.at] = appearance(inputs.images.cpu().numpy())
+    records.appearances[inputs.at] = _appearance(inputs.images)
     for row in {*np.flatnonzero(records.checksum).tolist()} - {*inputs.row.tolist()}:
         records.appearance[row] = appearance(np.array([samples[row].pixels]))[0]
     at, logits = usable.at, usable.logits
@@ -84,6 +86,14 @@ def _odds_of_views(
         odds[rows] = _bounded(margins).reshape(len(views), -1).T
         yield
     return odds
+
+
+def _appearance(images: Tensor) -> Features:
+    """On the images' own device. On a CPU, NumPy is the quicker."""
+    if images.device.type == "cpu":
+        return cast(Features, appearance(images.numpy()))
+    with full_precision(images.device):
+        return cast(Features, appearance(images, torch).cpu().numpy())
 
 
 def _bounded(odds: NDArray[np.float32]) -> NDArray[np.float64]:
