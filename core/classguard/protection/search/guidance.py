@@ -47,8 +47,8 @@ def choose_guidance(classifier: Classifier, images: Tensor) -> Guidance:
 
 
 def own_gradient_error(classifier: Classifier, images: Tensor) -> GradientError:
-    exact = classifier.exact()
-    return gradient_error(exact.logits, exact.differentiate, images)
+
+    return gradient_error(classifier.for_samples().logits, classifier.exact().differentiate, images)
 
 
 def _gain(classifier: Classifier, images: Tensor, logits: Tensor, target: Tensor) -> float:
