@@ -295,3 +295,28 @@ def test_an_unknown_rule_is_answered_with_all_of_them_and_no_sigma_is_ignored(ru
         run.calibrate(miss="20%", rule="witness")
     with pytest.raises(InputError, match="only the strict rule"):
         run.calibrate(miss="20%", rule="best", sigma=0.25)
+
+
+def test_a_rule_whose_reach_is_in_doubt_loses_the_trial_and_not_the_goal(run):
+    """The search is by far the best, but 3% of the protected images have no witness in reach."""
+    info, records = simulated(run, 400, random := np.random.default_rng(0), (1, 1, 1))
+    goal, protected = Goal.parse({"miss": "5%"}), records.label == 0
+    drawn = Calibrator(info, records, goal).drawn
+    records.distance[:] = np.where(protected, random.uniform(0, 0.09, 400), np.inf)[:, None, None]
+    records.distance[drawn[:6]] = np.inf
+    assert calibrate(info, records, goal).rule != "search"
+    records.distance[:] /= 2  # now nothing in the trial could warn of it
+    with pytest.raises(InputError, match=r"search rule won the trial.*`rule='threshold'`"):
+        calibrate(info, records, goal)
+    assert calibrate(info, records, goal.but(rule="threshold")).rule == "threshold"
+
+
+def test_a_load_that_only_the_search_cannot_promise_goes_to_a_simpler_rule(run):
+    info, records = simulated(run, 600, np.random.default_rng(0), (0, 0, 9))
+    held_out = Calibrator(info, records, goal := Goal.parse({"review": "20%"})).held_out
+    for half in (held_out, ~held_out):  # 18% of each are inconclusive, too near 20% to promise it
+        failed = np.flatnonzero(half & (records.label == 0))[:54]
+        records.failed[failed], records.distance[failed] = True, np.inf
+    assert calibrate(info, records, goal).rule != "search"
+    with pytest.raises(InputError, match="With `rule='threshold'`, the goal can be met"):
+        calibrate(info, records, goal.but(rule="search"))

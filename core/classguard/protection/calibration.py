@@ -142,13 +142,18 @@ def draw_for_misses(
     return drawn, ~np.isin(scores.unit, np.append(scores.unit[drawn], unread))
 
 
+def rank_of_level(count: int, target: float, confidence: float) -> int:
+    """Which of so many protected images sets the level, counting the hardest as 1."""
+    # The Clopper–Pearson bound on k misses is at most the target when k or fewer are this unlikely.
+    allowed = scipy.special.bdtr(np.arange(count), count, target) <= 1 - confidence
+    return max(1, int(allowed.sum()))
+
+
 def level_for_misses(
     scores: Scores, drawn: NDArray[np.int64], target: float, confidence: float
 ) -> float:
-    # The Clopper–Pearson bound on k misses is at most the target when k or fewer are this unlikely.
-    allowed = scipy.special.bdtr(np.arange(len(drawn)), len(drawn), target) <= 1 - confidence
     ranked = np.sort(scores.miss_score[drawn], 0)
-    level = max(scores.span[0], ranked[-max(1, int(allowed.sum()))].max())
+    level = max(scores.span[0], ranked[-rank_of_level(len(drawn), target, confidence)].max())
     if level > scores.span[1]:
         left = int((ranked > scores.span[1]).sum(0).max())
         least = _rounded_up(binomial_upper_bound(left, len(drawn), 1 - confidence))

@@ -11,12 +11,15 @@ from numpy.typing import NDArray
 
 from classguard.protection.calibration import Mask, Scores
 from classguard.protection.rules import RuleName
+from classguard.smoothing.confidence import binomial_upper_bound
 
 HANDICAPS: dict[RuleName, float] = {"threshold": 1, "views": 1.05, "search": 1.2, "strict": 1.2}
 """By rising passes. A rule that takes more of them must win by this factor, or it is a tie."""
 
 FEWEST = 20  # protected images in a trial
 SLACK = 1e-3  # added to each cost, so that a few images do not decide among costs near 0
+ROOM = 2  # a highest level this many times the trial's hardest image is taken to be enough
+DOUBT = 0.2  # or else, the risk of the bound on the share of images beyond that level
 MISS_RANGE = 3  # a trial averages over miss rates up to this many times the goal
 LOADS = np.array([0.5, 0.75, 1, 1.25])  # or over these multiples of the goal's load
 
@@ -28,14 +31,26 @@ def enough_to_choose(scores: Scores, held_out: Mask, miss: float | None) -> bool
     return bool((scores.positive & held_out).sum() >= max(FEWEST, 0.5 / miss if miss else 0))
 
 
+def within_reach(scores: Scores, held_out: Mask, share: float) -> bool:
+    """Whether the highest level is likely to miss less than `share` of other protected images.
+
+    A winner that does not is refused, and no other rule may then take its place.
+    """
+    among = scores.positive & held_out
+    hardest, highest = scores.miss_score[among], scores.span[1]
+    if hardest.max() <= highest / ROOM:
+        return True
+    units = len(np.unique(scores.unit[among]))
+    beyond = np.ceil((hardest > highest).mean(0).max() * units - 1e-9)
+    return bool(binomial_upper_bound(beyond, units, DOUBT) <= share)
+
+
 def trial_load(scores: Scores, held_out: Mask, weights: Weights, miss: float) -> float:
     """The typical load on clean images, at levels that miss about `miss` of the held-out ones.
 
-    One such level would rest on a single image. Infinite if the rule cannot reach them all.
+    One such level would rest on a single image.
     """
     ranked = np.sort(scores.miss_score[scores.positive & held_out], 0).max(1)
-    if ranked[-max(1, int(miss * len(ranked) / 2))] > scores.span[1]:
-        return np.inf
     # Images that the model flags need no level, and would make every rule look free.
     count = min(int(MISS_RANGE * miss * len(ranked)), int((ranked > -np.inf).sum()))
     levels = ranked[-max(2, count) :].clip(scores.span[0])

@@ -1,6 +1,7 @@
 """From a run and a goal to a rule and its level, with what they cost on held-out images."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 
@@ -13,17 +14,20 @@ from classguard.protection.baseline import Baseline
 from classguard.protection.calibration import (
     ChosenLevel,
     Mask,
+    OutOfReachError,
     Scores,
     choosing_half,
     draw_for_misses,
     for_review,
     level_for_misses,
+    rank_of_level,
 )
 from classguard.protection.choice import (
     cheapest,
     enough_to_choose,
     trial_load,
     trial_misses,
+    within_reach,
 )
 from classguard.protection.estimates import Estimate, at_prevalence, estimate
 from classguard.protection.familiarity import Familiarity
@@ -103,6 +107,8 @@ class Calibrator:
             weights = share * inside / inside.sum() + (1 - share) * outside / max(1, outside.sum())
 
         def cost(rule: Rule) -> float:
+            if rule.needs != "logits" and not self._may_reach(rule, rows):
+                return np.inf
             if goal.miss:  # which images are unfamiliar depends on those that set the level
                 return trial_load(self._plain(rule).under(rows), held_out, weights, goal.miss)
             return trial_misses(self.scores(rule).under(rows), held_out, weights, goal.review or 0)
@@ -117,13 +123,10 @@ class Calibrator:
         goal, scores = self.goal, self.scores(rule).under(rows)
         if goal.fixed:
             return self.measured(rule, ChosenLevel(rule.scale.parse(goal.fixed), 0, self.held_out))
-        if goal.miss:
-            self._check_attacked(rows)
-            level = level_for_misses(scores, self.drawn, goal.miss, goal.confidence)
-            choice = ChosenLevel(level, len(self.drawn), self.held_out)
-        else:
-            about = goal.review or 0, goal.confidence, self._mixing, self._random(REVIEW_STREAM)
-            choice = for_review(scores, ~self.held_out, *about)
+        try:
+            choice = self._level(scores, rows)
+        except OutOfReachError as error:
+            raise OutOfReachError(self._refusal(str(error), rule, rows), error.nearest) from None
         # Witnesses often lie just inside a listed ε, so round up to that ε.
         listed = (each for each in rule.scale.listed if each >= choice.level)
         level = min([scores.clear_of_ties(choice.level), *listed])
@@ -218,6 +221,37 @@ class Calibrator:
     @cached_property
     def _baseline(self) -> Baseline | None:
         return Baseline.fit(self.records, self.info.protected, self._random(BASELINE_STREAM))
+
+    def _level(self, scores: Scores, rows: Rows) -> ChosenLevel:
+        if not (miss := self.goal.miss):
+            return self._for_review(scores, ~self.held_out)
+        self._check_attacked(rows)
+        level = level_for_misses(scores, self.drawn, miss, self.goal.confidence)
+        return ChosenLevel(level, len(self.drawn), self.held_out)
+
+    def _for_review(self, scores: Scores, half: Mask) -> ChosenLevel:
+        about = self.goal.review or 0, self.goal.confidence, self._mixing
+        return for_review(scores, half, *about, self._random(REVIEW_STREAM))
+
+    def _meets_review(self, rule: Rule, rows: Rows, half: Mask) -> bool:
+        with suppress(OutOfReachError):
+            return bool(self._for_review(self.scores(rule).under(rows), half))
+        return False
+
+    def _may_reach(self, rule: Rule, rows: Rows) -> bool:
+        """Going by the held-out images alone, so it spends none of the promise's risk."""
+        if not (miss := self.goal.miss):
+            return self._meets_review(rule, rows, self.held_out)
+        share = rank_of_level(len(self.drawn), miss, self.goal.confidence) / len(self.drawn)
+        return within_reach(self._plain(rule).under(rows), self.held_out, share)
+
+    def _refusal(self, text: str, rule: Rule, rows: Rows) -> str:
+        if self.goal.review and self._meets_review(
+            self.info.build_rule("threshold"), rows, ~self.held_out
+        ):
+            text += " With `rule='threshold'`, the goal can be met."
+        won = rule.needs != "logits" and self.trials(rows) and rule == self.best(rows)
+        return f"The {rule.name} rule won the trial, but falls short. {text}" if won else text
 
     def _check_attacked(self, rows: Rows) -> None:
         """An image that no attack tried to hide must not count as one that withstood it."""
