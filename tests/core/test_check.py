@@ -131,7 +131,7 @@ def test_groups_reach_the_run_file_and_its_intervals():
 
 @pytest.mark.parametrize(("swapped", "sampled"), [(False, 8), (True, 32)])
 def test_a_heavy_model_is_tried_on_few_images_unless_it_errs(swapped, sampled, monkeypatch):
-    monkeypatch.setattr("classguard.runs.setup.assembly.HEAVY", 100)
+    monkeypatch.setattr("classguard.runs.setup.loaded.HEAVY", 100)
     model = nn.Sequential(nn.AdaptiveAvgPool2d(toys.SHAPE[1:]), toys.linear(2))
     x = nn.functional.interpolate(toys.images(40), (72, 72))
     check = classguard.check(model, (x, model(x).argmax(1) ^ swapped), search="none")

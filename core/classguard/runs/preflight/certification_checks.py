@@ -17,7 +17,7 @@ from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.runs.preflight.findings import Finding, note, stop, warning
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.smoothing.certificates import Procedure
 
 NOISE_SECONDS = 2.0  # the time limit of the accuracy check under noise, after its first batch

@@ -25,7 +25,7 @@ from classguard.runs.preflight.planning import describe_run, with_smaller_epsilo
 from classguard.runs.preflight.unseen import select_images
 from classguard.runs.proving import bounder_for
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from classguard.models.device_choice import choose_device
 from classguard.models.readings import describe
 from classguard.options import setting
 from classguard.runs.as_typed import as_text
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.ranking import CLOSE, ENOUGH
 from classguard.runs.setup.scoring import surely_better
 

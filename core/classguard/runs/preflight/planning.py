@@ -13,7 +13,7 @@ from classguard.protection.search.config import SEARCH_VERSION
 from classguard.runs.info import RunInfo
 from classguard.runs.preflight.unseen import candidates, select_images
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 
 
 def describe_run(settings: RunSettings, setup: Setup) -> RunInfo:

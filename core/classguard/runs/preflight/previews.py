@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from classguard.attacks.norms import NORMS
 from classguard.epsilons import NormName
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.store.pictures import Array, thumbnail
 
 

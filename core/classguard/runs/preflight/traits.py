@@ -6,7 +6,7 @@ import numpy as np
 
 from classguard.models.device_choice import choose_device
 from classguard.models.remembered import sidecar
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 
 IMAGENET_CLASSES = 1000
 

@@ -14,7 +14,7 @@ from classguard.data.holdout import held_out
 from classguard.errors import counted
 from classguard.runs.preflight.findings import Finding, note, warning
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 
 CHUNK = 64
 SAMPLE_IMAGES, SAMPLE_NUMBERS = 1024, 2**27  # the check ends if these hold no training image

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from classguard.errors import InputError
 from classguard.runs.info import Behaviour
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 
 PATTERNS = 4
 TOLERANCE = 2e-3  # of a pattern's largest logit; devices differ by about a hundredth of that

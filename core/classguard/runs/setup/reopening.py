@@ -15,8 +15,9 @@ from classguard.models.device_choice import choose_device
 from classguard.options import setting
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import CHANGEABLE, SetupSettings
-from classguard.runs.setup.assembly import Setup, set_up
+from classguard.runs.setup.assembly import set_up
 from classguard.runs.setup.behaviour import check_behaviour
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.stored_settings import implied_trust
 from classguard.steps import Steps
 
