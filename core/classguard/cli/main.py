@@ -158,14 +158,9 @@ def resume(run: Path, **changes: Any) -> None:
 @flags_of(Limits)
 def show(run: Path, rule: str | None, by: str | None, **limits: Any) -> None:
     """Print a run's tables."""
-    from classguard.api import open_run
     from classguard.cli import watching
-    from classguard.reports.terminal import rendered_slices
 
-    watching.show(run, rule)
-    if by:
-        output(rendered_slices(open_run(run).slices(by, rule=rule)))
-    watching.enforce(run, Limits.parse(limits))
+    watching.show(run, rule, by, Limits.parse(limits))
 
 
 @classguard.command()
@@ -188,14 +183,12 @@ def export(run: Path, **values: Any) -> None:
 def _start(
     settings: RunSettings, out: Path, overwrite: bool, limits: Limits, kept: bool = True
 ) -> None:
-    from classguard.cli.watching import enforce, watch
+    from classguard.cli.watching import watch
     from classguard.distributed import joined
     from classguard.runs.pipeline import run
 
     with joined() as world:
-        watch(run(settings, out, overwrite, world=world), out, world, kept)
-    if world.leads:  # under torchrun, only rank 0 has the run file
-        enforce(out, limits)
+        watch(run(settings, out, overwrite, world=world), out, world, kept, limits)
 
 
 for _command in (train, sharpen, audit, calibrate, report, doctor, *guarding.COMMANDS):

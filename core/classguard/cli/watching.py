@@ -14,8 +14,9 @@ from classguard.cli.printing import errors, output, remark, say
 from classguard.distributed import ALONE, ProcessGroup
 from classguard.protection.goals import Limits
 from classguard.reports.limits import check_limits
+from classguard.reports.slices import slices
 from classguard.reports.table import contradiction
-from classguard.reports.terminal import rendered
+from classguard.reports.terminal import rendered, rendered_slices
 from classguard.runs.events import Event, Finished, Progress, Started
 from classguard.runs.store.runfile import RunFile
 
@@ -50,7 +51,13 @@ def shown_progress(
             yield event
 
 
-def watch(events: Generator[Event], path: Path, world: ProcessGroup, kept: bool = True) -> None:
+def watch(
+    events: Generator[Event],
+    path: Path,
+    world: ProcessGroup,
+    kept: bool = True,
+    limits: Limits | None = None,
+) -> None:
     """Run to the end, or until Ctrl-C or SIGTERM. A run that is `kept` can be resumed."""
     started = False
     try:
@@ -67,8 +74,8 @@ def watch(events: Generator[Event], path: Path, world: ProcessGroup, kept: bool 
         if started:
             show(path)
         raise stopped(path if started and kept else None) from None
-    if world.leads:
-        show(path)
+    if world.leads:  # under torchrun, only rank 0 has the run file
+        show(path, limits=limits)
 
 
 def stopped(resumable: Path | None) -> click.exceptions.Exit:
@@ -77,19 +84,22 @@ def stopped(resumable: Path | None) -> click.exceptions.Exit:
     return click.exceptions.Exit(INTERRUPTED)
 
 
-def enforce(path: Path, limits: Limits) -> None:
-    if not limits.model_fields_set:
-        return
+def show(
+    path: Path, rule: str | None = None, by: str | None = None, limits: Limits | None = None
+) -> None:
+    """The tables, the slices `by` a column, and whether the `limits` are met."""
     with RunFile(path) as file:
-        met, message = check_limits(file.info, file.records(), limits)
-    say(message)
-    if not met:
-        raise click.exceptions.Exit(FAILED)
-
-
-def show(path: Path, rule: str | None = None) -> None:
-    with RunFile(path) as file:
-        output(rendered(file, rule))
-        if error := contradiction(file.records()):  # any run may hold a proof by hand
+        info, records = file.info, file.records()
+        output(rendered(file, rule, records))
+        if error := contradiction(records):  # any run may hold a proof by hand
             remark(error)
+            raise click.exceptions.Exit(FAILED)
+        if by:
+            chosen = info.rules_named(rule)[0]
+            level = info.initial_level(chosen)
+            output(rendered_slices(slices(file.columns(), by, records, chosen, level)))
+    if limits and limits.model_fields_set:
+        met, message = check_limits(info, records, limits)
+        say(message)
+        if not met:
             raise click.exceptions.Exit(FAILED)

@@ -21,9 +21,9 @@ from classguard.runs.info import RunInfo
 from classguard.runs.store.runfile import RunFile
 
 
-def rendered(file: RunFile, rule: str | None = None) -> Group:
-    """Without a `rule`, those that have an ε are shown."""
-    info, records = file.info, file.records()
+def rendered(file: RunFile, rule: str | None = None, records: Records | None = None) -> Group:
+    """Without a `rule`, those that have an ε are shown. `records` are the file's, if at hand."""
+    info, records = file.info, file.records() if records is None else records
     settings, parts = info.settings, list(_certified(info, records))
     aside = settings.sigma and settings.searching and not settings.method
     aside = aside and settings.rule != "search"
