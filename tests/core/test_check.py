@@ -46,6 +46,20 @@ def test_a_forgotten_normalisation_stops_the_run_and_names_the_right_one():
     assert classguard.protect(wants_plus_minus_one, data, 0, force=True, limit=5).complete
 
 
+@pytest.mark.parametrize(("mistakes", "tried"), [(7, False), (8, True)])
+def test_other_readings_are_tried_only_if_a_sign_test_could_prefer_one(mistakes, tried):
+    """Seven wins and no loss have a chance of 1/128, which is over 0.5%, and eight of 1/256."""
+    labels, model, given = RIGHT[:30].clone(), toys.linear(), []
+    labels[:mistakes] = (labels[:mistakes] + 1) % 4
+    model.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0].flatten(1)))
+    assert classguard.check(model, (X[:30], labels), search="none").passed
+    given = torch.cat([each for each in given if each.shape[1] == X[0].numel()])
+    assert bool((given < 0).any()) == tried  # only another normalisation goes below 0
+    times = (given[:, None] == X[:30].flatten(1)).all(2).sum(0)
+    assert times.min() >= 1
+    assert times.median() <= 2  # for the findings, and for the forecast
+
+
 def test_classes_in_another_order_stop_the_run():
     swapped = torch.tensor([1, 0, 2, 3])[RIGHT]
     with pytest.raises(InputError, match="'0' is output 1, '1' is output 0"):

@@ -21,7 +21,7 @@ from classguard.options import setting
 from classguard.runs.as_typed import as_text
 from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.ranking import CLOSE, ENOUGH
-from classguard.runs.setup.scoring import surely_better
+from classguard.runs.setup.scoring import can_be_beaten, surely_better
 
 FAR_BETTER, FAR_BETTER_ORDER = 0.1, 0.2  # in accuracy
 CONVERSION_IMAGES = 4
@@ -167,7 +167,7 @@ def _better_reading(setup: Setup) -> Iterator[Finding]:
     mistakes = [index for index, is_right in zip(labelled, right, strict=True) if not is_right]
     # Half of what a far better reading must mend. Near chance, two settings may be wrong at once.
     least = FAR_BETTER / errors / 2 if errors <= 0.5 else 0
-    if (found := setup.ranker.rival(setup.choice, mistakes, least)) is None:
+    if (found := setup.ranker.rival(setup.choice, mistakes, least, FAR_BETTER)) is None:
         return
     best, own = found
     if best.lead_over(own)[0] > FAR_BETTER and surely_better(best.right, own.right, FAR_BETTER):
@@ -190,7 +190,7 @@ def _permuted_labels(setup: Setup) -> Iterator[Finding]:
     known = scored.truth.sum(1) == 1
     logits = scored.logits[known, : setup.labels.other]
     labels, predictions = scored.labels[known].cpu(), logits.argmax(1).cpu()
-    if len(labels) < 8 or (labels == predictions).float().mean() >= 1 - FAR_BETTER_ORDER:
+    if not can_be_beaten(labels == predictions, FAR_BETTER_ORDER):
         return
     classes, (truth, guess) = torch.stack([labels, predictions]).unique(return_inverse=True)
 

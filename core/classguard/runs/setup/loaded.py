@@ -33,6 +33,7 @@ from classguard.smoothing.denoisers import Denoiser
 
 HEAVY = 20_000_000  # weights, from which a model of large images is tried on fewer of them
 FEW, PER_ERROR = 8, 5  # such images: at first, and for each one that it gets wrong
+TOGETHER = 3  # images that are surely passed in one batch, for the test of randomness
 
 
 @dataclass(frozen=True)
@@ -114,11 +115,13 @@ class Setup:
     def scored(self) -> Scored:
         """How the chosen reading does on the probe set."""
         images, samples = self.probes.batch[0], self.probes.samples
-        classifier, parts = self.classifier.for_samples(), list[torch.Tensor]()
+        classifier = self.classifier.for_samples()
+        seen = self.ranker.seen(self.choice, classifier)
+        seen.forget(samples[:TOGETHER])
         done, wanted = 0, FEW if self.heavy else len(images)
         while done < min(wanted, len(images)):
-            parts.append(classifier.logits(images[done:wanted]))
-            scored = Scored.of(self.network, torch.cat(parts), samples[:wanted])
+            logits = seen.of(samples[:wanted], lambda new: classifier.logits(images[new]))
+            scored = Scored.of(self.network, logits, samples[:wanted])
             done, wanted = wanted, PER_ERROR * int((~scored.right).sum())
         return scored
 
@@ -126,7 +129,7 @@ class Setup:
     def erratic(self) -> bool:
         classifier, together = self.classifier.for_samples(), self.scored.logits
         if classifier.batch_size == 1:
-            together = classifier.logits_in_one_batch(self.images[:3])
+            together = classifier.logits_in_one_batch(self.images[:TOGETHER])
         return is_erratic(classifier, self.images, together[0])
 
     @cached_property

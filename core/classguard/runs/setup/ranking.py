@@ -1,8 +1,10 @@
 """Choosing a model's reading (its architecture and preprocessing) by its fit to a sample."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from math import prod
 
 import numpy as np
@@ -20,7 +22,8 @@ from classguard.runs.as_typed import as_text
 from classguard.runs.setup.classifiers import Classifiers
 from classguard.runs.setup.first_pass import MOST_READ
 from classguard.runs.setup.probe_set import ProbeSet
-from classguard.runs.setup.scoring import Scored
+from classguard.runs.setup.scoring import Scored, can_be_beaten
+from classguard.runs.setup.seen import SeenLogits
 
 FIRST_ROUND, LAST_ROUND = 8, 256  # images
 ENOUGH = 32  # the fewest images on which two readings can be said to fit equally well
@@ -43,6 +46,7 @@ class Ranker:
         self._samples: dict[Frame, list[Sample]] = {}
         self._built: dict[object, Classifier] = {}
         self._scores: dict[object, Scored] = {}
+        self._seen: defaultdict[object, SeenLogits] = defaultdict(SeenLogits)
 
     @cached_property
     def _untried(self) -> list[int]:
@@ -84,20 +88,22 @@ class Ranker:
         return choice, [won, *sorted(tried[1:], key=lambda each: won.lead_over(each)[0])]
 
     def rival(
-        self, choice: Choice, mistakes: Sequence[int], least: float
+        self, choice: Choice, mistakes: Sequence[int], least: float, by: float
     ) -> tuple[Scored, Scored] | None:
         """The scores of a better reading that the settings exclude, if any, and of `choice`.
 
         A setting is raced only if it mends the share `least` of a few images, the `mistakes`.
+        None is, if not even a perfect reading would surely be more accurate `by` so much.
         """
-        rivals = self.readings.rivals if self.readings.labelled else {}
+        rivals, count = self.readings.rivals if self.readings.labelled else {}, self._probes.count
+        if rivals and not can_be_beaten(self.score(choice, count).right, by):
+            rivals = {}
         promising = {
             name: [getattr(choice, name)]
             + [v for v in values if self._mends(choice._replace(**{name: v}), mistakes, least)]
             for name, values in rivals.items()
         }
         other = self._descend(choice, promising)
-        count = self._probes.count
         found = None if other == choice else (self.score(other, count), self.score(choice, count))
         self._samples.clear()
         return found
@@ -118,6 +124,10 @@ class Ranker:
             raise InputError("None of the images that were tried can be read; check the data.")
         self._scores[key] = Scored.of(network, torch.cat(parts), samples)
         return self._scores[key]
+
+    def seen(self, choice: Choice, classifier: Classifier) -> SeenLogits:
+        """A trial classifier goes by another reading, and so may take the outputs otherwise."""
+        return self._seen[self._key(choice), classifier.model.activation]
 
     def _mends(self, choice: Choice, mistakes: Sequence[int], least: float) -> bool:
         if not least or self._key(choice) in self._scores:
@@ -205,9 +215,11 @@ class Ranker:
         images, _ = replace(self._probes.reader, frame=network.frame).stacked(samples, device)
         if (key := self._key(choice)) not in self._built:
             self._built[key] = self._classifiers(network, images, trial=True).for_samples()
-        found = self._built[key].logits_in_one_batch(images)
-        logits = found.new_full((len(samples), found.shape[1]), torch.nan)
-        logits[[sample.pixels is not None for sample in samples]] = found
+        classifier, usable = self._built[key], [each.pixels is not None for each in samples]
+        logits = images.new_full((len(samples), classifier.classes), torch.nan)
+        if read := list(compress(samples, usable)):
+            seen = self.seen(choice, classifier)
+            logits[usable] = seen.of(read, lambda new: classifier.logits_in_one_batch(images[new]))
         return logits
 
     def _sample(self, frame: Frame, count: int) -> list[Sample]:

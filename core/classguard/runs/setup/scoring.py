@@ -113,3 +113,8 @@ def surely_better(right: Tensor, than: Tensor, by: float) -> bool:
     if wins - losses <= by * len(right):
         return False
     return bool(scipy.special.bdtr(losses, wins + losses, 0.5) < SURELY)
+
+
+def can_be_beaten(right: Tensor, by: float) -> bool:
+    """Whether to get every image right would be surely better. That takes eight mistakes."""
+    return surely_better(torch.ones_like(right), right, by)
