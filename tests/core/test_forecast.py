@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+import torch
 
 import classguard
 import toys
@@ -27,6 +28,25 @@ def test_the_first_batch_of_a_size_does_not_set_the_estimate(count, monkeypatch)
     monkeypatch.setattr("time.perf_counter", lambda: COLD * len(set(batches)) + EACH * sum(batches))
     assert forecast.measure(classifier, "linf", images, targets).seconds == EACH
     assert sum(batches) <= count + 1
+
+
+@pytest.mark.parametrize(("total", "batch"), [(10_000, 256), (40, 40)])
+def test_a_gpu_is_timed_warm_on_the_runs_batch_and_until_it_has_finished(total, batch, monkeypatch):
+    """Its calls return at once, and the clock moves only when a result is fetched."""
+
+    def logits(images):
+        batches.append(len(images))
+        return SimpleNamespace(cpu=lambda: fetched.extend(batches[len(fetched) :]) or images)
+
+    def now():
+        return COLD * len(set(fetched)) + launch * len(fetched) + EACH * sum(fetched)
+
+    batches, fetched, launch, cuda = [], [], 8.0, torch.device("cuda")
+    gpu = SimpleNamespace(device=cuda, batch_size=256, classes=4, gradients=None, logits=logits)
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(perf_counter=now))
+    measured = forecast.measure(gpu, "linf", toys.images(8), None, total)
+    assert measured.seconds * forecast.FORWARD == pytest.approx(EACH + launch / batch)
+    assert batches == [batch, batch]
 
 
 @pytest.mark.parametrize(

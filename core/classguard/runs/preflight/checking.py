@@ -85,7 +85,7 @@ def check_run(
     count = min(len(images), 2 if setup.heavy else 32 if probes.small else 8)
     targets = target_classes(logits[:count], protected)
     share = float(protected[predictions[: len(images)]].float().mean())
-    measured = measure(classifier, settings.norm, images[:count], targets)
+    measured = measure(classifier, settings.norm, images[:count], targets, info.total)
     if not (settings.eps or settings.sigma):
         info = with_smaller_epsilons(info, measured.epsilons)
     expected = forecast(measured, info.settings, info.total, images[0].cpu().numpy(), share)

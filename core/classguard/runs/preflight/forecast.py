@@ -1,6 +1,7 @@
 """What a run will take, and which ε suit the model, from one gradient of a few images."""
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,7 +65,15 @@ class Measured:
         return float(np.greater(distances, attack.eps).mean()) if known else 1.0
 
 
-def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Tensor) -> Measured:
+def measure(
+    classifier: Classifier,
+    norm: NormName,
+    images: Tensor,
+    targets: Tensor,
+    total: int = sys.maxsize,
+) -> Measured:
+    """For a run of `total` images."""
+
     def forward(rows: Tensor) -> Tensor:
         return classifier.logits(images[rows])
 
@@ -74,10 +83,11 @@ def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Ten
         return torch.stack([-margin, first - second, NORMS[norm].dual(gradient)], 1)
 
     classes, guidance = classifier.classes, classifier.gradients
+    batch = None if classifier.device.type == "cpu" else min(classifier.batch_size, total)
     if guidance in (None, "outputs"):
-        seconds, _ = _timed_warm(forward, len(images), classifier)
+        seconds, _ = _timed_warm(forward, len(images), batch)
         return Measured(seconds / FORWARD, classes, (), 0, guidance)
-    seconds, found = _timed_warm(linearize, len(images), classifier)
+    seconds, found = _timed_warm(linearize, len(images), batch)
     usable = np.isfinite(found[:, 2]) & (found[:, 2] > 0)
     unusable = 1 - float(usable.mean())
     if guidance != "own":  # the size of such a gradient says nothing of distances
@@ -88,13 +98,13 @@ def measure(classifier: Classifier, norm: NormName, images: Tensor, targets: Ten
 
 
 def _timed_warm(
-    work: Callable[[Tensor], Tensor], count: int, classifier: Classifier
+    work: Callable[[Tensor], Tensor], count: int, gpu_batch: int | None
 ) -> tuple[float, NDArray[np.float32]]:
     """The seconds that `work` takes on each of `count` rows, and its result for them.
 
     The first batch of each size is slow, since kernels are chosen and memory is reserved. A CPU
     takes the rows in two halves, so that the second is warm at no extra cost. A GPU is timed on
-    full batches, because it takes almost as long on a few images.
+    the run's own batch, because it takes almost as long on a few images as on many.
     """
 
     def timed(rows: Tensor) -> tuple[float, NDArray[np.float32]]:
@@ -102,9 +112,11 @@ def _timed_warm(
         found = work(rows % count).cpu().numpy()  # which waits for a GPU
         return (time.perf_counter() - began) / len(rows), found
 
-    times, parts = zip(*map(timed, torch.arange(count + count % 2).chunk(2)), strict=True)
-    if classifier.device.type != "cpu":
-        times = tuple(timed(torch.arange(classifier.batch_size))[0] for _ in range(GPU_BATCHES))
+    if gpu_batch is None:
+        batches = torch.arange(count + count % 2).chunk(2)
+    else:
+        batches = (torch.arange(max(count, gpu_batch)),) * GPU_BATCHES
+    times, parts = zip(*map(timed, batches), strict=True)
     return min(times), np.concatenate(parts)[:count]
 
 
