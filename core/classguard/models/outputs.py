@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from classguard.errors import InputError, is_out_of_memory
 from classguard.models.batching import fastest_batching
+from classguard.models.last_layer import ends_in_linear_layer
 from classguard.models.returned import class_scores, default_output, has_sigmoid_of
 from classguard.models.watching import OperatorWatch
 
@@ -98,6 +99,8 @@ class Logits(nn.Module):
             return None
         if scores.shape[1] > 1 and bool(((rows.sum(1) - 1).abs() < 1e-3).all()):
             return "softmax"
+        if ends_in_linear_layer(lambda: self._scores(images.clone())):
+            return None
         saturated = scores.shape[1] == 1 and bool(((rows[len(scores) :] - 0.5).abs() > 0.499).all())
         return "sigmoid" if saturated or rows.max() - rows.min() > 0.2 else None
 
