@@ -2,6 +2,7 @@
 
 import sys
 from types import MethodType
+from typing import Self
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -16,9 +17,13 @@ class OperatorWatch(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+
+    def __enter__(self) -> Self:
+        super().__enter__()  # type: ignore[no-untyped-call]
         if "torch._dynamo" in sys.modules:
             uncompiled = torch.compiler.disable(type(self).__torch_dispatch__)
             vars(self)["__torch_dispatch__"] = MethodType(uncompiled, self)
+        return self
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
