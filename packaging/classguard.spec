@@ -29,13 +29,18 @@ found = Analysis(
     # These are imported by name, or on first use.
     hiddenimports=[
         *collect_submodules("classguard"),
+        *collect_submodules("classguard_app"),
         *collect_submodules("imagecodecs"),
         *collect_submodules("pydicom.pixels"),
         *("scipy.special", "scipy.optimize"),
         *("matplotlib.backends.backend_agg", "matplotlib.backends.backend_svg"),
     ],
-    # torchvision loads its operators by path, under names that change between releases.
-    binaries=collect_dynamic_libs("torchvision", search_patterns=["*.so", "*.pyd", "*.d[ly]*"]),
+    binaries=[
+        # torchvision loads its operators by path, under names that change between releases.
+        *collect_dynamic_libs("torchvision", search_patterns=["*.so", "*.pyd", "*.d[ly]*"]),
+        # NVRTC opens this when PyTorch first compiles a kernel, so no library lists it as needed.
+        *collect_dynamic_libs("nvidia", search_patterns=["libnvrtc-builtins.so*"]),
+    ],
     datas=[
         *collect_data_files("classguard_resources"),
         *collect_data_files("qtawesome"),
