@@ -28,6 +28,9 @@ ABSOLUTE = re.compile(
 )
 """The folders of an absolute path inside a text."""
 
+LABELS = re.compile(r"(?<=no class of the model's) \(.*\)(?=, and )", re.DOTALL)
+"""The cells that a warning quotes. Being no class, they may be anything, such as a name."""
+
 
 def file_name(path: str) -> str:
     """A relative path stays as it is."""
@@ -37,6 +40,10 @@ def file_name(path: str) -> str:
 
 def without_folders(text: str) -> str:
     return ABSOLUTE.sub("", text)
+
+
+def public_warnings(info: RunInfo) -> tuple[str, ...]:
+    return tuple(without_folders(LABELS.sub("", each)) for each in info.warnings)
 
 
 def public(info: RunInfo, names: bool) -> RunInfo:
@@ -55,6 +62,6 @@ def public(info: RunInfo, names: bool) -> RunInfo:
     update = {
         "model_files": files,
         "settings": settings,
-        "notes": tuple(map(without_folders, info.warnings)),
+        "notes": public_warnings(info),
     }
     return info.model_copy(update=update if names else {**update, **hidden})
