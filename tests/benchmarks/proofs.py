@@ -79,10 +79,10 @@ def posed(model, image, protected):
 
 
 def try_crown(problem):
-    (bounder, shown), eps = posed(*problem[:3]), problem[3]
-    claim = bounder.claim(*shown)
+    (bounder, (image, predicted, targets)), eps = posed(*problem[:3]), problem[3]
+    claim = bounder.claims(image[None], torch.tensor([predicted]), targets[None])
     crown = bounder.in_float32(bounder.margins(claim, bounder.ball(claim, eps)))
-    margin = claim.surplus(finish(crown))
+    margin = float(claim.surplus(finish(crown)))
     return {"margin": margin, "outcome": "CROWN" if margin > 0 else "open", "effort": 0}
 
 

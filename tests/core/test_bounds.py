@@ -16,7 +16,7 @@ import toys
 from benchmarks.competition import properties
 from classguard.attacks.norms import NORMS
 from classguard.bounds import propagation
-from classguard.bounds.graph import Convolution
+from classguard.bounds.graph import Node, convolution
 from classguard.bounds.propagation import BoundPropagator
 from classguard.bounds.radii import Bounder
 from classguard.bounds.roots import largest_epsilon
@@ -37,11 +37,9 @@ def bounder_of(model, norm="linf", method="crown"):
 
 
 def leads(bounder, image, eps, leader=0):
-    around = BoundPropagator(
-        image, eps, bounder.norm, bounder.method, bounder.at_image(image).ranges
-    )
-    finish(around.propagate(bounder.output))
-    return finish(around.margins(bounder.output, leader, torch.arange(bounder.output.size))), around
+    every = torch.ones(1, bounder.output.size, dtype=torch.bool)
+    claim = bounder.claims(image[None], torch.tensor([leader]), every)
+    return finish(bounder.margins(claim, around := bounder.ball(claim, eps)))[0], around
 
 
 @settings(max_examples=50)
@@ -58,13 +56,17 @@ def test_no_sampled_or_attacked_point_escapes_the_bounds(names, seed, method, no
     image = (1.4 * torch.rand(toys.SHAPE) - 0.2).clamp(0, 1)
     bounder = bounder_of(model, norm, method)
     least, around = leads(bounder, image, eps)
-    low, high = around.ranges[bounder.output]
     radius, rivals = torch.full((96,), eps), torch.arange(96) % 4
     points = (image + eps * ball.ascent(torch.randn(96, *toys.SHAPE))).clamp(0, 1)
     for _ in range(15):
         logits = model(points.requires_grad_())
         assert (logits[:, :1] - logits >= least - 1e-4).all()
-        assert ((low - 1e-4 <= logits) & (logits <= high + 1e-4)).all()
+        at_points = BoundPropagator(points.detach(), 0, norm, "interval")
+        finish(at_points.propagate(bounder.output))
+        for node, (low, high) in around.ranges.items():
+            values = at_points.ranges[node].low
+            assert ((low - 1e-4 <= values) & (values <= high + 1e-4)).all()
+        torch.testing.assert_close(values, logits, atol=1e-4, rtol=1e-4)
         (gradient,) = torch.autograd.grad((logits[range(96), rivals] - logits[:, 0]).sum(), points)
         moved = points.detach() - image + eps / 3 * ball.ascent(gradient)
         points = (image + ball.project(moved, radius)).clamp(0, 1)
@@ -102,6 +104,43 @@ def test_each_method_gives_its_papers_bound_on_one_hidden_layer():
         )
 
 
+@settings(max_examples=12)
+@given(
+    st.lists(st.sampled_from(sorted(LAYERS)), min_size=1, max_size=2),
+    st.integers(0, 1000),
+    st.sampled_from(METHODS),
+    st.sampled_from(["linf", "l2"]),
+)
+def test_an_images_bounds_do_not_depend_on_its_batch(names, seed, method, norm):
+    bounder = bounder_of(network(names, seed), norm, method)
+    images, eps = torch.rand(4, *toys.SHAPE), 0.05 * torch.rand(4) ** 3
+    predicted = torch.randint(4, [4])
+    claims = bounder.claims(images, predicted, torch.rand(4, 4) < 0.7)
+    together = finish(bounder.margins(claims, bounder.ball(claims, eps)))
+    for row in torch.arange(4).split(1):
+        alone = bounder.claims(images[row], predicted[row], claims.targets[row])
+        margins = finish(bounder.margins(alone, bounder.ball(alone, eps[row])))
+        torch.testing.assert_close(margins, together[row], atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_batch_that_does_not_fit_is_halved_and_changes_no_radius(method, monkeypatch):
+    model, images = network(["strided", "conv"], 2), toys.images(5)
+    bounder, predicted = bounder_of(model, method=method), model(images).argmax(1)
+    shown = images, predicted, predicted[:, None] != torch.arange(4), []
+    together, plain = finish(bounder.radii(*shown)), BoundPropagator.propagate
+
+    def cramped(ball, output):
+        if len(ball.images) > 1:
+            raise torch.OutOfMemoryError
+        return plain(ball, output)
+
+    monkeypatch.setattr(BoundPropagator, "propagate", cramped)
+    assert bounder.batch_size > 5
+    assert finish(bounder.radii(*shown)) == pytest.approx(together, rel=0.01)
+    assert bounder.batch_size == 1
+
+
 def test_the_memory_budget_does_not_change_a_bound(monkeypatch):
     bounder, image = bounder_of(network(["conv", "residual"], 0)), toys.images(1)[0]
     whole, _ = leads(bounder, image, 0.05)
@@ -118,9 +157,14 @@ def test_a_convolutions_transpose_is_its_gradient(size, kernel, padding, stride)
     weight, given = torch.randn(3, 2, *kernel), torch.randn(17, 2, *size, requires_grad=True)
     result = functional.conv2d(given, weight, None, stride, padding)
     rows = torch.randn_like(result)
-    step = Convolution(weight, stride, padding, given.shape[1:], result.shape[1:])
+    pixels, shapes = Node(given[0].numel()), (given.shape[1:], result.shape[1:])
+    source, step = convolution(pixels, weight, stride, padding, shapes)
+    forward, backward = given.flatten(1), step.transposed(rows.flatten(1))
+    for _, gather in source.terms:
+        forward, backward = gather.apply(forward), gather.transposed(backward)
     (gradient,) = torch.autograd.grad(result, given, rows)
-    torch.testing.assert_close(step.transposed(rows.flatten(1)), gradient.flatten(1))
+    torch.testing.assert_close(step.apply(forward), result.flatten(1))
+    torch.testing.assert_close(backward, gradient.flatten(1))
 
 
 @given(st.floats(1e-5, 0.5), st.floats(1, 4), st.floats(0, 50))
@@ -312,11 +356,7 @@ def test_the_three_states_and_the_strict_rule_follow_from_the_bracket(tmp_path):
 
 
 def test_a_witness_within_a_certified_radius_is_an_error(monkeypatch, caplog):
-    def overstated(*_):
-        yield
-        return 0.9
-
-    monkeypatch.setattr(Bounder, "radius", overstated)
+    monkeypatch.setattr("classguard.bounds.radii.largest_epsilon", lambda *_: (yield) or 0.9)
     result = classguard.bound(toys.linear(), toys.images(4))
     assert "Error: a witness lies within the certified radius" in caplog.text
     assert "Error: a witness" in repr(result)

@@ -78,6 +78,14 @@ def problem(widths, seed, protect, norm="linf", method="branch"):
     )
 
 
+def as_batch(image, predicted, targets):
+    return image[None], torch.tensor([predicted]), targets[None]
+
+
+def radius_of(bounder, shown, listed=()):
+    return finish(bounder.radii(*as_batch(*shown), listed))[0]
+
+
 def in_steps(bounder, shown, epsilons, steps=20_000):
     """A budget of steps and not of time, so that the load on the machine changes nothing."""
     return finish(prove(bounder, *shown, epsilons, steps, count().__next__))
@@ -110,9 +118,9 @@ def test_branching_agrees_with_a_mixed_integer_programme(widths, seed, protect):
 @given(*NETWORKS)
 def test_alpha_crown_lies_between_crown_and_the_exact_distance(widths, seed, protect):
     model, bounder, shown = problem(widths, seed, protect, method="alpha-crown")
-    plain = finish(problem(widths, seed, protect, method="crown")[1].radius(*shown, []))
+    plain = radius_of(problem(widths, seed, protect, method="crown")[1], shown)
     assume(plain > 0)
-    radius = finish(bounder.radius(*shown, [plain]))
+    radius = radius_of(bounder, shown, [plain])
     assert plain <= radius < exact_distance(model, shown[0], shown[2].numpy())
 
 
@@ -136,10 +144,10 @@ def test_alpha_crown_nearly_closes_the_gap_to_the_linear_programme():
         - last_bias[target]
         for target in np.flatnonzero(targets)
     ]
-    claim = bounder.claim(image, predicted, targets)
+    claim = bounder.claims(*as_batch(image, predicted, targets))
     crown = finish(bounder.margins(claim, ball := bounder.ball(claim, eps)))
     alpha = finish(MarginBounder(ball, bounder.output, claim).roots(crown, np.inf)).bound
-    before, after = best - crown.numpy(), best - alpha.numpy()
+    before, after = best - crown[0, targets].numpy(), best - alpha.numpy()
     assert after.min() > -1e-5
     assert after.sum() < 0.2 * before.sum()
 
@@ -202,7 +210,7 @@ def test_the_time_of_a_pause_is_not_spent_from_the_budget():
 def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(monkeypatch):
     model, bounder, shown = problem([6, 6], 3, None)
     exact, plain = exact_distance(model, shown[0], shown[2].numpy()), LinearMap.transposed
-    radius, refused = finish(bounder.radius(*shown, [])), []
+    radius, refused = radius_of(bounder, shown), []
 
     def cramped(step, rows):
         if len(rows) > 2:
@@ -211,7 +219,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_verdict(monkeypat
         return plain(step, rows)
 
     monkeypatch.setattr(LinearMap, "transposed", cramped)
-    assert finish(bounder.radius(*shown, [])) == pytest.approx(radius, rel=1e-3)
+    assert radius_of(bounder, shown) == pytest.approx(radius, rel=1e-3)
     assert radius < 0.9 * exact == in_steps(bounder, shown, [0.9 * exact]).radius
     assert refused
 

@@ -6,10 +6,11 @@ layer only helps the next, so the optimum is the same, and it needs far less mem
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor
 
 from classguard.bounds.graph import Node
-from classguard.bounds.propagation import BoundPropagator
+from classguard.bounds.propagation import BoundPropagator, Interval, Substitution
 from classguard.bounds.relaxed import RelaxedNetwork, maximise
 from classguard.steps import Steps
 
@@ -17,13 +18,13 @@ RATES = [0.6, 0.4, 0.2]
 
 
 class AlphaPropagator(BoundPropagator):
-    """Give it CROWN's bounds as `outer`, so that it works only on what those leave unstable."""
+    """For one image. With CROWN's bounds as `outer`, it works only on what those leave unstable."""
 
-    def _bound_neurons(self, node: Node, neurons: Tensor, signs: Tensor) -> Steps[Tensor]:
+    def _substitution(self, node: Node) -> Substitution:
         network = RelaxedNetwork(self, node)
 
-        def bound(chunk: Tensor, sign: Tensor) -> Steps[Tensor]:
-            rows = self._unit_rows(node, chunk, sign)
+        def bound(_: Tensor, tiles: Tensor) -> Steps[Interval]:
+            rows = tiles.flatten(0, 1)
 
             def evaluate(slopes: Tensor) -> tuple[Tensor, Callable[[], Tensor]]:
                 found = network.backward(rows, lines := network.unsplit(slopes))
@@ -33,6 +34,7 @@ class AlphaPropagator(BoundPropagator):
                 )
 
             rates = RATES if network.size else []
-            return (yield from maximise(evaluate, network.crown_slopes(len(rows)), 1, rates, 0))[0]
+            best = (yield from maximise(evaluate, network.crown_slopes(len(rows)), 1, rates, 0))[0]
+            return Interval(low := best.view(tiles.shape[:2]), torch.full_like(low, torch.nan))
 
-        return self.in_chunks(node, bound, neurons, signs)
+        return bound

@@ -15,9 +15,8 @@ def can_prove(
 ) -> bool:
     """Tries the images in their order, so those that stand the best chance should be first."""
     began = time.perf_counter()
-    for image, predicted, mask in zip(images, logits.argmax(1).tolist(), targets, strict=True):
-        claim = bounder.claim(image, predicted, mask)
-        if claim is not None and finish(bounder.in_float32(bounder.rough_margin(claim, eps))) > 0:
+    for one in zip(images.split(1), logits.argmax(1).split(1), targets.split(1), strict=True):
+        if finish(bounder.in_float32(bounder.rough_surplus(bounder.claims(*one), eps))) > 0:
             return True
         if time.perf_counter() - began > TIME_LIMIT:
             break

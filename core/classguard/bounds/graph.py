@@ -1,6 +1,6 @@
 """A network as affine maps and ReLUs. A node is a flat vector; a batch has one per row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -27,10 +27,32 @@ class Gather:
         return rows if self.scale is None else rows * (self.scale.abs() if absolute else self.scale)
 
     def transposed(self, rows: Tensor) -> Tensor:
+        if self._inverse is not None:
+            return self._inverse.apply(rows)
         rows = rows if self.scale is None else rows * self.scale
         if self.index is None:
             return rows
         return rows.new_zeros(len(rows), self.inputs).index_add_(1, self.index, rows)
+
+    @cached_property
+    def repeats(self) -> bool:
+        """Whether an input goes to several outputs."""
+        return self.index is not None and len(self.index[self._live].unique()) < len(self._live)
+
+    @cached_property
+    def _live(self) -> Tensor:
+        assert self.index is not None
+        return torch.where(torch.ones_like(self.index) if self.scale is None else self.scale)[0]
+
+    @cached_property
+    def _inverse(self) -> "Gather | None":
+        """If each input is used exactly once, the transpose is a gather too, which is quicker."""
+        if self.index is None or self.repeats or len(self._live) < self.inputs:
+            return None
+        places = self._live[self.index[self._live].argsort()]
+        scale = None if self.scale is None else self.scale[places]
+        plain = scale is None or not (scale.requires_grad or (scale != 1).any())
+        return Gather(len(self.index), places, None if plain else scale)
 
 
 @dataclass(frozen=True)
@@ -46,65 +68,50 @@ class LinearMap:
         return torch.vmap(function)(rows.reshape(-1, *self.example.shape)).reshape(len(rows), -1)
 
     def transposed(self, rows: Tensor) -> Tensor:
-        output, pull = self._pullback
-        return torch.vmap(pull)(rows.reshape(-1, *output.shape))[0].reshape(len(rows), -1)
+        given, output, trained = self._recorded
+
+        def pull(row: Tensor) -> Tensor:  # torch.func.vjp would take over a second to import
+            return torch.autograd.grad(output, given, row, True, trained or rows.requires_grad)[0]
+
+        return torch.vmap(pull)(rows.reshape(-1, *output.shape)).reshape(len(rows), -1)
 
     @cached_property
-    def _pullback(self) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor]]]:
-        with torch.inference_mode(False):
-            output, pull, *_ = torch.func.vjp(self.function, self.example)
-        return output, pull
+    def _recorded(self) -> tuple[Tensor, Tensor, bool]:
+        """An input, its output, and whether the weights are being trained."""
+        with torch.inference_mode(False), torch.enable_grad():
+            given = self.example.clone().requires_grad_()
+            return given, self.function(given), self.function(self.example).requires_grad
 
 
 @dataclass(frozen=True)
 class Convolution:
-    """A plain 2-D convolution. `LinearMap` covers it too, at a third of the speed."""
+    """A plain 2-D convolution of stride 1. `LinearMap` covers it too, at a third of the speed."""
 
     weight: Tensor
-    stride: int
-    padding: tuple[int, int]
-    source: torch.Size  # C × H × W
-    result: torch.Size
+    padding: tuple[int, int]  # less than the kernel
+    source: Sequence[int]  # C × H × W
+    result: Sequence[int]
 
     def apply(self, rows: Tensor, absolute: bool = False) -> Tensor:
         weight = self.weight.abs() if absolute else self.weight
-        return _convolve(rows, self.source, weight, self.stride, self.padding)
+        return _convolve(rows, self.source, weight, self.padding)
 
     def transposed(self, rows: Tensor) -> Tensor:
-        kernel, padding, interleave = self._sub_pixel
-        return interleave.apply(_convolve(rows, self.result, kernel, 1, padding))
+        high, wide = (self.weight.shape[2 + axis] - 1 - self.padding[axis] for axis in (0, 1))
+        return _convolve(rows, self.result, self._flipped, (high, wide))
 
     @cached_property
-    def _sub_pixel(self) -> tuple[Tensor, tuple[int, int], Gather]:
-        """The transpose, as a convolution of stride 1 with a channel for each offset within a
-        stride, and the gather that interleaves those channels (a sub-pixel convolution)."""
-        stride, (high, wide) = self.stride, self.weight.shape[2:]
-        whole = functional.pad(self.weight, (0, -wide % stride, 0, -high % stride))
-        kernel = functional.pixel_unshuffle(whole, stride).transpose(0, 1).flip(2, 3).contiguous()
-        crop: list[int] = []  # as `pad` takes it, the last axis first
-        padding, sides = [], []
-        for axis in (0, 1):
-            taps, pad = kernel.shape[2 + axis], self.padding[axis]
-            skipped = min(pad // stride, taps - 1)
-            padding.append(taps - 1 - skipped)
-            sides.append(self.result[1 + axis] + taps - 1 - 2 * skipped)
-            before = pad - stride * skipped
-            crop = [-before, self.source[1 + axis] + before - stride * sides[-1], *crop]
-        size = len(kernel) * sides[0] * sides[1]
-        places = functional.pixel_shuffle(torch.arange(size).view(-1, *sides), stride)
-        index = functional.pad(places, crop, value=-1).flatten().to(kernel.device)
-        reached = None if max(crop) <= 0 else (index >= 0).float()
-        in_place = stride == 1 and not any(crop)
-        interleave = Gather(size, None if in_place else index.clamp_min(0), reached)
-        return kernel, (padding[0], padding[1]), interleave
+    def _flipped(self) -> Tensor:
+        return self.weight.transpose(0, 1).flip(2, 3).contiguous()
 
 
 def _convolve(
-    rows: Tensor, shape: torch.Size, weight: Tensor, stride: int, padding: tuple[int, int]
+    rows: Tensor, shape: Sequence[int], weight: Tensor, padding: tuple[int, int]
 ) -> Tensor:
-    spare = -len(rows) % ROUND_ROWS if len(rows) > ROUND_ROWS else 0
+    count = len(rows)
+    spare = -count % max(ROUND_ROWS, 2 ** count.bit_length() // 8) if count > ROUND_ROWS else 0
     batch = (functional.pad(rows, (0, 0, 0, spare)) if spare else rows).reshape(-1, *shape)
-    return functional.conv2d(batch, weight, None, stride, padding).flatten(1)[: len(rows)]
+    return functional.conv2d(batch, weight, None, 1, padding).flatten(1)[:count]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,11 +151,11 @@ class Node:
 
     @cached_property
     def is_pixels(self) -> bool:
-        """Whether it is the input scaled and shifted elementwise, so that a box stays a box."""
+        """Whether it is the input rearranged, scaled and shifted, so that a box stays a box."""
         if len(self.terms) != 1:
             return not self.parents
         source, step = self.terms[0]
-        return isinstance(step, Gather) and step.index is None and source.is_pixels
+        return isinstance(step, Gather) and not step.repeats and source.is_pixels
 
 
 def maximum(first: Node, second: Node) -> Node:
@@ -157,3 +164,32 @@ def maximum(first: Node, second: Node) -> Node:
     difference = Node(size, ((second, same), (first, Gather(size, scale=torch.tensor(-1.0)))))
     gain = Node(size, rectifies=difference)
     return Node(size, ((first, same), (gain, same)), maximum_of=(first, second))
+
+
+def convolution(
+    source: Node,
+    weight: Tensor,
+    stride: int,
+    padding: tuple[int, int],
+    shapes: tuple[Sequence[int], Sequence[int]],
+) -> tuple[Node, Convolution]:
+    """A term that convolves `source`. `shapes` are C × H × W, before and after.
+
+    A strided convolution's transpose is slow. So each offset within a stride is first gathered
+    into a channel of its own (space to depth), which leaves a stride of 1.
+    """
+    (channels, *sides), result, kernel = *shapes, weight.shape[2:]
+    if stride == 1 and all(pad < side for pad, side in zip(padding, kernel, strict=True)):
+        return source, Convolution(weight, padding, *shapes)
+    offsets, taps = [min(stride, side) for side in kernel], [-(-side // stride) for side in kernel]
+    cells = [side + tap - 1 for side, tap in zip(result[1:], taps, strict=True)]
+    ranges = (torch.arange(count, device=weight.device) for count in (channels, *offsets, *cells))
+    channel, down, across, row, column = torch.meshgrid(*ranges, indexing="ij")
+    y, x = stride * row + down - padding[0], stride * column + across - padding[1]
+    inside = ((y >= 0) & (y < sides[0]) & (x >= 0) & (x < sides[1])).flatten()
+    index = ((channel * sides[0] + y) * sides[1] + x).flatten() * inside
+    gathered = Node(len(index), ((source, Gather(source.size, index, inside.float())),))
+    whole = functional.pad(weight, (0, -kernel[1] % offsets[1], 0, -kernel[0] % offsets[0]))
+    split = whole.unflatten(3, (taps[1], -1)).unflatten(2, (taps[0], -1))
+    weight = split.permute(0, 1, 3, 5, 2, 4).flatten(1, 3).contiguous()
+    return gathered, Convolution(weight, (0, 0), (weight.shape[1], *cells), result)

@@ -20,11 +20,11 @@ def solve(bounder: MarginBounder, leaf: Subproblems, goal: float) -> tuple[Subpr
     It minimises the worst violation of the constraints that a witness in the leaf would meet. If
     that is positive there is no witness, and the multipliers prove it.
     """
-    low, high = (each.cpu().numpy() for each in bounder.ball.ranges[bounder.network.pixels])
+    low, high = (end[0].cpu().numpy() for end in bounder.ball.ranges[bounder.network.pixels])
     matrix, offsets = (each.cpu().double().numpy() for each in bounder.constraints(leaf))
     offsets[bounder.network.size :] -= goal
     if not (np.isfinite(matrix).all() and np.isfinite(offsets).all()):
-        return leaf, bounder.ball.image[None]
+        return leaf, bounder.ball.images
     found = scipy.optimize.linprog(
         np.r_[np.zeros(len(low)), 1],
         np.c_[matrix, -np.ones(len(matrix))],
@@ -33,7 +33,7 @@ def solve(bounder: MarginBounder, leaf: Subproblems, goal: float) -> tuple[Subpr
         options={"time_limit": SECONDS},
     )
     if not found.success or found.x is None:
-        return leaf, bounder.ball.image[None]
+        return leaf, bounder.ball.images
     multipliers = (-found.ineqlin.marginals).clip(0)
     multipliers /= max(multipliers[bounder.network.size :].sum(), LEAST_SHARE)
     duals, point = (

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
-from classguard.bounds.graph import Convolution, Gather, LinearMap, Node, maximum
+from classguard.bounds.graph import Convolution, Gather, LinearMap, Node, convolution, maximum
 
 # Each output comes from at most one number of each input.
 GATHERS = {
@@ -131,12 +131,12 @@ def _linear_node(call: Call) -> Node:
     absolute = [leaf.abs() if isinstance(leaf, Tensor) else leaf for leaf in leaves]
     magnitude = linear(absolute)
     general = LinearMap(linear(leaves), lambda x: magnitude(x).abs(), example)  # for factors < 0
-    step = _plain_convolution(call) or general
+    term = _plain_convolution(call, source) or (source, general)
     shift = call.run({place: example}, lambda leaf: leaf).flatten()
-    return Node(len(shift), ((source, step),), shift if _is_needed(shift) else None)
+    return Node(len(shift), (term,), shift if _is_needed(shift) else None)
 
 
-def _plain_convolution(call: Call) -> Convolution | None:
+def _plain_convolution(call: Call, source: Node) -> tuple[Node, Convolution] | None:
     if call.name not in ("convolution", "_convolution"):
         return None
     given, weight, _, stride, padding, dilation, transposed, _, groups = call.args[:9]
@@ -144,7 +144,7 @@ def _plain_convolution(call: Call) -> Convolution | None:
     if not plain or stride[0] != stride[-1] or given.dtype != torch.float32:
         return None
     shapes = given.shape[1:], call.result.shape[1:]
-    return Convolution(weight, stride[0], (padding[0], padding[-1]), *shapes)
+    return convolution(source, weight, stride[0], (padding[0], padding[-1]), shapes)
 
 
 def _max_pool_node(call: Call) -> Node:

@@ -40,18 +40,18 @@ class Backward(NamedTuple):
 
 
 class RelaxedNetwork:
-    """The network up to `output`, within the `ball`'s present bounds. It has `size` unstable
+    """The network up to `output`, within the present bounds of one `ball`. It has `size` unstable
     neurons, to which the columns of all the tensors here belong."""
 
     def __init__(self, ball: BoundPropagator, output: Node) -> None:
         self.output, self._ball = output, ball
         self.pixels, *self._layers = output.lineage
         self._relus: dict[Node, tuple[Tensor, Tensor, slice]] = {}
-        parts, self.size = [ball.image.new_empty(3, 0)], 0
+        parts, self.size = [ball.images.new_empty(3, 0)], 0
         for node in output.lineage:
             if node.rectifies is not None:
-                low, high = given = ball.ranges[node.rectifies]
-                (index,) = torch.where(given.unstable)
+                low, high = (end[0] for end in ball.ranges[node.rectifies])
+                (index,) = torch.where(ball.ranges[node.rectifies].unstable[0])
                 columns = slice(self.size, self.size + len(index))
                 self._relus[node], self.size = ((low >= 0).float(), index, columns), columns.stop
                 largest = torch.maximum(-low, high).max().expand(len(index))
@@ -118,13 +118,13 @@ class RelaxedNetwork:
             return torch.linalg.vecdot(rows, point), point
         # The ball's constraint joins the objective with the multiplier 1 / reach, and the box's
         # stays exact. Any reach gives a bound; the best puts the point on the sphere.
-        eps, change = max(ball.eps, TINY), rows
+        eps, change = ball.eps[0].clamp_min(TINY), rows
         reach = rows.new_ones(len(rows), 1)
         for _ in range(L2_STEPS):
             length = change.norm(dim=1, keepdim=True).clamp_min(TINY)
             reach = (reach * eps / length).clamp(TINY, 1 / TINY)
-            change = (-rows * reach).clamp(low - ball.image, high - ball.image)
-        point = ball.image + change
+            change = (-rows * reach).clamp(low - ball.images, high - ball.images)
+        point = ball.images + change
         spare = eps**2 - change.square().sum(1)
         return torch.linalg.vecdot(rows, point) - spare / (2 * reach[:, 0]), point
 

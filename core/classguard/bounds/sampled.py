@@ -1,6 +1,7 @@
 """A quick estimate of CROWN's bounds. It guides the choice of ε, and proves nothing."""
 
 import torch
+from torch import Tensor
 
 from classguard.bounds.graph import Node
 from classguard.bounds.propagation import BoundPropagator, Interval
@@ -12,15 +13,15 @@ NEURONS = 16  # per layer
 class SampledPropagator(BoundPropagator):
     """Bounds a few neurons of each layer, and assumes that the others' intervals are as wide."""
 
-    _hopeless = False  # the bounds have grown too loose to certify anything
+    _hopeful: Tensor | bool = True  # false once an image's bounds are too loose to certify anything
 
     def _tighten(self, node: Node) -> Steps[None]:
-        (neurons,) = torch.where(self.ranges[node].unstable)
-        if self._hopeless or not len(neurons):
-            return
-        some, values = neurons[:: -(-len(neurons) // NEURONS)], self._values[node].low
-        signs = values.new_tensor([1, -1]).repeat_interleave(len(some))
-        bounds = yield from self._bound_neurons(node, some.repeat(2), signs)
-        radius = -bounds.reshape(2, -1).mean(0).median()
+        values, unstable = self._values[node], self.ranges[node].unstable & self._hopeful
+        rank = unstable.cumsum(1)
+        some = unstable & ((rank - 1) % (rank[:, -1:] // NEURONS + 1) == 0)
+        signs = torch.ones_like(values)
+        low = (yield from self._bound_neurons(node, some, signs)).low
+        high = (yield from self._bound_neurons(node, some, -signs)).high
+        radius = (high - low).where(some, 0).sum(1, True) / (2 * some.sum(1, True))
         self.ranges[node] = self.ranges[node].within(Interval(values - radius, values + radius))
-        self._hopeless = not radius < 30 * values.abs().max()
+        self._hopeful &= (radius < 30 * values.abs().amax(1, True)) | ~some.any(1, True)

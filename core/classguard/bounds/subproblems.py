@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from classguard.bounds.claims import Claim
+from classguard.bounds.claims import Claims
 from classguard.bounds.graph import Node
 from classguard.bounds.propagation import BoundPropagator
 from classguard.bounds.relaxed import TINY, Backward, Lines, RelaxedNetwork, maximise
@@ -43,28 +43,31 @@ class Optimum(NamedTuple):
 
 
 class MarginBounder:
-    """A weighted mean of the rivals' logits is at most their largest, so the weights are dual
-    variables too. CROWN puts all the weight on the predicted class."""
+    """For a single claim. A weighted mean of the rivals' logits is at most their largest, so the
+    weights are dual variables too. CROWN puts all the weight on the predicted class."""
 
-    def __init__(self, ball: BoundPropagator, output: Node, claim: Claim) -> None:
+    def __init__(self, ball: BoundPropagator, output: Node, claim: Claims) -> None:
         self.ball, self.network, self._claim = ball, RelaxedNetwork(ball, output), claim
+        (self._rivals,) = torch.where(claim.rivals[0])
         self._unit = torch.ones_like(self.network.chord)  # the β of a dual variable of 1
 
     def roots(self, margins: Tensor, goal: float) -> Steps[Subproblems]:
         """The whole ball for each target, with α-CROWN's bound. `margins` are known bounds."""
-        claim, network, parts = self._claim, self.network, []
-        rivals = (claim.rivals == claim.predicted).float() / RIVAL
+        (targets,) = torch.where(self._claim.targets[0])
+        known = margins[0].nan_to_num(-torch.inf, -torch.inf)
+        rivals = (self._rivals == self._claim.predicted).float() / RIVAL
 
-        def optimise(targets: Tensor, known: Tensor) -> Steps[Tensor]:
-            slopes = network.crown_slopes(len(targets))
-            duals = torch.cat([slopes, rivals.expand(len(targets), -1)], 1)
-            whole = Subproblems(targets, torch.zeros_like(slopes, dtype=torch.int8), duals, known)
-            parts.append((yield from self.optimise(whole, ROOT_RATES, goal))[0])
-            return parts[-1].bound
+        def optimise(chunk: int) -> Steps[Subproblems]:
+            parts = []
+            for some in targets.split(chunk):
+                slopes = self.network.crown_slopes(len(some))
+                duals = torch.cat([slopes, rivals.expand(len(some), -1)], 1)
+                signs = torch.zeros_like(slopes, dtype=torch.int8)
+                whole = Subproblems(some, signs, duals, known[some])
+                parts.append((yield from self.optimise(whole, ROOT_RATES, goal))[0])
+            return Subproblems.join(parts)
 
-        known = margins.nan_to_num(-torch.inf, -torch.inf)
-        yield from self.ball.in_chunks(network.output, optimise, claim.targets, known)
-        return Subproblems.join(parts)
+        return self.ball.in_chunks(self.network.output, optimise)
 
     def scale_multipliers(self, weights: Tensor) -> None:
         """Make a step in β as large as the neurons' `weights`, whatever the scale of a layer."""
@@ -89,7 +92,7 @@ class MarginBounder:
         """For one part with every neuron split, the terms that its duals multiply, as affine
         functions of the input: a matrix and offsets. All are negative at a witness."""
         network, claim, signs = self.network, self._claim, leaf.signs.float()
-        leads = self._units(claim.rivals) - self._units(leaf.target)
+        leads = self._units(self._rivals) - self._units(leaf.target)
         rows = functional.pad(leads, (0, 0, network.size, 0))
         pull = functional.pad(torch.diag(-signs[0] * self._unit), (0, 0, 0, len(leads)))
         slopes = signs.clamp_min(0)
@@ -115,14 +118,14 @@ class MarginBounder:
                 count += 1
                 latest = zip(means, (found.point, found.weights), strict=True)
                 means = Optimum(*(mean.lerp(new, 2 / (count + 1)) for mean, new in latest))
-                leads = (logits - claim.levels)[:, claim.rivals]
+                leads = (logits - claim.levels)[:, self._rivals]
                 leads -= (leads * shares).sum(1, keepdim=True)
                 own = inputs * direction.addcmul(free, found.weights.clamp_min(0))
-                return torch.cat([own, leads * (len(claim.rivals) > 1)], 1)
+                return torch.cat([own, leads * (len(self._rivals) > 1)], 1)
 
             return found.bound, gradient
 
-        ceiling = functional.pad(1 / free, (0, len(claim.rivals)), value=1 / RIVAL)
+        ceiling = functional.pad(1 / free, (0, len(self._rivals)), value=1 / RIVAL)
         best, duals = yield from maximise(evaluate, parts.duals, ceiling, rates, goal)
         return parts._replace(duals=duals, bound=best.fmax(parts.bound)), means
 
@@ -139,7 +142,7 @@ class MarginBounder:
         def bound(duals: Tensor) -> tuple[Backward, Lines, Tensor]:
             own, shares = duals[:, : network.size], duals[:, network.size :] + TINY
             shares = shares / shares.sum(1, keepdim=True)
-            rows = against.index_add(1, claim.rivals, shares)
+            rows = against.index_add(1, self._rivals, shares)
             lines = Lines(active.addcmul(free, own), above, intercept, push * own)
             found = network.backward(rows, lines)
             least = found.bound - rows @ claim.levels - lines.pull.abs() @ network.rounding

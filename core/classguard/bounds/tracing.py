@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from classguard.bounds.graph import Gather, Node
 from classguard.bounds.operations import Call, node_for
 from classguard.errors import InputError
 from classguard.models.outputs import Logits
+from classguard.models.watching import OperatorWatch
 
 FINAL_ACTIVATIONS = ("_softmax", "_log_softmax", "sigmoid")  # they keep the classes' order
 RESHAPES = ("view", "squeeze", "unsqueeze", "slice", "select", "clone", "alias", "detach")
@@ -54,9 +54,9 @@ def trace(model: Logits, image: Tensor, learning: bool = False) -> Node:
     return Node(model.classes, ((output, step),))
 
 
-class _Recorder(TorchDispatchMode):
+class _Recorder(OperatorWatch):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.before_activation: dict[Node, Node] = {}
         self._known: dict[int, tuple[Tensor, Node]] = {}  # held, so that no id is reused
         self._written: dict[int, Node] = {}  # by storage: what its other views now hold

@@ -19,10 +19,7 @@ def margin_lower_bounds(
     """
     output = trace(model, images[0], torch.is_grad_enabled())
     units = torch.eye(output.size, device=images.device)
-
-    def margins(image: Tensor, own: Tensor) -> Tensor:
-        propagator = BoundPropagator(image, eps, "linf", method)
-        finish(propagator.propagate(output))
-        return propagator.lower_bound(output, own - units)
-
-    return torch.vmap(margins)(images, units[labels])
+    balls = BoundPropagator(images, eps, "linf", method)
+    finish(balls.propagate(output))
+    owners = torch.arange(len(images), device=images.device)
+    return balls.bounds(output, owners, units[labels, None] - units).low

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from classguard.attacks.norms import NORMS, just_inside
 from classguard.bounds.branching import branch_and_bound
-from classguard.bounds.claims import Claim
+from classguard.bounds.claims import Claims
 from classguard.bounds.radii import Bounder
 from classguard.bounds.subproblems import MarginBounder
 from classguard.protection.search.witnesses import Candidates, Witnesses, confirm
@@ -41,7 +41,8 @@ def prove(
 
     def decide_each() -> Steps[None]:
         nonlocal proof
-        if (claim := bounder.claim(image, predicted, targets)) is None:
+        leader = torch.tensor([predicted], device=image.device)
+        if not (claim := bounder.claims(image[None], leader, targets[None])).slack.isfinite():
             return
         for eps in sorted(epsilons):
             suspects = _Suspects(bounder, image, targets, eps)
@@ -81,7 +82,7 @@ class _Suspects:
         return self.witness is not None
 
 
-def _certifies(bounder: Bounder, claim: Claim, eps: float, suspects: _Suspects) -> Steps[bool]:
+def _certifies(bounder: Bounder, claim: Claims, eps: float, suspects: _Suspects) -> Steps[bool]:
     """CROWN, then α-CROWN, then branch and bound on each target that those leave open."""
     ball = bounder.ball(claim, eps)
     margins = yield from bounder.margins(claim, ball)

@@ -55,6 +55,8 @@ class Prover:
         settings = self._settings
         if settings.branching_seconds:
             return 1
+        if self._bounder is not None and not self._samplers:
+            return max(BLOCK, self._bounder.batch_size)
         # The usual number of sequential samples, fitted to published CIFAR-10 and ImageNet votes.
         usual = 7 * settings.samples**0.5 * (1 + len(settings.epsilons)) / 2
         draws = settings.samples if settings.fixed else min(settings.samples, usual)
@@ -84,11 +86,8 @@ class Prover:
     ) -> Steps[None]:
         """The bounds do not use the witnesses, so the witnesses are an independent check."""
         if self._bounder is not None:
-            for row, attack, image, leader, mask in zip(
-                *at, images, logits.argmax(1).tolist(), targets, strict=True
-            ):
-                radius = self._bounder.radius(image, leader, mask, self._settings.epsilons)
-                records.radius[row, attack] = yield from radius
+            shown = images, logits.argmax(1), targets
+            records.radius[at] = yield from self._bounder.radii(*shown, self._settings.epsilons)
 
     def branch(
         self,
