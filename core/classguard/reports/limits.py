@@ -39,10 +39,10 @@ def _shortfall(rows: list[Row], limits: Limits, undecided: list[int]) -> str:
     if limits.min_recall is None:
         return ""
     for row, unknown in zip(rows, undecided, strict=True):
-        found, counted = row.cell.tp, row.cell.tp + row.cell.fn + unknown
-        if not counted + row.cell.true_rejections:
+        found, whole = row.cell.tp, row.cell.tp + row.cell.fn + unknown
+        if not whole + row.cell.true_rejections:
             return "there is no protected image"
-        recall = found / counted if counted else 1  # all are held back
+        recall = found / whole if whole else 1  # all are held back
         if recall < (limit := limits.min_recall):
             cause = f", counting {counted(unknown, 'inconclusive image')} as missed" * bool(unknown)
             return f"recall ({row.attack}) is {recall:.2%}{cause}, below {format_share(limit)}"
