@@ -292,3 +292,18 @@ def test_an_untidy_file_prints_nothing(tmp_path):
     words = sys.executable, "-c", code, tmp_path / "a.dcm"
     done = subprocess.run(words, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == ("(6, 8, 1)\n", "")
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.int16, np.uint16])
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {},
+        {"WindowCenter": 40, "WindowWidth": 90, "RescaleSlope": 0.7, "RescaleIntercept": -20},
+        {"VOILUTSequence": table(np.arange(99) ** 2, 5, 16), "PresentationLUTShape": "INVERSE"},
+    ],
+)
+def test_a_large_image_is_shown_exactly_as_its_tiles_are(kind, tags):
+    tile = (COLOURS[..., 0].astype(int) - 128 * (kind is np.int16)).astype(kind)
+    whole = shown(dicom(np.tile(tile, (40, 40)), **tags))
+    assert np.array_equal(whole, np.tile(shown(dicom(tile, **tags)), (40, 40)))

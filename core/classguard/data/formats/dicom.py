@@ -5,6 +5,7 @@ No value of a tag leaves this module, so pydicom's own messages are never passed
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -108,6 +109,18 @@ def _header(file: IO[bytes], whole: bool = False) -> Any:
 
 
 def _grey(values: NDArray[Any], data: Any, window: Window | None, inverted: bool) -> Unscaled:
+    """A large image is looked up in a table of what `_shown` makes of each possible value."""
+    possible = 256**values.itemsize
+    if values.dtype.kind == "f" or values.size <= possible:
+        return _shown(values, data, window, inverted)
+    places = values.view(f"u{values.itemsize}")
+    every = np.arange(possible, dtype=places.dtype).view(values.dtype)
+    table = _shown(every, data, window, inverted)
+    shown = values if table.values is every else table.values.astype(np.float32)[places]
+    return replace(table, values=shown)
+
+
+def _shown(values: NDArray[Any], data: Any, window: Window | None, inverted: bool) -> Unscaled:
     """The modality's table or rescaling, and then the first table or window of interest."""
     modality = _module(data, "PixelValueTransformationSequence")
     voi = _module(data, "FrameVOILUTSequence")
