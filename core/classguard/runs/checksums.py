@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from classguard.files import file_digest
-from classguard.runs.settings import RunSettings
+from classguard.runs.settings import SetupSettings
 from classguard.settings_file import file_of
 
 IN_A_FOLDER = "*.safetensors", "pytorch_model*.bin"
 
 
-def file_checksums(settings: RunSettings) -> tuple[tuple[str, str], ...]:
+def file_checksums(settings: SetupSettings) -> tuple[tuple[str, str], ...]:
     """A name and a SHA-256 for each. A model from a zoo or from Python has none."""
     files: list[Path] = []
     for source in filter(None, (settings.model, settings.weights, settings.denoiser)):
