@@ -3,6 +3,7 @@
 Needs CLASSGUARD_REFERENCE_DATA, and for the large models the model hub.
 """
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -28,6 +29,7 @@ CASES = {
 @click.argument("cases", nargs=-1, type=click.Choice(CASES))
 @click.option("--precision", default="float32")
 def main(cases, precision):
+    compileall.compile_dir(Path(classguard.__file__).parent, quiet=1)  # as an installation does
     for case in cases or ["cifar"]:
         with tempfile.TemporaryDirectory() as folder:
             model, data = CASES[case]
