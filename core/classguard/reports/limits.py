@@ -3,7 +3,7 @@
 import numpy as np
 
 from classguard.epsilons import format_share
-from classguard.errors import InputError
+from classguard.errors import InputError, counted
 from classguard.protection.goals import Limits
 from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Status
