@@ -14,6 +14,7 @@ import classguard
 import toys
 from classguard.protection.groups import Group
 from classguard_app import dialogs
+from classguard_app.decide.report_dialog import ReportDialog
 from classguard_app.model_loading import with_model
 from deciding import (
     answer_with,
@@ -117,6 +118,14 @@ def test_slices_come_worst_first_and_lead_to_their_images(user):
     user.click_tab(page.details.tabs, 2)
     user.wait(lambda: page.details.found)
     assert [page.details.slices.item(at, 0).text() for at in (0, 1)] == ["north", "<b>south"]
+    page.report.trigger()
+    dialog = user.window.findChild(ReportDialog)
+    user.wait(lambda: dialog.report)
+    assert not any("your column" in line for line in dialog.report.contents)
+    dialog.slices.click()
+    user.wait(lambda: dialog.report)
+    assert any("your column" in line for line in dialog.report.contents)
+    dialog.reject()
     user.click_item(page.details.slices, 0)
     user.wait(lambda: user.results.isVisible() and user.listed())
     assert {sites[each] for each in user.listed()} == {"north"}

@@ -32,6 +32,7 @@ KINDS = {
     "": "A folder of figures, as SVG and PNG",
 }
 PARTS = {"pictures": "Pictures of your images", "names": "File names", "notes": "Your notes"}
+SLICES = "The worst of them are named, so leave it off for a column such as the patient."
 
 
 class ReportDialog(QDialog):
@@ -61,6 +62,8 @@ class ReportDialog(QDialog):
             name: named(QCheckBox(title), title, Contents.model_fields[name].description or "")
             for name, title in PARTS.items()
         }
+        by = str(self._by).replace("&", "&&")
+        self.slices = named(QCheckBox(f"Slices by {by}, with its values"), "Slices", SLICES)
         self.contents.setMinimumHeight(7 * self.fontMetrics().lineSpacing())
         self.contents.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.save, cancel = Button("Save…", look="primary"), Button("Cancel")
@@ -69,6 +72,7 @@ class ReportDialog(QDialog):
             label(f"Of {', '.join(run.title for run in runs)}, for the goal in Decide"),
             self.kind,
             *self.parts.values(),
+            self.slices,
             card(self.contents, title="What will leave this machine"),
             row((QWidget(), 1), cancel, self.save),
             on=self,
@@ -77,6 +81,9 @@ class ReportDialog(QDialog):
         for box in self.parts.values():
             box.setChecked(True)
             box.toggled.connect(self._compose)
+        self.slices.setVisible(self._by is not None)
+        self.slices.toggled.connect(self._compose)
+        self.parts["names"].toggled.connect(self.slices.setEnabled)
         self.kind.currentIndexChanged.connect(self._compose)
         self.save.clicked.connect(self.accept)
         cancel.clicked.connect(self.reject)
@@ -89,7 +96,7 @@ class ReportDialog(QDialog):
 
     def _compose(self) -> None:
         ticked = {name: box.isChecked() for name, box in self.parts.items()}
-        chosen = Contents.parse({**ticked, "by": self._by})
+        chosen = Contents.parse({**ticked, "by": self._by if self.slices.isChecked() else None})
         contents = chosen.suiting(f"report{self.kind.currentData() or '.csv'}")
 
         def work() -> Steps[Report]:
