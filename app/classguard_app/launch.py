@@ -9,6 +9,7 @@ from pathlib import Path
 
 import click
 
+from classguard.allocator import keep_freed_memory
 from classguard_app.downloads import relay_progress
 
 NO_DISPLAY = "There is no display; run 'classguard demo' or 'classguard protect' instead."
@@ -27,6 +28,7 @@ def main(run: Path | None, demo: bool) -> None:
     if not has_display():
         click.echo(NO_DISPLAY, err=True)
         sys.exit(2)
+    keep_freed_memory()
     gc.disable()  # collecting during the imports would take a fifth of the launch time
     import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
 
