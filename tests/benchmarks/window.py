@@ -2,6 +2,10 @@
 
 The large run is the demo's images five times over, under five attacks. Stop is timed on ResNet-56
 where CLASSGUARD_REFERENCE_DATA is set. Run it on a display, such as under xvfb-run.
+
+A stall is the machine's as far as an idle process is paused at the same time. CPU time is the GUI
+thread's own, which other programs disturb little. What is neither was spent waiting: for the GIL, a
+file or a free core.
 """
 
 import os
@@ -9,12 +13,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import click
 import numpy as np
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QApplication
+from stalls import Stalls
 from watching import open_window, pause, wait
 
 import classguard_resources
@@ -36,9 +42,19 @@ def launch_seconds(code):
     return time.perf_counter() - began
 
 
+stalls = cache(Stalls)  # made once Qt has started
+
+
 def report(what, condition):
-    seconds, stall = wait(condition)
-    print(f"{what}: {seconds:.2f} s; longest stall {1000 * stall:.0f} ms", flush=True)
+    stalls().start()
+    seconds, _ = wait(condition, 5)
+    print(f"{what}: {seconds:.2f} s; {stalls()}", flush=True)
+
+
+def linger(what, seconds):
+    stalls().start()
+    pause(seconds)
+    print(f"{what}: {stalls()}", flush=True)
 
 
 def slide(window, what):
@@ -48,15 +64,21 @@ def slide(window, what):
         results.plots.setCurrentIndex(plot)
         pause(0.3)
         for place in range(results.headline.slider.maximum(), 0, -8):
-            began = time.perf_counter()
+            began, own = time.time(), time.thread_time()
             results.headline.slider.setValue(place)
             for _ in range(2):  # a plot asks for its repaint in a second step
                 QApplication.processEvents()
-            times.append(1000 * (time.perf_counter() - began))
+            times.append((began, time.time(), time.thread_time() - own))
             pause(0.02)
     results.plots.setCurrentIndex(0)
+    began, ended, own = np.transpose(times)
+    wall = ended - began
+    shared = stalls().paused(*times[wall.argmax()][:2]) / wall.max()
     print(
-        f"Slider {what}: median {np.median(times):.0f} ms, slowest {max(times):.0f} ms", flush=True
+        f"Slider {what}: median {1000 * np.median(wall):.0f} ms, slowest {1000 * wall.max():.0f} "
+        f"ms, {shared:.0%} of it in an idle process too; CPU time: median "
+        f"{1000 * np.median(own):.0f} ms, most {1000 * own.max():.0f} ms",
+        flush=True,
     )
 
 
@@ -80,7 +102,16 @@ def walk(window):
     pages = window.pages
     for place in (*range(pages.count()), pages.indexOf(window.results)):
         QTimer.singleShot(5, pages.commands[place].trigger)
-        print(f"{pages.bar.tabText(place)}: longest stall {1000 * pause(3)[1]:.0f} ms", flush=True)
+        linger(pages.bar.tabText(place), 3)
+
+
+def estimate_training(window, cells):
+    """With an ONNX model, whose converter is imported then."""
+    window.pages.switch_to(train := window.train)
+    files = {"model": f"{cells}/malaria_model.onnx", "data": f"{cells}/list.csv"}
+    window.panel.set_values(dict.fromkeys(window.panel.fields) | files, quietly=True)
+    train.load.clicked.emit()
+    report("Estimating a training", lambda: not train.estimate.text().endswith("…"))
 
 
 @click.command(help=__doc__)
@@ -142,6 +173,8 @@ def main(copies, run, size, launches):
     session.select(attack=len(session.current.attacks) // 2)
     slide(window, f"on {len(session.current.records):,} images")
     walk(window)
+    if reference:
+        estimate_training(window, f"{reference}/malaria")
     window.close()
 
 
