@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication
-from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
+from PySide6.QtWidgets import QDockWidget, QWidget
 
 from classguard.errors import InputError
 from classguard.reports.setup_report import Overview
@@ -19,11 +19,12 @@ from classguard_app.runner import QueuedRun, Runner
 from classguard_app.session import Session
 from classguard_app.setup import form
 from classguard_app.setup.page import SetupPage
-from classguard_app.shell.about import show_about
+from classguard_app.shell.about import AboutDialog
 from classguard_app.shell.banner import Banner
 from classguard_app.shell.commands import Commands
 from classguard_app.shell.comparing import Comparison
 from classguard_app.shell.drops import role_of
+from classguard_app.shell.keyboard import KeyboardWindow
 from classguard_app.shell.log_panel import LogPanel
 from classguard_app.shell.memory import Memory
 from classguard_app.shell.pages import Pages
@@ -40,10 +41,10 @@ from classguard_app.widgets.layouts import column
 from classguard_app.widgets.notices import Notice
 from classguard_app.widgets.theme import GAP, PAD, set_appearance
 
-OUTDATED = "These results are for other settings than those in Set up. Run updates them."
+OUTDATED = "Set up has changed since these results. Run updates them."
 
 
-class Window(QMainWindow):
+class Window(KeyboardWindow):
     def __init__(self) -> None:
         super().__init__()
         self.setAcceptDrops(True)
@@ -132,9 +133,8 @@ class Window(QMainWindow):
         }
         self.pages = Pages(pages, locked=(self.results, self.decide))
         self.top = TopBar(self.pages.bar, self.chooser, commands)
-        body = column(
-            self.banner, self.tour, self.outdated, self.comparison, (self.pages, 1), spacing=GAP
-        )
+        self.results.above = self.banner, self.tour
+        body = column(*self.results.above, (self.pages, 1), spacing=GAP)
         body.setContentsMargins(PAD, GAP, PAD, GAP)
         column(self.top, (body, 1), on=(centre := QWidget()), spacing=0)
         self.setCentralWidget(centre)
@@ -166,7 +166,7 @@ class Window(QMainWindow):
             commands.run: self._run,
             commands.runs: self.chooser.click,
             commands.reset: self._reset_layout,
-            commands.about: partial(show_about, self),
+            commands.about: lambda: AboutDialog(self).open(),
             **run_slots(commands, session, self.runner, self.setup),
             **{action: partial(self.open, file) for file, action in commands.experiments.items()},
         }
@@ -270,6 +270,9 @@ class Window(QMainWindow):
         self.commands.image.setEnabled(page is self.results)
         shows_run = run is not None and page in (self.results, self.decide)
         outdated = shows_run and run is not None and form.state(self.panel) != run.form
+        host = self.decide.notices if page is self.decide else self.results.remarks.notices
+        for notice in (self.outdated, self.comparison):
+            notice.move_to(host)
         self.outdated.say(OUTDATED * outdated)
         self.comparison.offer(shows_run)
         self.top.invite(page is self.setup, runner.busy)

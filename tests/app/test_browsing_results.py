@@ -175,7 +175,7 @@ def test_an_audit_shows_the_overlooked_witnesses_and_sharpening_finds_the_rest(u
     with_model(user.session)
     user.wait(lambda: run.loaded)
     panel.sharpen.trigger()
-    user.qtbot.mouseClick(panel.stop, LEFT)
+    user.qtbot.mouseClick(user.window.top.stop, LEFT)
     assert not runner.busy
     panel.audit.trigger()
     user.wait(lambda: not runner.busy and panel.see.isVisible() and where(held(run)) > before)

@@ -50,7 +50,7 @@ def test_the_check_the_results_and_the_decide_tab_name_fields(user):
     window.panel.set_values({"channel_order": "bgr", "force": "true", "search": "published"})
     user.wait(lambda: not window.preview.pending)
     user.run()
-    user.wait(lambda: "“Ignore faults” overrode" in user.results.headline.warnings.text())
+    user.wait(lambda: "“Ignore faults” overrode" in user.results.remarks.warnings.message.text())
     deciding.choose(user, deciding.decide(user).form.rule, "Search")
     user.wait(lambda: "“Search: Published”" in window.decide.answer.detail.text())
     assert_no_keyword_or_flag(window)

@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import torch
-from PySide6.QtWidgets import QMessageBox
 
 import classguard
 import toys
@@ -86,7 +85,8 @@ def test_a_stopped_review_goes_on_after_the_window_is_closed(user, qtbot, monkey
     save_images(folder / "more", (255 * toys.images(400, 6)).byte())
     click(user, page.go_on)
     user.wait(lambda: page.desk.standing.undecided)
-    click(user, page.task.stop)
+    assert not page.task.stop.isVisible()
+    click(user, user.window.top.stop)
     user.wait(lambda: page.go_on.isVisible() and "left" in page.go_on.text())
     assert not page.export.isEnabled()
     user.session.reader.shut_down()  # so that the next verdict is still unsaved at closing
@@ -109,6 +109,7 @@ def test_a_change_of_camera_raises_the_alarm(user):
     open_guard(user, images=600)
     page = review(user, save_images(user.folder / "same", IMAGES))
     assert not page.alarm.isVisible()
+    assert page.drift.count == "Drift unknown"
     assert page.drift.caption.startswith("too few images")
     click(user, page.back)
     review(user, save_images(user.folder / "dark", (150 * toys.images(200, 6)).byte()))
@@ -154,7 +155,7 @@ def test_deleting_a_review_leaves_the_folder(user):
     open_guard(user)
     page = review(user, folder := save_images(user.folder / "new", IMAGES))
     click(user, page.back)
-    user.monkeypatch.setattr(QMessageBox, "question", lambda *_, **__: QMessageBox.Yes)
+    user.monkeypatch.setattr("classguard_app.dialogs.confirm", lambda *_: True)
     click(user, page.start.delete)
     user.wait(lambda: not page.start.list.count())
     assert not list(user_folder("reviews").iterdir())

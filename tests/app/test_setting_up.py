@@ -70,7 +70,7 @@ def test_a_reading_is_chosen_run_undone_and_remembered(user):
     records = user.session.current.records
     expected = toys.linear()(toys.images().flip(1)).argmax(1)[records.index]
     assert np.array_equal(records.prediction[:, 0], expected)
-    assert "“Ignore faults” overrode" in user.results.headline.warnings.text()
+    assert "“Ignore faults” overrode" in user.results.remarks.warnings.message.text()
 
     choose("net.pt2, no normalisation")
     assert names() == listed

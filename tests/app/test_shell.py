@@ -109,6 +109,25 @@ def test_a_run_is_deleted_only_on_confirmation_and_never_while_it_is_written(use
     assert not window.chooser.delete.isEnabled()
 
 
+def test_notices_leave_half_of_results_to_the_images_and_the_table_whole(user):
+    window, results = user.window, user.results
+    for name in ("right", "wrong"):
+        open_stored(user, name)
+    user.session.compare(user.session.runs[0], True)
+    window.panel.set_values({"limit": "7"})
+    window.tour.go_to(0)
+    user.wait(lambda: "No verdict" in window.comparison.message.text())
+    results.remarks.warnings.say("A long warning. " * 20)
+    user.qtbot.wait(20)  # for the layout
+    assert all(each.isVisible() for each in (window.tour, window.outdated, window.comparison))
+    whole = window.tour.geometry().united(window.pages.geometry())
+    assert results.images.width() * results.images.height() >= whole.width() * whole.height() / 2
+    table = results.table
+    table.setFixedWidth(round(0.85 * table.sizeHint().width()))
+    user.qtbot.wait(20)
+    assert table.horizontalHeader().length() <= table.viewport().width()
+
+
 def test_two_ticked_runs_get_a_verdict_that_follows_the_goal(user):
     open_stored(user, "right", images=400)
     open_stored(user, "wrong", seed=1, images=400)

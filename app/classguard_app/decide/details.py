@@ -3,7 +3,7 @@
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QFont, QKeyEvent
 from PySide6.QtWidgets import QTabBar, QWidget
 
 from classguard.reports.advice import Advice
@@ -13,7 +13,7 @@ from classguard_app.decide.price_chart import PriceChart
 from classguard_app.open_run import OpenRun
 from classguard_app.session import Session
 from classguard_app.widgets.layouts import Part, column, row
-from classguard_app.widgets.tables import Table
+from classguard_app.widgets.tables import CHOOSING, Table
 from classguard_app.widgets.text import chooser, label, named, with_fields
 from classguard_app.widgets.theme import GAP, SMALL, TIGHT
 from classguard_app.worker import LatestJob
@@ -39,14 +39,14 @@ class WholeTable(Table):
         self.setFixedHeight(self.verticalHeader().length() + bars.height() + TIGHT)
 
     def embolden(self, lines: list[int]) -> None:
-        font = self.font()
+        font = QFont()  # whose size is left to the table
         for line in range(self.rowCount()):
             font.setBold(line in lines)
             self.cell(line, 0).setFont(font)
             self.cell(line, 1).setFont(font)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and self.currentRow() >= 0:
+        if event.key() in CHOOSING and self.currentRow() >= 0:
             self.chosen.emit(self.currentRow())
         else:
             super().keyPressEvent(event)

@@ -31,7 +31,7 @@ from classguard_app.widgets.buttons import Button, action
 from classguard_app.widgets.cards import card
 from classguard_app.widgets.layouts import column, row, scrolling
 from classguard_app.widgets.text import label
-from classguard_app.widgets.theme import GAP, PAD
+from classguard_app.widgets.theme import GAP, PAD, SMALL
 from classguard_app.widgets.view_updater import MARK, ViewUpdater
 from classguard_app.worker import LatestJob
 
@@ -71,7 +71,7 @@ class DecidePage(QWidget):
             self, "Write the report…", "HTML, PDF or LaTeX.", "Ctrl+P", "file-document-outline"
         )
         self.commands = [self.report, self.deployment.save, *self.deployment.menu.actions()]
-        self.subject = label(muted=True, wrap=False)
+        self.subject = label(muted=True, scale=SMALL)
         self.work = Button("Work it out", "Load the model, and search again.", "play", "primary")
         self.save = Button.of(self.deployment.save, "primary")
         self.review = Button("Review a folder", "Apply it to new images.", "folder-eye-outline")
@@ -92,7 +92,9 @@ class DecidePage(QWidget):
         self.work.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         column(answer, (self._details, 100), on=scrolled, spacing=GAP).addStretch(1)
         right = column(buttons, self.deployment.task, (scrolling(scrolled), 1), spacing=GAP)
-        row(form, (right, 1), on=(page := QWidget()), spacing=PAD)
+        halves = row(form, (right, 1), spacing=PAD)
+        self.notices = column()  # which the window fills
+        column(self.notices, (halves, 1), on=(page := QWidget()), spacing=GAP)
         page.setMaximumWidth(WIDEST)
         row((QWidget(), 0), (page, 1), (QWidget(), 0), on=self, spacing=0)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from PySide6.QtCore import QEvent
 from PySide6.QtWidgets import QDialog, QWidget
 
 from classguard.guard.scoring import Score, score_guard
@@ -47,6 +48,13 @@ class ScoreDialog(QDialog):
         self.guard.chosen.connect(self._start_over)
         self._start_over()
 
+    def event(self, event: QEvent) -> bool:
+        """Qt does not make a window taller for wrapped text."""
+        handled = super().event(event)
+        if event.type() == QEvent.Type.LayoutRequest:
+            self.setFixedHeight(self.heightForWidth(self.width()))
+        return handled
+
     def _start_over(self) -> None:
         self.task.abandon()
         self._result.hide()
@@ -69,7 +77,6 @@ class ScoreDialog(QDialog):
         self.drift.say(str(score.drift), "warning" if score.drift.alarm else "note")
         self.notes.setText(with_fields("\n".join(score.notes)))
         self._result.show()
-        self.resize(self.width(), self.heightForWidth(self.width()))
 
 
 def _count(tile: CountTile, share: Proportion, what: str, caption: str) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QProgressBar, QWidget
+from PySide6.QtWidgets import QDialog, QProgressBar, QWidget
 
 from classguard.errors import InputError
 from classguard.runs.events import Progress
@@ -31,7 +31,10 @@ class Task:
 
 
 class TaskBar(QWidget):
-    """A task takes its turn with runs and trainings, so the window's own Stop ends it too."""
+    """A task takes its turn with runs and trainings, so the window's own Stop ends it.
+
+    Its own button shows only where that cannot: while the task waits, and in a dialog.
+    """
 
     changed = Signal()  # `active` did
 
@@ -42,7 +45,7 @@ class TaskBar(QWidget):
         self._task: Task | None = None
         self.text, self.notice = label(wrap=False), Notice(*remedies)
         self.bar = named(QProgressBar(textVisible=False), "Progress")
-        self.stop = Button("Stop", "Stop, and keep what is done.", "stop")
+        self.stop = Button("Cancel", "Give this up, and keep what is done.")
         self._working = QWidget()
         row((self.text, 1), (self.bar, 1), self.stop, on=self._working, spacing=PAD)
         column(self._working, self.notice, on=self)
@@ -63,6 +66,7 @@ class TaskBar(QWidget):
         self.abandon()
         self._task = Task(title, work, then, watch)
         self.text.setText("Waiting for the job that is running…")
+        self.stop.show()
         self.bar.setRange(0, 0)
         self.say("")
         self._take_turn()
@@ -97,6 +101,7 @@ class TaskBar(QWidget):
         self.text.setText("Stopping…" if task.begun else f"{task.title}…")
         if not task.begun:
             task.begun = self._holds_runner = True
+            self.stop.setVisible(isinstance(self.window(), QDialog))
             self._runner.start_job(
                 _steps(task.work), lambda event: self._take(task, event), lambda: self._end(task)
             )

@@ -63,11 +63,16 @@ class VotesView(QWidget):
             )
             self._latest.replace(job)
 
+    @property
+    def _copies_due(self) -> bool:
+        return bool((run := self._session.current) and run.loaded)
+
     def clear(self) -> None:
         self._latest.replace(None)
         self.claim.clear()
         for pane in (self.given, *self.panes):
             pane.present("", None, "")
+            pane.setVisible(pane is self.given or self._copies_due)
         for line in range(len(self.bars)):
             self._votes.setRowVisible(line + 1, False)
 

@@ -52,14 +52,13 @@ class AuditPanel(QWidget):
         self.sharpen = action(
             page, "Sharpen", "Search every image thoroughly, and keep each nearer witness."
         )
-        self.stop = Button("Stop", "What is done is kept, and it goes on from there.", "stop")
         self.see = Button("Show them", "The images for which the audit found a witness.")
         self.bar = named(QProgressBar(textVisible=False), "Progress")
         self.status, self.answer = label(muted=True, scale=SMALL), label()
         self.warnings, self.notes = label(bold=True), label(muted=True, scale=SMALL)
         self.warnings.role = "bad"
         self.table = FittedTable("The audit's searches")
-        buttons = Button.of(self.audit), Button.of(self.sharpen), self.see, self.stop
+        buttons = Button.of(self.audit), Button.of(self.sharpen), self.see
         column(
             row(*buttons, (QWidget(), 1), spacing=TIGHT),
             *(self.bar, self.status, self.warnings, self.answer, self.table, self.notes),
@@ -68,7 +67,6 @@ class AuditPanel(QWidget):
         ).setContentsMargins(0, GAP, 0, 0)
         self.audit.triggered.connect(self._start_audit)
         self.sharpen.triggered.connect(partial(self._ask, sharpen_run, "Sharpening…"))
-        self.stop.clicked.connect(runner.stop)
         self.see.clicked.connect(self._show_missed)
         for signal in (runner.changed, session.opened, session.emptied):
             signal.connect(self._enable)
@@ -84,8 +82,7 @@ class AuditPanel(QWidget):
         self.sharpen.setEnabled(
             bool(self.audit.isEnabled() and settings and settings.search != "published")
         )
-        for each in (self.stop, self.bar):
-            each.setVisible(not idle and self._working is run is not None)
+        self.bar.setVisible(not idle and self._working is run is not None)
 
     def _start_audit(self) -> None:
         settings = AuditSettings.parse({"eps": self._session.on_screen.eps})

@@ -10,7 +10,7 @@ from classguard_app.session import Session
 from classguard_app.widgets.fitted import FittedTable
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import label, tip
-from classguard_app.widgets.theme import FILLS, SMALL
+from classguard_app.widgets.theme import FILLS, SMALL, set_look
 from classguard_app.widgets.view_updater import ViewUpdater
 
 NAMED = 3  # classes, beyond which the columns are numbered
@@ -24,6 +24,7 @@ class ConfusionTable(QWidget):
         self.setToolTip(tip("Labels down, predictions across. Click a count to see its images."))
         self.table, self.note = FittedTable("Confusion matrix"), label(muted=True, scale=SMALL)
         self.table.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectItems)
+        set_look(self.table, "shaded")
         column((self.table, 1), self.note, on=self)
         self.table.picked.connect(self._choose)
         ViewUpdater(self, session, mark=self._draw)

@@ -14,6 +14,7 @@ from classguard_app.results.eps_plot import EpsPlot
 from classguard_app.results.evasion_table import EvasionTable
 from classguard_app.results.histogram import HistogramPlot
 from classguard_app.results.metric_table import MetricTable
+from classguard_app.results.remarks import Remarks
 from classguard_app.results.rule_table import RuleTable
 from classguard_app.results.slice_table import SliceTable
 from classguard_app.session import Session
@@ -22,10 +23,9 @@ from classguard_app.widgets.fitted import FittedTable, Tabs
 from classguard_app.widgets.layouts import column, scrolling
 from classguard_app.widgets.theme import GAP, TIGHT, WIDE
 
-MOST, MOST_IF_WHOLE = (
-    0.5,
-    0.62,
-)  # of the height, for a table that may scroll and one that should not
+# Shares of the height: for the notices, and of the rest for a table that may scroll or should not.
+MOST_REMARKS, MOST, MOST_IF_WHOLE = 0.3, 0.5, 0.62
+LEAST_BELOW = 215  # pixels, for the plots and the footer
 
 
 class FigureColumn(QWidget):
@@ -62,8 +62,10 @@ class FigureColumn(QWidget):
         }
         self.tables, self.plots = Tabs("Tables", tables), Tabs("Plots", plots)
         cards = (card(each, margin=TIGHT + 2) for each in (self.tables, self.plots))
-        column(next(cards), (next(cards), 1), footer, on=self, spacing=GAP)
-        for page in (*tables.values(), audit):
+        figures = column(next(cards), (next(cards), 1), footer, spacing=GAP)
+        self.remarks = Remarks(session)
+        column(self.remarks.area, (figures, 1), on=self, spacing=0)
+        for page in (*tables.values(), audit, self.remarks):
             page.installEventFilter(self)
         self.tables.currentChanged.connect(self._table_changed)
         audit.started.connect(lambda: self.tables.setCurrentWidget(self._audit_page))
@@ -86,8 +88,9 @@ class FigureColumn(QWidget):
 
     def _fit(self) -> None:
         whole = self.tables.currentWidget() in (self.certified, self.confusion, self._audit_page)
-        most = round((MOST_IF_WHOLE if whole else MOST) * self.height())
-        self.tables.setFixedHeight(min(self.tables.needed_height(), most))
+        rest = self.height() - self.remarks.fit(self.width(), round(MOST_REMARKS * self.height()))
+        most = round(min((MOST_IF_WHOLE if whole else MOST) * rest, rest - LEAST_BELOW))
+        self.tables.setFixedHeight(min(self.tables.needed_height(), max(most, rest // 3)))
 
     def _offer_views(self) -> None:
         run = self._session.on_screen

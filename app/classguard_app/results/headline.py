@@ -6,15 +6,14 @@ import numpy as np
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QGridLayout, QSizePolicy, QSlider, QWidget
 
-from classguard.reports.corrections import correction_notes, correction_warnings
+from classguard.reports.corrections import correction_notes
 from classguard.reports.counts import Count, counts
-from classguard.reports.table import cautions
 from classguard_app.results.state_strip import StateStrip
 from classguard_app.session import Session
 from classguard_app.widgets.cards import CountTile
 from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.rule_chooser import rule_chooser
-from classguard_app.widgets.text import chooser, label, named, tip, with_fields
+from classguard_app.widgets.text import chooser, label, named, tip
 from classguard_app.widgets.theme import GAP, SMALL
 from classguard_app.widgets.view_updater import ViewUpdater
 
@@ -27,8 +26,6 @@ class Headline(QWidget):
         self._counts: list[Count] = []
         self.tiles = [CountTile("No images yet") for _ in range(4)]
         self.subject = label(muted=True, scale=SMALL)  # the page puts it under the plots
-        self.warnings, self.caution = label(wrap=False), label(bold=True, wrap=False)
-        self.warnings.role, self.caution.role = "warning", "bad"
         self.attack = chooser(
             "Condition shown", "What the images went through before the model saw them."
         )
@@ -47,7 +44,7 @@ class Headline(QWidget):
         controls.addWidget(self.strip, 1, 1)
         controls.addWidget(self.strip.key, 1, 2)
         controls.setColumnStretch(1, 1)
-        column(row(*self.tiles), self.warnings, self.caution, controls, on=self)
+        column(row(*self.tiles), controls, on=self)
         for place, tile in enumerate(self.tiles):
             tile.clicked.connect(partial(self._choose, place))
         self.slider.valueChanged.connect(
@@ -71,8 +68,6 @@ class Headline(QWidget):
 
     def _build(self) -> None:
         run = self._session.on_screen
-        rows = [row for each in run.figures.attacks for row in each.rows]
-        self.caution.setVisible(bool(cautions(rows)))
         self.attack.clear()
         self.attack.addItems(run.attacks)
         self.attack.setVisible(self.attack.count() > 1)
@@ -85,9 +80,6 @@ class Headline(QWidget):
         whose = f"{run.letter}: " if len(self._session.runs) > 1 else ""
         about = f"{whose}{run.figures.heading}."
         self.subject.setText(" ".join([about, *correction_notes(run.records)]))
-        warnings = [*run.info.warnings, *correction_warnings(run.info, run.records)]
-        self.warnings.setText(with_fields("\n".join(warnings)))
-        self.warnings.setVisible(bool(warnings))
 
     def _write(self) -> None:
         run = self._session.on_screen
@@ -99,9 +91,6 @@ class Headline(QWidget):
             tile.setToolTip(tip(count.group.meaning, count.uncertainty))
         for place, tile in enumerate(self.tiles):
             tile.setVisible(place < len(self._counts))
-        self.caution.setText(" ".join([run.figures.error or "", *cautions([row])]).strip())
-        if self.caution.text():  # never hidden again, or the page would jump during a drag
-            self.caution.show()
         self.level_text.setText(run.rule.scale.phrase(run.level))
         self.attack.setCurrentIndex(run.attack)
         place = int(np.searchsorted(levels, run.level))

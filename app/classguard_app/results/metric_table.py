@@ -13,6 +13,7 @@ from classguard_app.session import Session
 from classguard_app.widgets.fitted import FittedTable
 from classguard_app.widgets.layouts import row
 from classguard_app.widgets.text import chooser, named, tip
+from classguard_app.widgets.theme import set_look
 from classguard_app.widgets.view_updater import ViewUpdater
 
 
@@ -59,6 +60,7 @@ class MetricTable(FittedTable):
         self.setSelectionBehavior(
             behaviours.SelectItems if self.mode.currentIndex() else behaviours.SelectRows
         )
+        set_look(self, "shaded" if self.mode.currentIndex() else "")
         self.set_lines(1 + self.intervals.isChecked())
         self.fill([], [])
         self.setCurrentCell(-1, -1)

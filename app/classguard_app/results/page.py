@@ -1,5 +1,6 @@
 """Every view of a run, laid out together."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from PySide6.QtCore import Qt, QTimer
@@ -25,7 +26,7 @@ from classguard_app.widgets.theme import GAP, PAD, TIGHT
 
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 NARROWEST = 0.31  # of the width, for the figures
-IMAGES = 0.505  # of the page, which the figures leave to them unless the user drags the divider
+IMAGES = 0.505  # of the page and what is `above` it, unless the user drags the divider
 
 
 class Results(QWidget):
@@ -34,6 +35,7 @@ class Results(QWidget):
         # The page is in no layout, or every change of text would repaint the whole window.
         self._page = QWidget(self)
         self._dragged = False
+        self.above: Sequence[QWidget] = ()  # the window's notices
         self.setMinimumSize(900, 440)
         self.fill_grid = self._filler("The grid alone", "the grid", "Ctrl+G")
         self.fill_inspector = self._filler("The inspector alone", "the inspector", "Ctrl+Shift+G")
@@ -48,7 +50,7 @@ class Results(QWidget):
         self.image_actions = [self.inspector.jobs.prove, self.inspector.show_file]
         self.image_actions += [self.marks.labels.menuAction(), self.marks.export]
         self.table, self.tables = self.figures.table, self.figures.tables
-        self.plots = self.figures.plots
+        self.plots, self.remarks = self.figures.plots, self.figures.remarks
         self.run_actions = [self.audit.audit, self.audit.sharpen]
         self.view_actions = [self.fill_grid, self.fill_inspector]
         self._back = QShortcut(QKeySequence("Esc"), self)
@@ -56,7 +58,8 @@ class Results(QWidget):
         self._back.activated.connect(self._show_all)
         self._lay_out()
         self.grid.chosen.connect(self.inspector.inspect)
-        self.grid.doubleClicked.connect(lambda: self.fill_inspector.setChecked(True))
+        for signal in (self.grid.doubleClicked, self.grid.opened):
+            signal.connect(lambda *_: self.fill_inspector.setChecked(True))
         self.audit.started.connect(self._show_all)
         self.figures.refitted.connect(self._share_width)
         commands.find.triggered.connect(self._find)
@@ -88,7 +91,8 @@ class Results(QWidget):
         """The figures get the width that their tables need, until the user drags it."""
         if not (self._dragged or self.figures.isHidden()):
             below = self.height() - self.headline.sizeHint().height() - GAP
-            most = (1 - IMAGES * self.height() / below) * self.width() - GAP
+            above = sum(each.height() + GAP for each in self.above if each.isVisible())
+            most = (1 - IMAGES * (self.height() + above) / below) * self.width() - GAP
             width = round(max(min(self.figures.needed_width(), most), NARROWEST * self.width()))
             self._halves.setSizes([width, self.width() - GAP - width])
 

@@ -28,7 +28,7 @@ CHOOSABLE = Qt.ItemFlag.ItemIsEnabled | Qt.ItemFlag.ItemIsSelectable
 SHIFT, CONTROL = Qt.KeyboardModifier.ShiftModifier, Qt.KeyboardModifier.ControlModifier
 Key = Qt.Key
 
-SIDES = 56, 128  # the least and the most of a picture
+SIDES = 48, 128  # the least and the most of a picture
 LINES = 2, 4  # of tiles, in a short grid and in a tall one
 TALL = 420
 REMEMBERED = 3000  # tiles
@@ -81,6 +81,7 @@ class ThumbnailGrid(QTableView):
 
     chosen = Signal(int)  # the item under the cursor changed
     picked = Signal()  # the selected items changed
+    opened = Signal()  # Enter was pressed on an item
 
     def __init__(self, reader: Worker, describe: Callable[[int], Tile]) -> None:
         """`describe` is asked once for each item that comes into view, until `refresh`."""
@@ -173,6 +174,8 @@ class ThumbnailGrid(QTableView):
             self.picked.emit()
         elif place is not None and key == Key.Key_Space:
             self._pick(place)
+        elif place is not None and key in (Key.Key_Return, Key.Key_Enter):
+            self.opened.emit()
         elif place is not None and key in steps:  # in reading order, from line to line
             self.setCurrentIndex(model.at(min(max(place + steps[key], 0), count - 1)))
         else:

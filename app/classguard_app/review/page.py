@@ -139,7 +139,8 @@ class ReviewPage(QWidget):
         self.accepted.present(f"{summary.counts['accept']:,}", total)
         drift = summary.drift
         self.drift.role = "bad" if drift.alarm else "text"
-        title = "Drift alarm" if drift.alarm else "No drift alarm"
+        calm = "Drift unknown" if drift.caveat else "No drift alarm"
+        title = "Drift alarm" if drift.alarm else calm
         self.drift.present(title, "", AFTER_DRIFT if drift.alarm else drift.caveat or drift.reason)
         self.drift.setToolTip(tip(str(drift)))
         self.alarm.say(str(drift) * drift.alarm)

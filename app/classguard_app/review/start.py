@@ -4,10 +4,11 @@ from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QListWidget, QListWidgetItem, QMessageBox, QWidget
+from PySide6.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from classguard.guard.kept_reviews import Standing, delete_review, kept_reviews
 from classguard.guard.reasons import guard_text
+from classguard_app import dialogs
 from classguard_app.decide.guards import GuardChooser, Guards
 from classguard_app.session import Session
 from classguard_app.widgets.buttons import Button
@@ -91,12 +92,7 @@ class Start(QWidget):
             self.resumed.emit(self._kept[place].path)
 
     def _delete(self) -> None:
-        place, buttons = self.list.currentRow(), QMessageBox.StandardButton
-        if (
-            place >= 0
-            and QMessageBox.question(self, "Delete", DELETING, defaultButton=buttons.No)
-            == buttons.Yes
-        ):
+        if (place := self.list.currentRow()) >= 0 and dialogs.confirm(self, "Delete", DELETING):
             path = self._kept[place].path
 
             def delete() -> Path:

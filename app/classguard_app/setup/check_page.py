@@ -137,7 +137,7 @@ class CheckPage(QWidget):
 
         self._label_card = card(
             self.labels,
-            hint("“Right” is of a sample. Double-click a class to give the label another."),
+            hint("“Right” is of a sample. Double-click a class, or press Enter, to change it."),
             (QWidget(), 1),
             title="Labels",
         )

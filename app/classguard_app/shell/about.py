@@ -2,7 +2,12 @@
 
 from importlib.metadata import version
 
-from PySide6.QtWidgets import QMessageBox, QWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLabel, QWidget
+
+from classguard_app.widgets.layouts import column
+from classguard_app.widgets.text import label
+from classguard_app.widgets.theme import GAP, PAD, TITLE, WIDE
 
 WORDS = {
     "Protected classes": "Those that must not be missed.",
@@ -20,8 +25,16 @@ WORDS = {
 }
 
 
-def show_about(parent: QWidget) -> None:
-    words = "".join(f"<dt><b>{word}</b></dt><dd>{meaning}</dd>" for word, meaning in WORDS.items())
-    QMessageBox.about(
-        parent, "About classguard", f"<h3>classguard {version('classguard')}</h3><dl>{words}</dl>"
-    )
+class AboutDialog(QDialog):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("About classguard")
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        words = QFormLayout(horizontalSpacing=WIDE, verticalSpacing=GAP)
+        for word, meaning in WORDS.items():
+            (name := label(word, bold=True, wrap=False)).fit_to(word)
+            words.addRow(name, QLabel(meaning))
+        close = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
+        close.rejected.connect(self.reject)
+        title = label(f"classguard {version('classguard')}", scale=TITLE, bold=True, wrap=False)
+        column(title, words, close, on=self, spacing=PAD).setContentsMargins(*[WIDE] * 4)

@@ -10,6 +10,7 @@ from classguard.runs.events import Progress
 from classguard_app.runner import Runner
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import named, with_fields
+from classguard_app.widgets.theme import GAP, PAD
 
 
 class DoctorDialog(QDialog):
@@ -21,6 +22,7 @@ class DoctorDialog(QDialog):
         self.resize(820, 620)
         self._runner, self.running = runner, True
         self.text = named(QPlainTextEdit(readOnly=True), "The doctor’s findings")
+        self.text.setPlaceholderText("Looking for devices…")
         self.text.setFont(QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont))
         self.bar = named(QProgressBar(maximum=0, textVisible=False), "Jobs done")
         buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Close)
@@ -28,7 +30,9 @@ class DoctorDialog(QDialog):
             buttons.addButton(title, QDialogButtonBox.ButtonRole.ActionRole)
             for title in ("Copy", "Stop")
         )
-        column((self.text, 1), self.bar, buttons, on=self, spacing=6).setContentsMargins(8, 8, 8, 8)
+        column((self.text, 1), self.bar, buttons, on=self, spacing=GAP).setContentsMargins(
+            *[PAD] * 4
+        )
         self.copy.clicked.connect(self._copy)
         self.stop.clicked.connect(self._stop)
         self.finished.connect(self._stop)

@@ -13,11 +13,9 @@ from classguard.models.settings import ModelSettings
 from classguard.runs.as_typed import as_text
 from classguard.runs.train.settings import TrainSettings
 from classguard.training.settings import DENOISING, USED_BY
-from classguard_app import dialogs
 from classguard_app.widgets.field_rows import FieldRows
 from classguard_app.widgets.fields import Choice, Entry, editor
 from classguard_app.widgets.fold import Fold
-from classguard_app.widgets.icons import icon
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import chooser
 
@@ -50,11 +48,7 @@ class TrainForm(QWidget):
         }
         if isinstance(data := self.fields["data"], Entry):
             data.offer_browsing("Choose a file of training data")
-            folder = data.addAction(icon("folder-image"), data.ActionPosition.TrailingPosition)
-            folder.setText("Choose a folder of training images")
-            folder.triggered.connect(
-                lambda: data.set_value(dialogs.ask_data_folder(self) or data.text())
-            )
+            data.offer_browsing("Choose a folder of training images", folder=True)
             data.setPlaceholderText("the loaded data")
             data.setAccessibleName("Training data")
         self._forms: list[FieldRows] = []

@@ -2,7 +2,7 @@
 
 import re
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QCheckBox, QComboBox, QLineEdit
 
@@ -67,12 +67,20 @@ class Entry(QLineEdit):
     def hint(self, text: str) -> None:
         self.setPlaceholderText(text or self._placeholder)
 
-    def offer_browsing(self, heading: str) -> None:
-        action = self.addAction(icon("folder-open-outline"), self.ActionPosition.TrailingPosition)
+    def offer_browsing(self, heading: str, folder: bool = False) -> None:
+        """For a file, or else a folder."""
+        picture, keys = ("folder-image", "Shift+F4") if folder else ("folder-open-outline", "F4")
+        action = self.addAction(icon(picture), self.ActionPosition.TrailingPosition)
         action.setText(heading)
-        action.triggered.connect(
-            lambda: self.set_value(dialogs.ask_file(self, heading) or self.text())
-        )
+        action.setToolTip(tip(heading, keys))
+        action.setShortcut(keys)
+        action.setShortcutContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+
+        def browse() -> None:
+            found = dialogs.ask_data_folder(self) if folder else dialogs.ask_file(self, heading)
+            self.set_value(found or self.text())
+
+        action.triggered.connect(browse)
 
     def _finish(self) -> None:
         if self.text() != self._last:

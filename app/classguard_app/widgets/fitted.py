@@ -43,7 +43,7 @@ class FittedTable(Table):
 class Tabs(QTabWidget):
     def __init__(self, name: str, pages: dict[str, QWidget]) -> None:
         super().__init__(documentMode=True)
-        named(self, name).tabBar().setExpanding(False)
+        named(named(self, name).tabBar(), name).setExpanding(False)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         for title, page in pages.items():
             self.setTabToolTip(self.addTab(page, title), page.toolTip())

@@ -5,7 +5,15 @@ import pyqtgraph as pg
 from numpy.typing import NDArray
 from PIL import Image
 from PySide6.QtCore import QEvent, QPointF, QSize, Qt, Signal
-from PySide6.QtGui import QAction, QGuiApplication, QImage, QResizeEvent
+from PySide6.QtGui import (
+    QAction,
+    QGuiApplication,
+    QImage,
+    QKeyEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QLayout, QWidget
 
 from classguard.files import writing
@@ -13,9 +21,17 @@ from classguard.runs.store.pictures import Array, to_levels
 from classguard_app import dialogs
 from classguard_app.widgets.layouts import column
 from classguard_app.widgets.text import label, named
-from classguard_app.widgets.theme import SMALL
+from classguard_app.widgets.theme import SMALL, colour
 
 TALLEST = 1.1  # times its width
+Key = Qt.Key
+ZOOMS: dict[int, float] = {Key.Key_Plus: 0.8, Key.Key_Equal: 0.8, Key.Key_Minus: 1.25}
+PANS: dict[int, tuple[float, float]] = {  # in shares of the view
+    Key.Key_Left: (-0.1, 0),
+    Key.Key_Right: (0.1, 0),
+    Key.Key_Up: (0, -0.1),
+    Key.Key_Down: (0, 0.1),
+}
 
 
 def to_qimage(image: Array) -> QImage:
@@ -38,7 +54,7 @@ class ImagePane(QWidget):
         self.canvas = named(
             pg.GraphicsView(background=None),
             "Picture",
-            "Scroll to zoom, and drag to pan. Right-click to copy or save.",
+            "Scroll or + and − to zoom; drag or the arrows to pan. Right-click to copy or save.",
         )
         self.canvas.setStyleSheet("QGraphicsView { background: transparent }")
         self.canvas.setCentralItem(self.box)
@@ -55,13 +71,16 @@ class ImagePane(QWidget):
         self.copy, self.save = QAction("Copy the image", self), QAction("Save the image…", self)
         self.copy.triggered.connect(self._copy)
         self.save.triggered.connect(self._save)
-        self.addActions([self.copy, self.save])
+        for action, keys in ((self.copy, "Ctrl+C"), (self.save, "Ctrl+Shift+S")):
+            action.setShortcut(keys)
+            action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+            self.addAction(action)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.ActionsContextMenu)
 
     def present(self, title: str, image: Array | None, caption: str) -> None:
         self.title.setText(title)
         self.caption.setText(caption)
-        self.canvas.setAccessibleName(title or "Picture")
+        self.setAccessibleName(title or "Picture")
         self.draw(image)
 
     def draw(self, image: Array | None) -> None:
@@ -75,6 +94,7 @@ class ImagePane(QWidget):
         )
         for action in self.actions():
             action.setEnabled(levels is not None)
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus if levels is None else Qt.FocusPolicy.TabFocus)
         if levels is None:
             self.image.clear()
         else:
@@ -88,6 +108,24 @@ class ImagePane(QWidget):
         """In a tall pane, the title and the caption stay beside the picture."""
         spare = max(0, self.height() - self.text_height - round(TALLEST * self.width())) // 2
         self._layout.setContentsMargins(0, spare, 0, spare)
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        if self.hasFocus():
+            with QPainter(self) as painter:
+                painter.setPen(colour("accent"))
+                painter.setBrush(colour("tint"))
+                painter.drawRect(self._layout.contentsRect().adjusted(0, 0, -1, -1))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if zoom := ZOOMS.get(event.key()):
+            self.box.scaleBy((zoom, zoom))
+        elif pan := PANS.get(event.key()):
+            view = self.box.viewRect()
+            self.box.translateBy((pan[0] * view.width(), pan[1] * view.height()))
+        else:
+            super().keyPressEvent(event)
+            return
+        self.box.sigRangeChangedManually.emit([True, True])
 
     def minimumSizeHint(self) -> QSize:
         return self.canvas.minimumSize() + QSize(0, self.text_height)

@@ -1,7 +1,7 @@
 """A notice within a page, and what a page shows while it is empty."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFrame, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QWidget
 
 from classguard_app.widgets.icons import IconLabel
 from classguard_app.widgets.layouts import column, row
@@ -35,6 +35,12 @@ class Notice(QFrame):
         set_look(self, look)
         self.message.setText(text)
         self.setVisible(bool(text))
+
+    def move_to(self, host: QBoxLayout) -> None:
+        """To the end of that column, unless it is in it."""
+        if host.indexOf(self) < 0:
+            host.addWidget(self)
+            self.setVisible(bool(self.message.text()))
 
 
 class EmptyState(QWidget):

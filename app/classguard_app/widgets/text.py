@@ -20,7 +20,7 @@ class Label(QLabel):
     role = "text"  # a colour of the theme
 
     def fit_to(self, text: str) -> None:
-        self.setFixedWidth(self.fontMetrics().horizontalAdvance(text))
+        self.setFixedWidth(self.fontMetrics().horizontalAdvance(text) + 1)  # which is rounded
         self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Preferred)
 
     def paintEvent(self, _event: QPaintEvent) -> None:

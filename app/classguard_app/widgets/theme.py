@@ -56,6 +56,10 @@ QMenu::item {{ padding: 5px 20px 5px 10px; border-radius: 4px; }}
 QMenu::item:selected, QMenuBar::item:selected {{ background: {tint}; color: {text}; }}
 QMenu::item:disabled {{ color: {faint}; }}
 QMenu::separator {{ height: 1px; background: {line}; margin: 4px; }}
+QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
+QDialogButtonBox QPushButton {{ min-width: 48px; }}
+QInputDialog QLineEdit {{ min-width: 340px; }}
+QFileDialog QToolButton {{ padding: 1px; }}
 #start QPushButton {{ min-height: 26px; min-width: 144px; }}
 QAbstractScrollArea::corner {{ background: transparent; border: none; }}
 QSplitter::handle {{ background: transparent; }}
@@ -86,8 +90,10 @@ QPushButton[look="primary"] {{
     background: {primary}; color: {on_primary}; border-color: {primary}; font-weight: 600; }}
 QPushButton[look="primary"]:hover {{ background: #0a82c4; }}
 QPushButton:focus, QToolButton:focus, QComboBox:focus, QLineEdit:focus, QAbstractSpinBox:focus,
-QAbstractItemView:focus, QPlainTextEdit:focus {{ border: 1px solid {accent}; }}
-QPushButton[look]:focus {{ border: 1px solid {text}; }}
+QAbstractItemView:focus, QPlainTextEdit:focus, QScrollArea:focus {{
+    border: 1px solid {accent}; }}
+QPushButton[look]:focus, QToolButton:checked:focus {{ border: 1px solid {text}; }}
+QPushButton[look="primary"]:focus {{ border: 2px solid {text}; padding: 3px 11px; }}
 QPushButton:disabled, QToolButton:disabled, QComboBox:disabled, QLineEdit:disabled,
 QAbstractSpinBox:disabled, QPushButton[look="primary"]:disabled {{
     background: transparent; color: {faint}; border-color: {line}; }}
@@ -113,6 +119,8 @@ QAbstractItemView, QPlainTextEdit {{
     background: {card}; border: 1px solid {line}; border-radius: {radius}px;
     selection-background-color: {tint}; selection-color: {text}; }}
 [look="card"] QTableView:!focus, [look="card"] QListWidget:!focus {{ border-color: transparent; }}
+QTableView[look="shaded"] {{
+    selection-background-color: {primary}; selection-color: {on_primary}; }}
 QHeaderView {{ background: transparent; border: none; }}
 QHeaderView::section {{
     background: transparent; color: {muted}; border: none; border-bottom: 1px solid {line};
@@ -159,7 +167,10 @@ def colour(role: str) -> QColor:
 
 
 def set_look(widget: QWidget, look: str) -> None:
-    """For a button: primary, quiet or chip. For a frame: card, note or alert. Blank is plain."""
+    """For a button: primary, quiet or chip. For a frame: card, note or alert. Blank is plain.
+
+    A table is shaded if its cells have colours, among which the usual selection would be lost.
+    """
     if (widget.property("look") or "") != look:
         widget.setProperty("look", look)
         widget.style().polish(widget)

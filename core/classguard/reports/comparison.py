@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from classguard.attacks.conditions import CAMERA_CHANGES
 from classguard.reports.table import DASH, Column, Row
 
 RUN = "Run", "Which of the compared runs."
@@ -86,9 +87,10 @@ def _several(entries: Sequence[Entry]) -> bool:
     return len({each.run for each in entries}) > 1
 
 
-def _attack_order(entry: Entry) -> tuple[float, bool, bool, str]:
+def _attack_order(entry: Entry) -> tuple[float, int, bool, str]:
     attack = entry.row.attack
-    return attack.eps, attack.condition.camera, bool(attack.condition.starts_from), str(attack)
+    camera = list(CAMERA_CHANGES).index(attack.name) if attack.condition.camera else -1
+    return attack.eps, camera, bool(attack.condition.starts_from), str(attack)
 
 
 def _figure(entry: Entry, column: Column) -> Spot:
