@@ -151,12 +151,15 @@ def test_the_caller_of_an_onnx_file_is_told_the_scale_of_the_runs_pixels(tmp_pat
     assert "centre 40, width 400" in told
 
 
-def test_a_folder_holds_neither_the_users_runs_nor_the_paths_in_their_warnings(tmp_path):
+def test_a_folder_holds_neither_the_users_data_nor_the_paths_in_their_warnings(tmp_path):
     from transformers import ResNetConfig, ResNetForImageClassification, ViTImageProcessor
 
     config = ResNetConfig(embedding_size=4, hidden_sizes=[4], depths=[1], layer_type="basic")
     ResNetForImageClassification(config).save_pretrained(old := tmp_path / "old")
     ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(old)
+    (old / "patients").mkdir()
+    for name in ("patients.csv", "patients.json", "patients/a.png"):
+        (old / name).touch()
     about = {"search": "none", "force": True, "out": old / "patients.cgrun"}
     classguard.protect(old, X[:2], 0, **about).calibrate(
         tmp_path / "g", rule="threshold", level=0.1

@@ -3,6 +3,7 @@
 import shutil
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,16 +15,17 @@ from classguard.models.network import Network
 from classguard.models.remembered import sidecar
 from classguard.models.settings import is_factory
 from classguard.models.zoos import TORCHVISION_OPTIONS
-from classguard.reports.documents.privacy import without_folders
+from classguard.reports.documents.privacy import public_warnings
 from classguard.settings_file import file_of
 
 if TYPE_CHECKING:
     from classguard.guard.guard import Guard
 
-LEFT_BEHIND = shutil.ignore_patterns(
-    *(".*", "checkpoint-*", "optimizer.pt", "runs", "__pycache__"),
-    *("*.cgrun*", "*.cgreview*"),  # these hold the user's images
+MODEL_FILES = (
+    *("*config.json", "*.index.json", "model_index.json", "processor*.json", "LICENSE*"),
+    *("*.safetensors", "*model*.bin", "*model*.pth"),
 )
+PARTS = "", "unet", "scheduler"  # a diffusion pipeline has a folder for each
 
 
 def bundle(guard: "Guard", out: Path) -> None:
@@ -36,7 +38,7 @@ def bundle(guard: "Guard", out: Path) -> None:
             (folder := Path(scratch, out.name)).mkdir()
             sources = {name: _gathered(guard, name, folder) for name in SOURCES}
             settings = guard.info.settings.but(**sources)
-            notes = tuple(map(without_folders, guard.info.notes))
+            notes = public_warnings(guard.info)
             info = guard.info.model_copy(update={"settings": settings, "notes": notes})
             write_guard(guard.stored.model_copy(update={"info": info}), folder / IN_FOLDER)
             # These are copies of the files that the guard in hand has already run.
@@ -63,7 +65,7 @@ def _gathered(guard: "Guard", name: str, folder: Path) -> str | None:
         return f"{name}/model.safetensors"
     path = _downloaded(title) if scheme.lower() == "hf" else Path(file_of(source))
     if path.is_dir():
-        shutil.copytree(path, place, ignore=LEFT_BEHIND)
+        _copy_folder(path, place)
         return name
     _copy(source, place)
     if name == "model" and network.card and network.card.base:
@@ -93,6 +95,14 @@ def _copy(source: str, place: Path) -> None:
         shutil.copy(path.parent / file, place / file)
 
 
+def _copy_folder(folder: Path, place: Path) -> None:
+    """Only the model's own files, since images, lists of patients or runs may lie beside them."""
+    for part, pattern in product(PARTS, MODEL_FILES):
+        for file in (folder / part).glob(pattern):
+            (place / part).mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, place / part / file.name)
+
+
 def _copy_base(network: Network, trained: Path, place: Path) -> None:
     """Trained weights look for the file of their base model beside themselves."""
     base = (network.card and network.card.base) or ""
@@ -100,7 +110,7 @@ def _copy_base(network: Network, trained: Path, place: Path) -> None:
         return
     found = base if Path(file_of(base)).exists() else str(trained.with_name(Path(base).name))
     if Path(found).is_dir():
-        shutil.copytree(found, place / Path(found).name, ignore=LEFT_BEHIND)
+        _copy_folder(Path(found), place / Path(found).name)
     else:
         _copy(found, place)
 

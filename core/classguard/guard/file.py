@@ -11,6 +11,7 @@ from classguard.errors import InputError, UnreadableError, blaming
 from classguard.files import check_size, existing, reading, writing
 from classguard.frames import INTERPOLATIONS
 from classguard.models.settings import ModelSettings
+from classguard.reports.documents.privacy import public_warnings
 from classguard.runs.calibrating import Calibration
 from classguard.runs.info import RunInfo
 from classguard.runs.settings import RunSettings
@@ -101,7 +102,7 @@ def describe_guard(info: RunInfo, calibration: Calibration) -> GuardFile:
     settings = RunSettings.parse({name: getattr(info.settings, name) for name in names} | changes)
     dropped: dict[str, object] = {
         "settings": settings,
-        "notes": tuple(info.warnings),
+        "notes": public_warnings(info),
         "behaviour": info.behaviour
         and {at: each for at, each in info.behaviour.items() if at in (0, calibration.sigma)},
         "label_outputs": (),

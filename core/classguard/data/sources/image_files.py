@@ -89,7 +89,8 @@ def passed_over(files: Sequence[str]) -> tuple[str, ...]:
 def _kinds(files: Sequence[str]) -> str:
     def kind(file: PurePosixPath) -> str:
         suffixes = file.suffixes[-2 if file.suffix in (".gz", ".bz2", ".xz") else -1 :]
-        return "".join(suffixes) or "without a suffix"
+        suffix = "".join(suffixes)  # "Dr. Jane Doe" has none, and warnings are passed on
+        return suffix if suffix and " " not in suffix else "without a suffix"
 
     counts = Counter(kind(PurePosixPath(file.lower())) for file in files)
     return listing(f"{count:,} {name}" for name, count in counts.most_common())
