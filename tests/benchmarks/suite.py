@@ -14,10 +14,10 @@ from functools import cache, partial
 from pathlib import Path
 
 import click
+import formats
 import interfaces
 import numpy as np
 import torch
-from peers import bare_rates, fastest_pgd
 from reference import ROOT, timed
 
 from classguard.epsilons import DEFAULT_EPSILONS
@@ -33,6 +33,8 @@ MODELS = {
     "ResNet-18": PHOTOS | {"model": "timm:resnet18.a1_in1k"},
     "ViT-B": PHOTOS | {"model": "hf:google/vit-base-patch16-224"},
     "Small CNN": {"model": "demo:bounds", "data": "demo:fashion-mnist"},
+    "Demo": {"model": "demo:standard", "protect": "coat", "search": "none"},
+    "Malaria": {"model": ROOT / "malaria/malaria_model.onnx", "data": ROOT / "malaria/list.csv"},
 }
 ONE, TWENTY = {"protect": 0}, {"protect": ",".join(preset_classes("imagenet-a")[1])}
 FORWARD = ONE | {"search": "none"}
@@ -41,8 +43,12 @@ SMOOTH = {"sigma": 0.25, "radius": 0.25, "samples": 10_000, "force": True}
 DENOISE = SMOOTH | {"samples": 32, "selection": 8, "radius": 0.1}
 DENOISE |= {"denoiser": ROOT / "models/dncnn_color_sigma60to70.pt"}
 TRAIN = {"epochs": 1, "holdout": 0, "adversary": "worst"}
+FILES, SQUASH = {"data": formats.pngs}, {"fit": "squash"}
+EXPORTED = ONE | {"model": formats.onnx, "shortcut": None}
+FINDINGS = ONE | {"multi_label": True, "force": True}
 
 # Feature, model, images, job, settings, and the peer's gradients and predictions for each image.
+# A setting that is a function makes its file, from the number of images.
 ROWS = [
     ("protect", "ResNet-20", 10, "protect", ONE, 150, 5),
     ("protect", "ResNet-20", 1000, "protect", ONE, 150, 5),
@@ -72,6 +78,20 @@ ROWS = [
     ("load", "ResNet-20", 10_000, "check", ONE, 0, 0),
     ("load", "ViT-B", 277, "check", TWENTY, 0, 0),
     ("report", "ResNet-20", 500, "report", ONE, 0, 0),
+    ("format: ONNX", "ResNet-20", 500, "protect", EXPORTED, 0, 0),
+    ("format: Keras ONNX", "Malaria", 200, "protect", {"protect": "Parasitized"}, 0, 0),
+    ("format: multi-label", "ResNet-20", 200, "protect", FINDINGS, 0, 0),
+    ("format: list of PNG files", "Demo", 20_000, "protect", FILES, 0, 0),
+    ("format: Parquet", "Demo", 20_000, "protect", {"data": formats.parquet}, 0, 0),
+    ("format: DICOM, 7.5 MP", "Demo", 40, "protect", SQUASH | {"data": formats.dicom}, 0, 0),
+    ("format: TIFF, 7.5 MP", "Demo", 40, "protect", SQUASH | {"data": formats.tiff}, 0, 0),
+    ("stored: audit", "ResNet-20", 10, "audit", ONE, 0, 0),
+    ("stored: calibrate", "Demo", 200, "calibrate", FILES, 0, 0),
+    ("stored: calibrate", "Demo", 20_000, "calibrate", FILES, 0, 0),
+    ("stored: review a folder", "Demo", 200, "review", FILES, 0, 0),
+    ("stored: review a folder", "Demo", 20_000, "review", FILES, 0, 0),
+    ("stored: deploy to a folder", "ResNet-20", 500, "bundle", FORWARD, 0, 0),
+    ("stored: deploy to ONNX", "ResNet-20", 500, "onnx", FORWARD, 0, 0),
 ]
 
 
@@ -88,6 +108,8 @@ class Plain(torch.nn.Module):
 @cache
 def limits(model, norm):
     """The bare model's two rates, and the fastest peer with its seconds per gradient."""
+    from peers import bare_rates, fastest_pgd
+
     setup = set_up(SetupSettings.parse(MODELS[model]))
     images, module = (
         setup.images,
@@ -115,19 +137,24 @@ def main(words, rounds):
     for feature, model, count, job, own, gradients, passes in ROWS:
         if words and not any(word in f"{feature} {model} {count}." for word in words):
             continue
-        (forward, both), peer, each = limits(model, own.get("norm", "linf"))
-        settings = MODELS[model] | own | {"limit": count}
+        given = (MODELS[model] | own | {"limit": count}).items()
+        settings = {
+            name: each(count) if callable(each) else each
+            for name, each in given
+            if each is not None
+        }
         if job not in ("certify", "train"):
             settings.setdefault("eps", as_text("eps", DEFAULT_EPSILONS[own.get("norm", "linf")]))
         results = [one_round(job, settings, window) for _ in range(rounds)]
         seconds, share = np.min([times for times, _ in results], 0), min(results)[1]
-        theirs = count * (gradients * each + passes / forward)
         cells = [feature, model, f"{count:,}", *(f"{each:.1f} s" for each in seconds)]
-        cells.append(f"{peer if gradients else 'ART'}, {theirs:,.0f} s" if theirs else "")
-        cells += [
-            f"{share:.0%}" * (job not in ("train", "bound", "report")),
-            f"{forward:,.0f}; {both:,.1f}",
-        ]
+        theirs = limit = ""
+        if gradients or passes:
+            (forward, both), peer, each = limits(model, own.get("norm", "linf"))
+            taken = count * (gradients * each + passes / forward)
+            theirs = f"{peer if gradients else 'ART'}, {taken:,.0f} s"
+            limit = f"{forward:,.0f}; {both:,.1f}"
+        cells += [theirs, f"{share:.0%}" * (share > 0 and job not in ("train", "bound")), limit]
         print("|", " | ".join(cells), "|", flush=True)
 
 
