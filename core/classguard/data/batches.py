@@ -1,8 +1,9 @@
 """Reading images in batches, one batch ahead of the model."""
 
+import math
 import os
 import zlib
-from collections.abc import Callable, Collection, Generator, Iterable, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,6 +21,8 @@ from classguard.data.labels import UNLABELLED
 from classguard.data.mapping import LabelMap
 from classguard.errors import summary
 from classguard.frames import Frame
+
+SMALL = 64 * 64  # pixels
 
 Request = TypeVar("Request")
 
@@ -83,7 +86,14 @@ class Reader:
         return self if labels == self.labels else replace(self, labels=labels)
 
     def batches(self, indices: Iterable[Sequence[int]]) -> Generator[list[Sample]]:
+        """Threads read ahead, unless handing an image to one would cost more than reading it."""
+        sizes = self.images.array_size(), self.frame.resize or self.frame.size or (1,)
+        if len(self.images) == 1 or all(each and math.prod(each) <= SMALL for each in sizes):
+            return ([*map(self.read, batch)] for batch in indices)
         return read_ahead(self.read, indices)
+
+    def blocks(self, indices: Sequence[int], size: int) -> Generator[list[Sample]]:
+        return self.batches(indices[start : start + size] for start in range(0, len(indices), size))
 
     def readable(self, indices: Sequence[int]) -> list[Sample]:
         (batch,) = self.batches([indices])
@@ -101,7 +111,15 @@ class Reader:
 def read_ahead(
     read: Callable[[Request], Sample], batches: Iterable[Iterable[Request]]
 ) -> Generator[list[Sample]]:
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1), "classguard-reader") as pool:
-        started = (pool.map(read, batch) for batch in batches)
+    """A thread takes a part of a batch, since each task costs as much as reading a small file."""
+    threads = min(8, os.cpu_count() or 1)
+    with ThreadPoolExecutor(threads, "classguard-reader") as pool:
+
+        def start(batch: list[Request]) -> Iterator[list[Sample]]:
+            size = max(1, len(batch) // (2 * threads))
+            parts = (batch[at : at + size] for at in range(0, len(batch), size))
+            return pool.map(lambda part: [*map(read, part)], parts)
+
+        started = (start(list(batch)) for batch in batches)
         for current, _ahead in pairwise(chain(started, [iter(())])):
-            yield list(current)
+            yield list(chain.from_iterable(current))

@@ -40,6 +40,10 @@ class ImageSet(ABC):
     def settle(self) -> None:  # noqa: B027  (most sets have nothing to settle)
         """Decide, once, what holds for the whole set but can only be told from its images."""
 
+    def array_size(self) -> tuple[int, ...] | None:
+        """The height and width of its images, if they lie in one array and need no decoding."""
+        return None
+
     def further_columns(self) -> Mapping[str, Sequence[str]]:
         """What a list says of each image besides its file and label, such as a site, by heading."""
         return {}

@@ -1,26 +1,16 @@
-"""A guard's way from images to records. A call may bring one image, so it has few fixed costs."""
+"""The records of a threshold or views guard, with few fixed costs: a call may bring one image."""
 
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from classguard.data.batches import Reader, Sample
-from classguard.data.sources.new_images import GivenImages
+from classguard.data.batches import Sample
 from classguard.models.classifier import Classifier
 from classguard.runs.blocks import Evaluated
 from classguard.runs.info import RunInfo
 from classguard.runs.inputs import inputs_of
 from classguard.runs.predictions import predictions, record_views
-
-
-def in_blocks(reader: Reader, indices: Sequence[int], size: int) -> Iterable[list[Sample]]:
-    """Threads read ahead, unless handing an image to one would cost more than reading it."""
-    blocks = (indices[start : start + size] for start in range(0, len(indices), size))
-    images = reader.images
-    if len(indices) == 1 or (isinstance(images, GivenImages) and images.quick(reader.frame)):
-        return ([reader.read(index) for index in block] for block in blocks)
-    return reader.batches(blocks)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from classguard.data.sources.new_images import new_images
 from classguard.errors import InputError
 from classguard.guard.decisions import Decided, Decisions, decided
 from classguard.guard.drift import Drift, DriftTest, drift_events
-from classguard.guard.examining import ForwardEvaluator, in_blocks
+from classguard.guard.examining import ForwardEvaluator
 from classguard.guard.file import SOURCES, GuardFile, guard_path, read_guard
 from classguard.guard.scoring import Score, score_guard
 from classguard.protection.records import Records
@@ -157,7 +157,7 @@ class Guard:
         evaluator, done, began = self._evaluator or self._new_evaluator(), 0, time.perf_counter()
         evaluator.reseed(secrets.randbits(SEED_BITS))  # an attacker must not foresee the noise
         self._evaluator = None  # one that is abandoned half-way still holds images
-        for block in evaluator.evaluate(in_blocks(reader, indices, evaluator.block_size)):
+        for block in evaluator.evaluate(reader.blocks(indices, evaluator.block_size)):
             if block is not None:
                 yield decided(block, self.stored, self.rule)
                 done += len(block.samples)

@@ -54,6 +54,9 @@ class ArrayImages(ImageSet):
     def pixels(self, index: int, channels: int | None) -> Pixels:
         return scaled(np.array(self._view()[index]), self._white)
 
+    def array_size(self) -> tuple[int, ...]:
+        return self._view().shape[1:3]
+
     def digest(self) -> str:
         digest = hashlib.sha256(self.all_labels().astype("<i8").tobytes())
         for chunk in self._chunks():

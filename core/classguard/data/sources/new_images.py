@@ -19,9 +19,6 @@ from classguard.data.sources.arrays import as_array, channels_last, one_image
 from classguard.data.sources.image_files import NOT_IMAGES, FileImages, files_below
 from classguard.errors import InputError, blaming
 from classguard.files import existing
-from classguard.frames import Frame
-
-SMALL = 3 * 128 * 128  # values in an image
 
 Item = Path | Image.Image | NDArray[Any]
 
@@ -65,11 +62,8 @@ class GivenImages(ScaledImages):
                 return read_image(file, channels, self.scale.window)
         return from_pillow(item, channels) if isinstance(item, Image.Image) else Unscaled(item)
 
-    def quick(self, frame: Frame) -> bool:
-        """Whether they are one array of small images, which need no decoding or resizing."""
-        items = self._items
-        fit = isinstance(items, np.ndarray) and items.shape[1:3] == frame.size and not frame.resize
-        return fit and np.size(items[0]) <= SMALL
+    def array_size(self) -> tuple[int, ...] | None:
+        return self._items.shape[1:3] if isinstance(self._items, np.ndarray) else None
 
     def path(self, index: int) -> str:
         return str(item) if isinstance(item := self._items[index], Path) else ""
