@@ -14,6 +14,7 @@ from classguard.models.devices import bytes_per_image, fitting_batch, full_preci
 from classguard.models.exported import Exported
 from classguard.models.gradients import Loss, LossAndGrad, differentiate
 from classguard.models.head import Head
+from classguard.models.linear_layers import with_fast_linear
 from classguard.models.outputs import Logits
 from classguard.models.quantized import is_quantized
 from classguard.models.settings import Guidance, Precision
@@ -150,10 +151,10 @@ class Classifier:
         return other
 
     def for_samples(self) -> Self:
-        """A copy for the check, in channels-last on a CPU: faster, but rounded differently."""
+        """A copy for the check, with the faster kernels of a CPU, which round differently."""
         other = self.guided_by(None)
         if self.device.type == "cpu":
-            other._layout = torch.channels_last
+            other._layout, other.model = torch.channels_last, with_fast_linear(self.model)
         return other
 
     @cached_property

@@ -8,6 +8,7 @@ from torch import Tensor
 from classguard.models.batching import Forward
 from classguard.models.devices import bytes_per_image, full_precision
 from classguard.models.gradient_check import SMALL
+from classguard.models.linear_layers import with_fast_linear
 from classguard.models.mixing import has_bfloat16, measure_margin_error
 from classguard.models.outputs import Logits
 from classguard.models.settings import Precision
@@ -23,7 +24,7 @@ class Surrogates:
 
     @cached_property
     def optimizer(self) -> GraphOptimizer:
-        return GraphOptimizer(self._model, self._probe)
+        return GraphOptimizer(with_fast_linear(self._model), self._probe)
 
     @cached_property
     def float32(self) -> Forward:
@@ -31,7 +32,7 @@ class Surrogates:
         if self.optimizer.fault:
             return lambda images: self._model(images.detach()).detach() + 0 * images.sum()
         with torch.inference_mode(False):
-            return self.optimizer.faster(self._model)
+            return with_fast_linear(self.optimizer.faster(self._model))
 
     @cached_property
     def footprint(self) -> int:
