@@ -45,7 +45,8 @@ def encode_view(view: View | None) -> bytes | None:
         tag, pixels = BYTES, levels.tobytes()
     else:  # grouped by byte position, which compresses far better
         tag, pixels = FLOATS, view.image.astype("<f4").reshape(-1, 1).view(np.uint8).T.tobytes()
-    return tag + zlib.compress(view.logits.astype("<f4").tobytes() + pixels, 1)
+    packer = zlib.compressobj(1, strategy=zlib.Z_RLE)  # twice as fast on photos, and about as small
+    return tag + packer.compress(view.logits.astype("<f4").tobytes() + pixels) + packer.flush()
 
 
 def decode_view(blob: bytes, shape: tuple[int, ...], classes: int) -> View:
