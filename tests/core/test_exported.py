@@ -14,7 +14,7 @@ import classguard
 import toys
 from classguard import InputError
 from classguard.errors import ConsentError, UnreadableError
-from classguard.models.batching import fastest_batching
+from classguard.models.batching import fastest_batching, vectorised
 from classguard.models.cifar_resnet import CifarResNet
 from classguard.models.exported import exported_network
 from classguard.models.formats import model_format
@@ -214,3 +214,12 @@ def test_a_file_that_is_no_whole_model_gets_its_own_message(tmp_path, write, say
         write(tmp_path / "net.pt")
     with pytest.raises(UnreadableError, match=says):
         load(tmp_path / "net.pt", noise(2))
+
+
+def test_an_operator_that_vmap_must_loop_over_prints_nothing(capfd):
+    def pooled(images):
+        return torch.ops.aten.adaptive_avg_pool2d.default(images, [1, 1]).flatten(1)
+
+    images = torch.rand(4, 3, 5, 5).contiguous(memory_format=torch.channels_last)
+    assert torch.allclose(vectorised(2, pooled, images), images.mean((2, 3)))
+    assert not capfd.readouterr().err

@@ -1,6 +1,5 @@
 """Running a model whose batch size is fixed on batches of any size."""
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -40,7 +39,8 @@ def fastest_batching(forward: Forward, probe: Tensor, fixed: int | None) -> Batc
 
 def vectorised(size: int, forward: Callable[[Tensor], Any], images: Tensor) -> Any:
     """What `forward` returns for groups of `size` images, joined, in one pass."""
-    warnings.filterwarnings("ignore", "There is a performance drop")  # no user can act on it
+    # No user can act on this warning, and an exported graph prints it past Python's filters.
+    torch._C._functorch._set_vmap_fallback_warning_enabled(False)  # type: ignore[attr-defined]
     results = torch.vmap(forward)(_padded(size, images))
     return tree_map(lambda part: _joined(size, part)[: len(images)], results)
 
