@@ -105,7 +105,7 @@ def _certified(info: RunInfo, records: Records) -> Iterator[RenderableType]:
 
 def _protection(info: RunInfo, records: Records, rule: Rule) -> Iterator[RenderableType]:
     rows, shown = table(info.settings, records, rule), columns(info, rule)
-    grid = _grid(["Attack", rule.scale.symbol, *(column.title for column in shown)], [], 2)
+    grid = _grid(["Condition", rule.scale.symbol, *(column.title for column in shown)], [], 2)
     for attack, its_rows in groupby(rows, lambda row: row.attack):
         grid.add_section()
         for row in its_rows:

@@ -90,7 +90,7 @@ def _evidence_note(run: ReportContext) -> Text:
     """What was proved, and what only searched."""
     whose, proofs = [f"Run {run.letter}."] if run.letter else [], run.figures.guarantees
     if not run.info.settings.searching:
-        return Text(" ".join([*whose, *proofs, "This run searched for no witnesses."]))
+        return Text(" ".join([*whose, *proofs, "This run did not search near its images."]))
     proved = "Proved: each witness was checked on the model itself."
     searched = "Only searched: where no witness was found, one may still exist"
     searched += ", unless the image is certified." if proofs else "; this run certifies no image."
