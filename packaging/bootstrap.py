@@ -119,6 +119,7 @@ def command_for(arguments: list[str]) -> list[str]:
         make_environment(".[app]")
         if sys.platform == "linux":  # the app takes Qt's system libraries along
             install_qt_libraries("binutils")
+        say("Building dist/classguard. It takes minutes, and warns of libraries that it can skip.")
         return ["PyInstaller", "--noconfirm", "--log-level", "WARN", "packaging/classguard.spec"]
     if arguments:
         sys.exit(__doc__)
