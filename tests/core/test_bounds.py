@@ -169,15 +169,24 @@ def test_a_convolutions_transpose_is_its_gradient(size, kernel, padding, stride)
 
 @given(st.floats(1e-5, 0.5), st.floats(1, 4), st.floats(0, 50))
 def test_the_largest_size_is_found_from_below_and_listed_sizes_are_exact(root, power, steepness):
-    def margin_at(size):
+    def margin(size):
         yield
         return 1 - (size / root) ** power * np.exp(min(300, steepness * (size / root - 1) / 10))
 
-    assert 0.97 * root <= finish(largest_epsilon(margin_at, 1, [])) < root
-    assert finish(largest_epsilon(margin_at, 1, [0.999 * root])) >= 0.999 * root
+    def largest(*given):
+        failures = []
+
+        def margin_at(size):
+            assert size < min(failures, default=2)  # or the bounds of a failure would not hold
+            failures.extend([size] * (size >= root))
+            return margin(size)
+
+        return finish(largest_epsilon(margin_at, 1, *given))
+
+    assert 0.97 * root <= largest([]) < root
+    assert largest([0.999 * root]) >= 0.999 * root
     for error in (0.4, 2.5):  # a wrong estimate only costs tries
-        found = largest_epsilon(margin_at, 1, [], lambda size, by=error: margin_at(size / by))
-        assert 0.97 * root <= finish(found) < root
+        assert 0.97 * root <= largest([], lambda size, by=error: margin(size / by)) < root
 
 
 @pytest.mark.parametrize("norm", ["linf", "l2"])

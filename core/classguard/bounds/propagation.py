@@ -20,11 +20,17 @@ from classguard.epsilons import NormName
 from classguard.models.devices import halved
 from classguard.steps import Steps
 
-# Per layer. On a CPU, a chunk should fit its cache.
+# Per layer, and on a CPU per thread, whose share should fit its cache.
 CHUNK_BYTES = {"cpu": 3 << 19, "mps": 128 << 20, "cuda": 256 << 20}
+MOST_THREADS = 4
 TILE = 8  # rows
 
 T = TypeVar("T")
+
+
+def chunk_bytes(device: torch.device) -> int:
+    threads = min(torch.get_num_threads(), MOST_THREADS) if device.type == "cpu" else 1
+    return threads * CHUNK_BYTES[device.type]
 
 
 class Interval(NamedTuple):
@@ -68,7 +74,7 @@ class BoundPropagator:
     ) -> None:
         self.images, self.norm, self._method = images.flatten(1), norm, method
         self.eps = (images.new_ones(len(images)) * eps)[:, None]
-        self._chunk_bytes = CHUNK_BYTES[images.device.type]
+        self._chunk_bytes = chunk_bytes(images.device)
         self._values, self._outer = values or {}, outer or {}
         self._relaxations: dict[Node, Tensor] = {}
         self.ranges: dict[Node, Interval] = {}  # images × neurons

@@ -12,7 +12,7 @@ from classguard.bounds.alpha import AlphaPropagator
 from classguard.bounds.claims import Claims, rounding_error
 from classguard.bounds.graph import Node
 from classguard.bounds.lockstep import in_lockstep
-from classguard.bounds.propagation import CHUNK_BYTES, BoundPropagator, Interval
+from classguard.bounds.propagation import BoundPropagator, Interval, chunk_bytes
 from classguard.bounds.roots import Margin, largest_epsilon
 from classguard.bounds.sampled import SampledPropagator
 from classguard.bounds.settings import Method, ProofMethod
@@ -47,7 +47,7 @@ class Bounder:
                 raise refusal("this model, whose trace gives other logits than it does itself")
         torch.empty(KEPT_BYTES, dtype=torch.uint8)
         every_layer = 4 * sum(node.size for node in self.output.lineage)
-        fitting = max(1, CHUNK_BYTES[classifier.device.type] // every_layer)
+        fitting = max(1, chunk_bytes(classifier.device) // every_layer)
         self.batch_size = 1 if method == "alpha-crown" else fitting
 
     def radii(
