@@ -52,7 +52,6 @@ def leads(bounder, image, eps, leader=0):
 )
 def test_no_sampled_or_attacked_point_escapes_the_bounds(names, seed, method, norm, eps):
     model, ball = network(names, seed), NORMS[norm]
-    model[-1].bias.data[0] -= 2  # outputs that never leave [0, 1] would be read as probabilities
     image = (1.4 * torch.rand(toys.SHAPE) - 0.2).clamp(0, 1)
     bounder = bounder_of(model, norm, method)
     least, around = leads(bounder, image, eps)

@@ -41,6 +41,7 @@ class Gather:
 
     @cached_property
     def _live(self) -> Tensor:
+        """The outputs whose scale is not zero, which leaves out padding."""
         assert self.index is not None
         return torch.where(torch.ones_like(self.index) if self.scale is None else self.scale)[0]
 

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import torch
 from torch import Tensor
 
-from classguard.bounds.graph import Node
+from classguard.bounds.graph import ROUND_ROWS, Node
 from classguard.bounds.settings import Method
 from classguard.epsilons import NormName
 from classguard.models.devices import halved
@@ -111,7 +111,8 @@ class BoundPropagator:
 
     def chunk(self, node: Node) -> int:
         """How many rows to substitute at once, backwards from `node`."""
-        return max(1, self._chunk_bytes // node.row_bytes)
+        rows = max(1, self._chunk_bytes // node.row_bytes)
+        return rows - rows % ROUND_ROWS or rows
 
     def shrink(self, node: Node, tried: int, error: Exception) -> None:
         """Halve the chunk. `error` is raised again unless it is that memory ran out."""
@@ -220,9 +221,7 @@ class BoundPropagator:
                 below, gap, above, intercept = lines.unbind(1)
                 positive, negative = rows.clamp_min(0), rows.clamp_max(0)
                 low, high = low + _dot(intercept, negative), high + _dot(gap, positive)
-                if lines.requires_grad or rows.requires_grad:  # autograd keeps `positive`
-                    positive = positive.clone()
-                accumulate(node.rectifies, positive.mul_(below).addcmul_(negative, above))
+                accumulate(node.rectifies, (positive * below).addcmul_(negative, above))
             else:
                 if node.shift is not None:
                     low, high = low + (shift := rows @ node.shift), high + shift

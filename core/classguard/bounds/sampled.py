@@ -1,13 +1,12 @@
 """A quick estimate of CROWN's bounds. It guides the choice of ε, and proves nothing."""
 
-import torch
 from torch import Tensor
 
 from classguard.bounds.graph import Node
 from classguard.bounds.propagation import BoundPropagator, Interval
 from classguard.steps import Steps
 
-NEURONS = 16  # per layer
+NEURONS = 24  # per layer
 
 
 class SampledPropagator(BoundPropagator):
@@ -17,11 +16,12 @@ class SampledPropagator(BoundPropagator):
 
     def _tighten(self, node: Node) -> Steps[None]:
         values, unstable = self._values[node], self.ranges[node].unstable & self._hopeful
-        rank = unstable.cumsum(1)
-        some = unstable & ((rank - 1) % (rank[:, -1:] // NEURONS + 1) == 0)
-        signs = torch.ones_like(values)
-        low = (yield from self._bound_neurons(node, some, signs)).low
-        high = (yield from self._bound_neurons(node, some, -signs)).high
-        radius = (high - low).where(some, 0).sum(1, True) / (2 * some.sum(1, True))
+        spacing = unstable.sum(1, True) // NEURONS + 1
+        rank = unstable.cumsum(1) - 1
+        some = unstable & (rank % spacing == 0)
+        signs = 1.0 - 2 * (rank // spacing % 2)  # every other one is bounded from above
+        low, high = yield from self._bound_neurons(node, some, signs)
+        reach = (values - low).where(signs > 0, high - values)
+        radius = reach.where(some, 0).sum(1, True) / some.sum(1, True)
         self.ranges[node] = self.ranges[node].within(Interval(values - radius, values + radius))
         self._hopeful &= (radius < 30 * values.abs().amax(1, True)) | ~some.any(1, True)
