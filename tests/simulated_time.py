@@ -1,9 +1,13 @@
 """A clock that only the model moves, so that pacing can be tested without timing anything."""
 
+from classguard.models import shared_calls
 from classguard.models.classifier import Classifier
+from classguard.models.margins import tempered_margin
 from classguard.runs import pacing
 
 FORWARD = 0.4  # of a gradient
+# Seconds of a step that each block pays for itself, as measured on a CPU.
+ATTACK_ARITHMETIC, SEARCH_ARITHMETIC = 0.00012, 0.00035
 
 
 class ModelClock:
@@ -25,6 +29,11 @@ class ModelClock:
 
             patch(Classifier, name, method)
 
+        def call(method, arguments, own=shared_calls.Call):
+            self.now += SEARCH_ARITHMETIC if tempered_margin in arguments[1:2] else ATTACK_ARITHMETIC
+            return own(method, arguments)
+
+        patch(shared_calls, "Call", call)
         charged("differentiate", 1)
         charged("logits", FORWARD)
         patch(pacing, "clock", self)

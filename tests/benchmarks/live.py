@@ -1,10 +1,9 @@
 """How steadily records arrive, what that costs, and what is known after a fifth of a run.
 
-    python tests/benchmarks/live.py [--images N] [--simulate] [--no-compare] [WORDS]
+    python tests/benchmarks/live.py [--images N] [--clock CLOCK] [--no-compare] [TITLES]
 
-WORDS keep the cases whose title holds one of them. Each case runs twice: as it is, and with a given
-`batch_size`, which keeps every batch full. With --simulate, a clock that only the model moves
-stands in for the real one, so the figures do not depend on the machine's load.
+Each case runs twice: as it is, and with a given `batch_size`, which keeps every batch full. On a
+loaded machine, use one thread and `--clock cpu`, or `--clock simulated`, which only the model moves.
 Needs CLASSGUARD_REFERENCE_DATA.
 """
 
@@ -21,6 +20,7 @@ from reference import ROOT
 import classguard
 from classguard.protection.metrics import cells
 from classguard.protection.records import Records
+from classguard.runs import pacing
 from classguard.runs.events import Progress, Recorded, Started
 from classguard.runs.settings import RunSettings
 
@@ -31,12 +31,19 @@ CIFAR = {"data": ROOT / "cifar10/test.npz", "protect": 0}
 ROBUST = CIFAR | {"model": ROOT / "models/resnet20_pgd.safetensors"}
 MALARIA = {"model": ROOT / "malaria/malaria_model.onnx", "data": ROOT / "malaria/list.csv"}
 LARGER = CIFAR | {"model": ROOT / "models/resnet56-4bfd9763.th", "size": 64, "force": True}
-# The settings, and the simulated seconds of a gradient: for the step, and for each image.
+SIGNS = {"model": ROOT / "signs/bnn_30.onnx", "data": ROOT / "signs", "protect": 14}
+ATTACKED = {"attack_eps": "4/255"}
+# The simulated seconds of a gradient: for the step, and for each image.
+SMALL, LARGE = (0.003, 0.0011), (0.012, 0.02)
 CASES = {
-    "malaria": (MALARIA | {"protect": "Parasitized"}, 0.004, 0.001),
-    "ResNet-20": (ROBUST, 0.005, 0.0015),
-    "PGD on the same": (ROBUST | {"attack_eps": "4/255", "limit": 300}, 0.005, 0.0015),
-    "ResNet-56 at 64 pixels": (LARGER | {"limit": 300}, 0.012, 0.02),
+    "malaria": (MALARIA | {"protect": "Parasitized"}, SMALL),
+    "ResNet-20": (ROBUST, SMALL),
+    "ResNet-56 at 64 pixels": (LARGER | {"limit": 300}, LARGE),
+    "PGD": (ROBUST | ATTACKED | {"limit": 512}, SMALL),
+    "PGD at 64 pixels": (MALARIA | ATTACKED | {"protect": "Parasitized", "limit": 512}, SMALL),
+    "APGD": (ROBUST | ATTACKED | {"attack": "apgd", "limit": 384}, SMALL),
+    "thorough": (ROBUST | {"search": "thorough", "limit": 512}, SMALL),
+    "masked": (SIGNS | {"limit": 300}, SMALL),
 }
 
 
@@ -82,26 +89,39 @@ def early_answer(info, events):
     return f"{len(early):,} images; recall within {recall:.2f} points, rejections {rate:.2f}"
 
 
-@click.command()
-@click.option("--images", default=2000, help="At most so many; 10000 for all of CIFAR-10.")
-@click.option("--simulate", is_flag=True)
+def time_left(events):
+    """How far the estimates were from the true end, as a share of the whole run."""
+    seconds = events[-1][0]
+    told = [(at, each.left) for at, each in events if isinstance(each, Progress) and each.left]
+    if not told:
+        return "never given"
+    at, left = np.array(told).T
+    errors = np.interp(np.linspace(at[0], seconds, 200), at, np.abs(at + left - seconds)) / seconds
+    later = errors[np.linspace(at[0], seconds, 200) > seconds / 5]
+    return (
+        f"from {at[0]:.1f} s; off by a median {np.median(errors):.0%} of the run, and after its "
+        f"first fifth by at most {later.max():.0%}"
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--images", type=int, help="Instead of each case's own number.")
+@click.option("--clock", "kind", type=click.Choice(["wall", "cpu", "simulated"]), default="wall")
 @click.option("--compare/--no-compare", default=True)
-@click.argument("words", nargs=-1)
-def main(images, simulate, compare, words):
-    for title, (values, fixed, each) in CASES.items():
-        if words and not any(word in title for word in words):
-            continue
-        values = values | {"limit": min(images, values.get("limit", images))}
+@click.argument("titles", nargs=-1, type=click.Choice(list(CASES)))
+def main(images, kind, compare, titles):
+    for title in titles or CASES:
+        values, costs = CASES[title]
+        values = values | {"limit": images or values.get("limit", 2000)}
         with pytest.MonkeyPatch.context() as patch:
-            clock = ModelClock(patch.setattr, fixed, each) if simulate else time.perf_counter
+            clock = time.process_time if kind == "cpu" else time.perf_counter
+            clock = ModelClock(patch.setattr, *costs) if kind == "simulated" else clock
+            patch.setattr(pacing, "clock", clock)
+            patch.setattr("classguard.runs.time_left.clock", clock)
             started, events = watched(values, clock)
             print(f"{title}, {started.info.total:,} images\n  paced: {describe(events)}")
             print(f"  after a fifth of the time: {early_answer(started.info, events)}")
-            if not simulate:
-                told = [(at, e.left) for at, e in events if isinstance(e, Progress) and e.left]
-                errors = [abs(at + left - events[-1][0]) / events[-1][0] for at, left in told]
-                if told:
-                    print(f"  time left: from {told[0][0]:.1f} s, off by {np.median(errors):.0%}")
+            print(f"  time left: {time_left(events)}", flush=True)
             if compare:
                 size = started.setup.classifier.batch_size
                 _, full = watched(values | {"batch_size": size}, clock)

@@ -35,7 +35,7 @@ class Block:
     records: Records
     inputs: Inputs
     searched: Inputs  # those that are not predicted protected
-    candidates: list[Candidates]  # for each search, one per entry of `searched`
+    candidates: list[Candidates]  # one per entry of `searched`, if the search has begun
     smoothed: Inputs
     counters: list[list[VoteCounter]]  # for each σ, one per entry of `smoothed`
     taken: int = 0  # the images before this one have been concluded
@@ -50,6 +50,13 @@ class Block:
         busy = [self.searched.row[each.steps.cpu().numpy() == 0] for each in self.candidates]
         busy += [self.smoothed.row[[each.wanted > 0 for each in own]] for own in self.counters]
         return int(np.concatenate([[len(self.samples)], *busy]).min()) - self.taken
+
+    def holding(self, entries: float) -> int:
+        """How many of the next images hold at most so many searched `entries`, but at least one."""
+        rows = self.searched.row[self.searched.row >= self.taken]
+        if entries >= len(rows) or not len(later := rows[rows > rows[0]]):
+            return self.left
+        return int(max(rows[int(entries)], later[0])) - self.taken
 
     def take(self, count: int) -> Self:
         """The next images, as a block of their own."""

@@ -1,8 +1,9 @@
 """Taking blocks of images through a run's work, with full batches and in the order given."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Self
 
 from classguard.attacks.norms import NORMS
@@ -17,6 +18,8 @@ from classguard.runs.info import RunInfo
 from classguard.runs.pacing import Pace
 from classguard.runs.proving import Prover
 from classguard.runs.setup.assembly import Setup
+from classguard.runs.stages import Stage
+from classguard.steps import Steps
 
 
 class BatchEvaluator:
@@ -32,6 +35,7 @@ class BatchEvaluator:
     ) -> None:
         self._setup, self._settings = setup, (settings := info.settings)
         self._classifier = classifier = setup.operating_at(info.protected, settings.threshold)
+        self.serving = slice(0)  # the images, counted from the first, that the last step was for
         self._search = self._prover = None
         if searching and settings.searching and not info.erratic:  # a random model has no witness
             self._search = NearestSearch(
@@ -76,51 +80,71 @@ class BatchEvaluator:
     ) -> Generator[Evaluated | None]:
         """Yields None after every model step, and each block once all of it is known.
 
-        With a `pace`, the first images of a block do not wait for the rest.
+        A block is begun, waits for its search and its votes, and is concluded. A `pace` cuts the
+        images into blocks anew, and the first images of a block do not wait for the rest.
         """
+        beginning = pace.beginning if pace else Stage[Block]()
+        concluding = pace.concluding if pace else Stage[Evaluated]()
         waiting: deque[Block] = deque()
-        for samples in blocks:
-            since = pace.now() if pace else 0
-            waiting.append((yield from self._gatherer.begin(samples)))
-            if pace:
-                pace.begun(len(samples), since)
-            yield from self._step(waiting, pace)
-            while waiting and not self._has_room(waiting, pace):
-                yield from self._step(waiting, pace)
-        while waiting:
-            yield from self._step(waiting, pace)
+        unbegun, more = self._cut(blocks, pace) if pace else iter(blocks), True
+        while more or beginning or waiting or concluding:
+            count = self._to_conclude(waiting[0], pace) if waiting else 0
+            if count and concluding.has_room:
+                block = waiting[0].take(count)
+                concluding.add(self._gatherer.conclude(block), count, len(block.searched.row))
+                if not waiting[0].left:
+                    waiting.popleft()
+            # A free lane is filled first, since a gap between starts becomes one between records.
+            starved = not count and concluding.has_room and (more or beginning or waiting)
+            if concluding and not starved:
+                self.serving = slice(concluding.handed_on, concluding.added)
+                yield from concluding.step(bool(pace and pace.hurried))
+                for evaluated in concluding.ended():
+                    if pace:
+                        pace.concluded()
+                    yield evaluated
+                if count or concluding.lanes == 1 or not concluding:
+                    continue  # else the next images are made ready between its steps
+            if waiting and not ((more or beginning) and self._has_room(waiting, pace)):
+                self.serving = slice(concluding.added, beginning.handed_on)
+                yield from self._step(pace)
+                continue
+            if more and beginning.has_room and (more := bool(samples := next(unbegun, ()))):
+                beginning.add(self._gatherer.begin(samples), len(samples), len(samples))
+            self.serving = slice(beginning.handed_on, beginning.added)
+            yield from beginning.step()
+            for block in beginning.ended():
+                waiting.append(block)
+                if pace:
+                    pace.begun()
 
     def evaluate_at(self, reader: Reader, indices: Sequence[int]) -> Generator[Evaluated | None]:
         size = self.block_size
         blocks = (indices[start : start + size] for start in range(0, len(indices), size))
         return self.evaluate(reader.batches(blocks))
 
-    def _step(self, waiting: deque[Block], pace: Pace | None) -> Generator[Evaluated | None]:
+    def _cut(self, blocks: Iterable[Sequence[Sample]], pace: Pace) -> Iterator[Sequence[Sample]]:
+        """Images are read ahead, in blocks whose size was chosen on older speeds."""
+        samples = chain.from_iterable(blocks)
+        return iter(lambda: list(islice(samples, pace.block_size(self.block_size))), [])
+
+    def _step(self, pace: Pace | None) -> Steps[None]:
         if self._search and pace:
             self._search.width = pace.search_width()
             since = pace.now()
             pace.stepped(self._search.step(), since)
         elif self._search:
             self._search.step()
-        yield None
+        yield
         yield from self._prover.step() if self._prover else ()
-        while waiting and (count := self._to_conclude(waiting[0], pace)):
-            since = pace.now() if pace else 0
-            evaluated = yield from self._gatherer.conclude(waiting[0].take(count))
-            if not waiting[0].left:
-                waiting.popleft()
-            if pace:
-                pace.concluded(count, since)
-            yield evaluated
 
     def _to_conclude(self, block: Block, pace: Pace | None) -> int:
-        whole = self._settings.search == "thorough"  # it is slow without many images at once
-        if (ready := block.ready) < block.left and (whole or not (pace and pace.due)):
-            return 0
-        return pace.to_conclude(ready) if pace else ready
+        if pace:
+            return pace.to_conclude(block)
+        return block.left if block.ready == block.left else 0
 
     def _has_room(self, waiting: Sequence[Block], pace: Pace | None) -> bool:
-        """Whether to begin another block before the next step."""
+        """Whether to go on with later blocks before the next step of those that wait."""
         if self._search and self._search.full:
             return False
         if self._prover and self._settings.sigma:

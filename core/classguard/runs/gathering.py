@@ -44,7 +44,7 @@ class Gatherer:
         outside = usable.where(~protected[usable.logits.argmax(1)])
         if self.views:
             yield from record_views(classifier, info, records, outside, self.level)
-        found = yield from self._submit(samples, outside)
+        found = (yield from self._submit(samples, outside)) if self._refills else []
         keys = [samples[row].index for row in usable.row], usable.attack.tolist()
         counters = self.prover.submit(usable.images, *keys) if self.prover else []
         return Block(samples, records, inputs, outside, found, usable, counters)
@@ -71,6 +71,11 @@ class Gatherer:
             yield from self.prover.bound(records, at, *shown)
             nearest = yield from self.prover.branch(records, at, *shown, nearest, self.level)
         return block.evaluated(nearest)
+
+    @property
+    def _refills(self) -> bool:
+        """Whether the search takes its steps between the two methods. Others run to their end."""
+        return self.info.settings.search != "published" and self.classifier.gradients in ("own", None)
 
     def _shown(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """The images, their logits and their targets.
@@ -103,7 +108,8 @@ class Gatherer:
             unsearched = np.full(count, np.inf), np.ones(count, bool), np.zeros(count, np.int64)
             return Witnesses(images, logits, *unsearched)
         searches = []
-        for place, candidates in enumerate(block.candidates):
+        offered = block.candidates or (yield from self._submit(block.samples, block.searched))
+        for place, candidates in enumerate(offered):
             if settings.search == "published":
                 found = confirm(self.classifier, images, targets, NORMS[settings.norm], candidates)
             else:

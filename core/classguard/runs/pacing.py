@@ -1,20 +1,22 @@
 """How many images to work on at once, so that records arrive steadily at little cost in speed.
 
-Records keep the order of the run, so each waits for the slowest search before it. Batches are
+Records keep the order of the run, so each waits for the slowest search before it. Blocks are
 therefore sized by the time that they take, and the search narrows to the oldest images as a wait
-grows. Only the batches depend on the clock, never the work done for an image.
+grows. Where that leaves a block short of a batch, several go on at once (see stages.py). Only the
+batches depend on the clock, never the work done for an image.
 """
 
 import math
 import time
-from collections.abc import Callable
 from functools import cached_property
-
-from torch import Tensor
+from typing import Any
 
 from classguard.models.classifier import Classifier
+from classguard.runs.blocks import Block, Evaluated
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import Setup
+from classguard.runs.speeds import Clock, Work, fixed_cost
+from classguard.runs.stages import Stage
 
 FIRST = 8  # images in a batch whose speed is not known yet
 SHORTEST_WAIT, LONGEST_WAIT, LONGEST_FOR_LARGE_IMAGES = 0.85, 2.2, 10.0  # seconds, as aims
@@ -24,33 +26,7 @@ STEPS_IN_A_WAIT = 5  # a search step takes this fraction of the wait that is lef
 LOSS = 0.025  # of the speed of full batches
 MOST_STEPS_UNTOLD = 8  # after which finished images are recorded, whatever the clock says
 
-clock: Callable[[], float] = time.perf_counter
-
-
-class Speed:
-    """Of one kind of work."""
-
-    def __init__(self, now: Callable[[], float]) -> None:
-        self._now, self._images, self._seconds = now, 0.0, 0.0
-
-    def add(self, images: int, since: float) -> None:
-        """Recent work counts the most."""
-        if images:
-            self._images = self._images / 2 + images
-            self._seconds = self._seconds / 2 + self._now() - since
-
-    @property
-    def known(self) -> bool:
-        return bool(self._images)
-
-    def seconds(self, images: int) -> float:
-        return images * self._seconds / (self._images or 1)
-
-    def fitting(self, seconds: float) -> float:
-        """How many images it gets through in that time."""
-        if not self.known:
-            return FIRST
-        return seconds / self.seconds(1) if self._seconds else math.inf
+clock: Clock = time.perf_counter
 
 
 class Pace:
@@ -62,32 +38,45 @@ class Pace:
     def __init__(
         self, classifier: Classifier, setup: Setup, settings: RunSettings, total: int
     ) -> None:
-        self._classifier, self._probes, self._total = classifier, setup.images, total
-        timed = setup.settings.batch_size is None
-        costly = len(settings.attacks) > 1 or settings.searches > 1
-        self._first = 2 if timed and costly else FIRST
-        self._singly = bool(settings.method) and settings.search != "thorough"
+        self._classifier, self._probes, self._total = classifier, setup.probes, total
+        self._settings, timed = settings, setup.settings.batch_size is None
+        self._first = 1 if timed and len(settings.attacks) > 1 else FIRST
+        masked = classifier.gradients not in ("own", None)
+        slow = masked or settings.costed or settings.search in ("thorough", "published")
+        self._slow_to_conclude = timed and slow
         self._longest = LONGEST_WAIT if setup.probes.small else LONGEST_FOR_LARGE_IMAGES
-        self.now: Callable[[], float] = clock if timed else lambda: 0.0
-        self.beginning, self.searching, self.concluding = (Speed(self.now) for _ in range(3))
+        self.now: Clock = clock if timed else lambda: 0.0
+        self.beginning, self.concluding = Stage[Block](self.now), Stage[Evaluated](self.now)
+        self._searching = Work()
         self._began = self._last = self.now()
-        self._begun = self._steps = 0
-        self._wait, self._recording = SHORTEST_WAIT, False
+        self._steps, self._wait = 0, SHORTEST_WAIT
 
-    def begun(self, images: int, since: float) -> None:
-        """Images under way count as done, which errs toward a short run and short waits."""
-        self._begun += images
-        self.beginning.add(images, since)
-        whole = (self.now() - self._began) * self._total / self._begun
-        self._wait = min(max(SHARE_OF_RUN * whole, SHORTEST_WAIT), self._longest)
+    def begun(self) -> None:
+        self._widen(self.beginning, self.block_size(self._classifier.batch_size))
+        self._aim()
 
     def stepped(self, images: int, since: float) -> None:
         self._steps += 1
-        self.searching.add(images, since)
+        self._searching.add(Work(images, self.now() - since))
 
-    def concluded(self, images: int, since: float) -> None:
-        self.concluding.add(images, since)
-        self._recording, self._last, self._steps = True, self.now(), 0
+    def concluded(self) -> None:
+        self._last, self._steps = self.now(), 0
+        if not self._settings.branching_seconds:  # which is a budget of time for one image
+            self._widen(self.concluding, self._entries_to_conclude())
+        self._aim()
+
+    def _aim(self) -> None:
+        """Images under way count as done, which errs toward a short run and short waits."""
+        done = self.concluding.added if self.concluding.recent.shared else self.beginning.handed_on
+        whole = (self.now() - self._began) * self._total / done
+        self._wait = min(max(SHARE_OF_RUN * whole, SHORTEST_WAIT), self._longest)
+
+    def _widen(self, stage: Stage[Any], size: float) -> None:
+        """By one lane at a time, since each new task delays those before it."""
+        recent, wanted = stage.recent, 1.0
+        if recent.shared and recent.seconds:  # images that end early may leave a few more under way
+            wanted = self._efficient(8) / (size * max(recent.rows / recent.entries, 0.8))
+        stage.lanes = max(1, min(stage.lanes + 1, int(wanted + 0.25)))
 
     @property
     def _slack(self) -> float:
@@ -95,64 +84,84 @@ class Pace:
         return self._wait - (self.now() - self._last)
 
     @property
-    def due(self) -> bool:
-        """Whether to record the images that are finished, and not wait for their whole block."""
-        return self._slack < 0.75 * self._wait or self._steps >= MOST_STEPS_UNTOLD
+    def _recording(self) -> bool:
+        return bool(self.concluding.handed_on)
+
+    @property
+    def hurried(self) -> bool:
+        """Whether the oldest block is to be concluded alone. Not if all outlast a wait."""
+        fitting = self.concluding.recent.fitting(self._wait)
+        return self._slack < -self._wait / 4 and fitting >= self._entries_to_conclude()
 
     def has_time_for(self, largest: int) -> bool:
-        """Whether to begin another block before the oldest images are finished."""
-        seconds = self.beginning.seconds(self.block_size(largest))
-        return self._recording and seconds < self._slack - self._wait / 4
+        """Whether to go on with later blocks before the oldest images are finished."""
+        if self.beginning.lanes > 1:  # their steps can be left at any time
+            return self._recording and self._slack > self._wait / 2
+        fitting = self.beginning.recent.fitting(self._slack - self._wait / 4)
+        return bool(self.beginning) or (self._recording and fitting > self.block_size(largest))
 
     def block_size(self, largest: int) -> int:
         """`largest` images fill a batch."""
-        if not self._recording:
-            return min(largest, self._first)
-        if (fitting := self.beginning.fitting(self._wait / 2)) >= largest:
-            return largest
-        least = largest * self._efficient(1) / self._classifier.batch_size
-        return math.ceil(min(largest, max(fitting, least, 1)))
+        recent, rows = self.beginning.recent, self._classifier.batch_size / largest
+        if self._recording and (recent.shared or not self._settings.attack_rows or not recent.seconds):
+            return round(min(largest, self._size(self.beginning, rows)))
+        # An attack may have passed over the images so far, so that their speed says little.
+        size = max(self._first, 2 * self.beginning.handed_on * self._recording)
+        return round(min(largest, max(size, self._quick(size) / rows)))
 
     def search_width(self) -> int:
         largest = self._classifier.batch_size
-        fitting = self.searching.fitting(min(self._slack / STEPS_IN_A_WAIT, LONGEST_STEP))
-        if fitting >= largest or not self.searching.known:
-            return int(min(fitting, largest))
+        if not self._searching.entries:
+            return round(min(largest, max(FIRST, self._quick(FIRST))))
+        fitting = self._searching.fitting(min(self._slack / STEPS_IN_A_WAIT, LONGEST_STEP))
+        if fitting >= largest:
+            return largest
         # The search's own arithmetic about doubles the fixed cost of a step. Late in a wait, it
         # narrows to where that cost is half of the step, beyond which little more is gained.
         least = self._efficient(2) if self._slack > self._wait / 2 else 2 * self._fixed_cost
-        return math.ceil(min(largest, max(fitting, least, 1)))
+        return round(min(largest, max(fitting, least, 1)))
 
-    def to_conclude(self, ready: int) -> int:
-        """Of so many that are ready. Costs, bounds and a thorough search make that slow."""
-        fitting = self.concluding.fitting(self._wait / 2)
-        if self._singly:  # bounds take one image at a time, so they gain nothing from a batch
-            return int(min(ready, max(fitting if self.concluding.known else 1, 1)))
-        if (fitting := max(fitting, FIRST)) >= ready:
-            return ready
-        return math.ceil(min(ready, max(fitting, self._efficient(2))))
+    def to_conclude(self, block: Block) -> int:
+        """How many of its images; none, if those that are ready should wait for more."""
+        if not (ready := block.ready):
+            return 0
+        count = block.holding(self._entries_to_conclude())
+        due = self._slack < 0.75 * self._wait or self._steps >= MOST_STEPS_UNTOLD
+        slow = self._settings.search == "thorough"  # without many images at once
+        return min(ready, count) if ready >= count or (due and not slow) else 0
+
+    def _entries_to_conclude(self) -> float:
+        """Costs, bounds and the longer searches make that slow."""
+        recent, settings = self.concluding.recent, self._settings
+        if settings.method and settings.search != "thorough":  # bounds gain nothing from a batch
+            return recent.fitting(self._wait / 2)
+        if not self._slow_to_conclude:
+            return math.inf
+        return self._size(self.concluding, 1) if recent.entries else self._quick(1)
+
+    def _size(self, stage: Stage[Any], rows: float) -> float:
+        """The entries of a task, each of which has so many `rows` unless that was measured."""
+        recent = stage.recent
+        fitting = recent.fitting(self._wait * (0.5 if stage.lanes < 3 else 0.85))
+        if fitting * rows >= self._classifier.batch_size:
+            return fitting
+        rows = recent.rows / recent.entries if recent.shared else rows
+        return max(fitting, self._efficient(recent.unshared) / rows, 1)
+
+    def _quick(self, least: int) -> float:
+        """A batch that takes about twice as long as one image. On a GPU, that is a full one."""
+        if self._total <= least:
+            return least
+        fixed, largest = self._fixed_cost, self._classifier.batch_size
+        return largest if 4 * fixed >= largest else fixed
 
     def _efficient(self, times: float) -> float:
         """The smallest batch that loses no more than LOSS, at `times` the model's fixed cost."""
         fixed, largest = times * self._fixed_cost, self._classifier.batch_size
-        if fixed >= largest:  # a smaller batch would hardly be quicker
+        if max(fixed, 4 * self._fixed_cost) >= largest:  # a smaller batch would hardly be quicker
             return largest
         return fixed / ((1 + LOSS) * (1 + fixed / largest) - 1)
 
     @cached_property
     def _fixed_cost(self) -> float:
-        """What a model step costs whatever its batch, in images. On a GPU, that is many."""
-
-        def seconds(images: Tensor) -> float:
-            began = self.now()
-            self._classifier.logits(images).cpu()
-            return self.now() - began
-
-        largest = self._classifier.batch_size
-        if (count := len(several := self._probes[: min(FIRST, largest)])) == 1:
-            return largest
-        one = min(seconds(several[:1]) for _ in range(3))
-        if one * count > LONGEST_STEP:
-            return 0  # a model this slow gains little from batches
-        each = (min(seconds(several) for _ in range(2)) - one) / (count - 1)
-        return min(max(one / each - 1, 0), largest) if each > 0 else largest
+        return fixed_cost(self._classifier, self._probes.batch[0], self.now)

@@ -125,16 +125,10 @@ def _lead(
     order = image_order(info, setup.reader)
     left = order[~np.isin(order, finished.index)][: info.total - len(finished)]
     world.broadcast(lambda: (info, left))
-    began, time_left = time.perf_counter(), TimeLeft(info, finished)
+    began = time.perf_counter()
     try:
-        with (
-            closing(RunWriter(path, info.settings.storage)) as writer,
-            closing(_work(info, setup, left, world, writer)) as events,
-        ):
-            for event in events:
-                if isinstance(event, Recorded):
-                    time_left.add(event.records)
-                yield time_left.progress(event.done) if isinstance(event, Progress) else event
+        with closing(RunWriter(path, info.settings.storage)) as writer:
+            yield from _work(info, setup, left, finished, world, writer)
     except (GeneratorExit, KeyboardInterrupt):
         with suppress(InputError):  # a stopped run is whole without it
             _pack(path)
@@ -154,13 +148,15 @@ def _assist(
     """Ranks above 0 need neither the run file nor a check: rank 0 broadcasts the work."""
     info, left = world.receive()
     if len(left):
-        yield from _work(info, set_up_again(info, module, dataset, **changes), left, world, None)
+        setup = set_up_again(info, module, dataset, **changes)
+        yield from _work(info, setup, left, info.blank_records(0), world, None)
 
 
 def _work(
     info: RunInfo,
     setup: Setup,
     left: NDArray[np.int64],
+    finished: Records,
     world: ProcessGroup,
     writer: RunWriter | None,
 ) -> Generator[Event]:
@@ -174,6 +170,7 @@ def _work(
     pace = evaluator.pace_for(len(own := left[world.share]))
     blocks = _blocks(own, lambda: pace.block_size(evaluator.block_size))
     columns = setup.reader.images.further_columns() if info.columns else {}
+    time_left = TimeLeft(info, finished, len(own))
     done, cutoff = info.total - len(left), math.inf
     packing: deque[Future[Entries]] = deque()
     saving: Future[None] | None = None
@@ -184,22 +181,23 @@ def _work(
             until, idle = time.perf_counter() + ROUND * (world.size > 1), True
             try:
                 for block in steps:
+                    time_left.charge(evaluator.serving)
                     if block is not None:
                         packing.append(background.submit(entries, info, block, cutoff, columns))
                     if time.perf_counter() >= until:
                         idle = False
                         break
-                    yield Progress(done, info.total, None)
+                    yield time_left.progress(done)
             except (Exception, SystemExit):
-                yield from _report(saving, saved)
+                yield from _report(saving, saved, time_left)
                 raise
-            yield from _report(saving, saved)
+            yield from _report(saving, saved, time_left)
             done, cutoff = (
                 world.broadcast(lambda: (writer.written, writer.cutoff))
                 if writer
                 else world.receive()
             )
-            yield Progress(done, info.total, None)
+            yield time_left.progress(done)
             packed = []
             while packing and (idle or packing[0].done() or len(packing) > MOST_PACKING):
                 packed.append(packing.popleft().result())
@@ -213,11 +211,12 @@ def _save(writer: RunWriter, blocks: list[Entries], saved: list[Records]) -> Non
         saved.append(block.records)
 
 
-def _report(saving: Future[None] | None, saved: list[Records]) -> Generator[Event]:
+def _report(saving: Future[None] | None, saved: list[Records], time_left: TimeLeft) -> Generator[Event]:
     """Wait for the commits, and report those that were made, even if a later one failed."""
     failure = saving.exception() if saving else None
     if saved:
-        yield Recorded(Records.join(saved))
+        time_left.add(records := Records.join(saved))
+        yield Recorded(records)
         saved.clear()
     if failure is not None:
         raise failure

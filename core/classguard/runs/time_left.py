@@ -1,6 +1,7 @@
 """How long a run will still take."""
 
 import time
+from collections import deque
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,28 +13,52 @@ from classguard.runs.preflight.forecast import FORWARD
 
 SETTLED = 1.0  # seconds, before which the speed is mostly that of starting up
 
+clock = time.perf_counter
+
 
 class TimeLeft:
-    """Protected images come early and cost less than others, so the two are counted apart."""
+    """For the images after those that are `finished`, of which this process takes `own`.
 
-    def __init__(self, info: RunInfo, finished: Records) -> None:
-        self._info, self._began = info, time.perf_counter()
+    Records lag the work by up to several batches, so each step's time is charged to the images
+    that it was for. Protected images come early and cost less, so the two kinds are counted apart.
+    """
+
+    def __init__(self, info: RunInfo, finished: Records, own: int) -> None:
+        self._info = info
+        self._began = self._last = clock()
         whole = np.array(info.protected_first or (0, info.total))
         self._left = whole - np.bincount(self._strata(finished), minlength=2)
         self._images, self._effort = np.zeros(2), np.zeros(2)
+        self._seconds = np.zeros(own)  # spent on each
+        self._marks = deque([(0.0, 0.0)])  # the effort and the seconds of the records up to then
         self._end: float | None = None
 
+    def charge(self, images: slice) -> None:
+        """For the time since the last call."""
+        now, charged = clock(), self._seconds[images]
+        charged += (now - self._last) / (len(charged) or 1)
+        self._last = now
+
     def add(self, records: Records) -> None:
-        strata, now = self._strata(records), time.perf_counter()
+        strata = self._strata(records)
         self._images += np.bincount(strata, minlength=2)
         self._effort += np.bincount(strata, self._effort_of(records), 2)
-        usual = self._effort.sum() / self._images.sum()  # it stands in for a stratum not yet seen
+        effort, images = self._effort.sum(), self._images.sum()
+        usual = effort / images  # it stands in for a stratum not yet seen
         effort_left = (self._left - self._images) @ ((self._effort + usual) / (self._images + 1))
-        self._end = now + (now - self._began) * effort_left / self._effort.sum()
+        recorded = round(len(self._seconds) * images / (self._left.sum() or 1))
+        spent, ahead = (each.sum() for each in np.split(self._seconds, [recorded]))
+        # The first batches are small and cold, so the speed is that of the later half.
+        while len(self._marks) > 1 and self._marks[1][0] <= effort / 2:
+            self._marks.popleft()
+        effort_then, spent_then = self._marks[0]
+        self._marks.append((effort, spent))
+        whole = effort_left * (spent - spent_then) / (effort - effort_then)
+        self._end = clock() + whole - ahead
 
     def progress(self, done: int) -> Progress:
         """It counts down between records."""
-        now = time.perf_counter()
+        now = clock()
         if self._end is None or (elapsed := now - self._began) < SETTLED:
             return Progress(done, self._info.total, None)
         left = max(self._end - now, float(done < self._info.total))
