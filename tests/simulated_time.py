@@ -3,7 +3,7 @@
 from classguard.models import shared_calls
 from classguard.models.classifier import Classifier
 from classguard.models.margins import tempered_margin
-from classguard.runs import pacing
+from classguard.runs import pacing, time_left
 
 FORWARD = 0.4  # of a gradient
 # Seconds of a step that each block pays for itself, as measured on a CPU.
@@ -30,13 +30,16 @@ class ModelClock:
             patch(Classifier, name, method)
 
         def call(method, arguments, own=shared_calls.Call):
-            self.now += SEARCH_ARITHMETIC if tempered_margin in arguments[1:2] else ATTACK_ARITHMETIC
+            self.now += (
+                SEARCH_ARITHMETIC if tempered_margin in arguments[1:2] else ATTACK_ARITHMETIC
+            )
             return own(method, arguments)
 
         patch(shared_calls, "Call", call)
         charged("differentiate", 1)
         charged("logits", FORWARD)
         patch(pacing, "clock", self)
+        patch(time_left, "clock", self)
 
     def __call__(self):
         return self.now

@@ -3,8 +3,8 @@
     python tests/benchmarks/live.py [--images N] [--clock CLOCK] [--no-compare] [TITLES]
 
 Each case runs twice: as it is, and with a given `batch_size`, which keeps every batch full. On a
-loaded machine, use one thread and `--clock cpu`, or `--clock simulated`, which only the model moves.
-Needs CLASSGUARD_REFERENCE_DATA.
+loaded machine, use one thread and `--clock cpu`, or `--clock simulated`, which only the model
+moves. Needs CLASSGUARD_REFERENCE_DATA.
 """
 
 import sys
@@ -31,7 +31,8 @@ CIFAR = {"data": ROOT / "cifar10/test.npz", "protect": 0}
 ROBUST = CIFAR | {"model": ROOT / "models/resnet20_pgd.safetensors"}
 MALARIA = {"model": ROOT / "malaria/malaria_model.onnx", "data": ROOT / "malaria/list.csv"}
 LARGER = CIFAR | {"model": ROOT / "models/resnet56-4bfd9763.th", "size": 64, "force": True}
-SIGNS = {"model": ROOT / "signs/bnn_30.onnx", "data": ROOT / "signs", "protect": 14}
+SIGNS = {"model": ROOT / "signs/bnn_30.onnx", "data": ROOT / "signs/list.csv", "protect": 14}
+SIGNS |= {"mean": 0, "std": 1 / 255, "fit": "squash", "eps": "2/255,4/255,8/255"}
 ATTACKED = {"attack_eps": "4/255"}
 # The simulated seconds of a gradient: for the step, and for each image.
 SMALL, LARGE = (0.003, 0.0011), (0.012, 0.02)

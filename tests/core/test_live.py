@@ -2,16 +2,22 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from itertools import islice, pairwise
 
 import numpy as np
 import pytest
+import torch
 
 import classguard
 import toys
+from classguard.attacks.conditions import CONDITIONS
+from classguard.models import shared_calls
+from classguard.protection.records import Records
 from classguard.runs import pacing, time_left
 from classguard.runs.evaluation import BatchEvaluator
 from classguard.runs.events import Recorded
+from classguard.runs.gathering import Gatherer
 from classguard.runs.preflight.planning import describe_run, image_order
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import set_up
@@ -32,54 +38,123 @@ def setup():
 
 
 def paced(setup, clock, **values):
-    """When each group of records was ready, and those records."""
+    """When each group of records was ready, those records, and the ends that were foretold."""
     info = describe_run(settings(**values), setup)
     evaluator, began = BatchEvaluator(setup, info), clock.now
     pace, order = evaluator.pace_for(info.total), iter(range(info.total))
     blocks = iter(lambda: list(islice(order, pace.block_size(evaluator.block_size))), [])
-    found = evaluator.evaluate(setup.reader.batches(blocks), pace)
-    times, parts = zip(*((clock.now - began, each.records) for each in found if each), strict=True)
-    return np.array([0, *times]), type(parts[0]).join(parts)
+    shuffled = info.model_copy(update={"protected_first": None})
+    estimate, found = time_left.TimeLeft(shuffled, info.blank_records(0), info.total), []
+    for each in evaluator.evaluate(setup.reader.batches(blocks), pace):
+        estimate.charge(evaluator.serving)
+        if each:
+            estimate.add(each.records)
+            found.append((clock.now - began, each.records, estimate.progress(0).left or np.nan))
+    times, parts, left = zip(*found, strict=True)
+    return np.array([0, *times]), Records.join(parts), np.add(times, left)
+
+
+PGD, SMALL_MODEL = {"attack_eps": 0.01}, (0.003, 0.0011)  # as a ResNet-20 on one core
 
 
 @pytest.mark.parametrize(
-    "values", [{"limit": 200}, {"attack_eps": 0.01, "attack_steps": 20, "limit": 60}]
+    ("costs", "guidance", "values"),
+    [
+        ((0.002, 0.03), "own", {"limit": 200}),
+        (SMALL_MODEL, "own", PGD),
+        ((0.005, 0.006), "own", PGD | {"limit": 200}),
+        ((0.003, 0.003), "own", PGD | {"attack": "apgd", "attack_steps": 50, "limit": 200}),
+        ((0.002, 0.004), "own", {"search": "thorough", "limit": 100}),
+        ((0.002, 0.008), "straight-through", {"limit": 140}),
+    ],
+    ids=["search", "PGD", "PGD on a slower model", "APGD", "thorough", "masked"],
 )
-def test_a_slow_model_never_keeps_the_records_waiting_and_does_no_more_work(
-    setup, monkeypatch, values
+def test_records_never_wait_for_three_seconds_and_are_those_of_full_batches(
+    setup, monkeypatch, costs, guidance, values
 ):
-    clock = ModelClock(monkeypatch.setattr, fixed=0.002, each=0.03)
-    times, records = paced(setup, clock, **values)
+    setup, clock = setup.guided_by(guidance), ModelClock(monkeypatch.setattr, *costs)
+    times, records, ends = paced(setup, clock, **values)
     monkeypatch.setattr(pacing, "clock", lambda: 0.0)
-    full_times, full_records = paced(setup, clock, **values)
-    assert np.diff(times).max() < 3 < 10 < np.diff(full_times).max()
+    full_times, full, _ = paced(setup, clock, **values)
+    assert np.diff(times).max() < min(3, times[-1] / 10) < 10 < np.diff(full_times).max()
     assert times[-1] < 1.05 * full_times[-1]
     assert records.index.tolist() == list(range(len(records)))
-    assert records.steps.sum() == pytest.approx(full_records.steps.sum(), rel=0.02)
-    assert np.isclose(records.nearest, full_records.nearest, 0.01).mean() > 0.95
+    assert (records.prediction == full.prediction).mean() > 0.99
+    assert records.steps.sum() == pytest.approx(full.steps.sum(), rel=0.02)
+    assert np.isclose(records.nearest, full.nearest, 0.01).mean() > 0.95
+    assert np.median(np.abs(ends / times[-1] - 1)[times[1:] > times[-1] / 10]) < 0.15
+
+
+@pytest.mark.parametrize("attack", ["square", "auto", "adaptive"])
+def test_blocks_that_share_their_steps_are_attacked_as_in_one_batch(setup, monkeypatch, attack):
+    monkeypatch.setattr("classguard.attacks.auto.QUERIES", 10)
+    monkeypatch.setattr("classguard.attacks.auto.RIVALS", 1)
+    monkeypatch.setitem(CONDITIONS, "auto", replace(CONDITIONS["auto"], steps=5))
+    joined, together = [], shared_calls._answer_together
+    monkeypatch.setattr(
+        shared_calls, "_answer_together", lambda calls: joined.append(len(calls)) or together(calls)
+    )
+    values = (
+        PGD | {"attack": attack, "limit": 24} | ({"attack_steps": 8} if attack != "auto" else {})
+    )
+    clock = ModelClock(monkeypatch.setattr, 0.01, 0.05)
+    _, records, _ = paced(setup, clock, **values)
+    assert max(joined) > 1
+    monkeypatch.setattr(pacing, "clock", lambda: 0.0)
+    np.testing.assert_allclose(records.odds, paced(setup, clock, **values)[1].odds, atol=0.02)
+
+
+def test_an_attack_that_passes_over_the_first_images_is_not_taken_for_quick(monkeypatch):
+    labels = torch.arange(len(X)).lt(6).long()  # the protected images come after these
+    setup = set_up(settings(force=True), MODEL, (X, labels))
+    clock = ModelClock(monkeypatch.setattr, 0.002, 0.003)
+    times, *_ = paced(setup, clock, **PGD, attack_goal="hide", limit=80)
+    assert np.diff(times).max() < 3 < times[-1] / 3
+
+
+def bounds_taking(seconds, clock, monkeypatch):
+    def radii(_, images, *__):
+        clock.now += seconds(len(images))
+        yield
+        return [1e-9] * len(images)
+
+    monkeypatch.setattr("classguard.bounds.radii.Bounder.radii", radii)
+    monkeypatch.setattr("classguard.bounds.radii.Bounder.batch_size", 100, raising=False)
+    monkeypatch.setattr("classguard.bounds.radii.Bounder.__init__", lambda *_: None)
 
 
 def test_slow_bounds_are_recorded_image_by_image(setup, monkeypatch):
     clock = ModelClock(monkeypatch.setattr, fixed=0.002, each=0.002)
-
-    def radius(*_):
-        clock.now += 2
-        yield
-        return 1e-9
-
-    monkeypatch.setattr("classguard.bounds.radii.Bounder.radius", radius)
-    monkeypatch.setattr("classguard.bounds.radii.Bounder.__init__", lambda *_: None)
-    times, records = paced(setup, clock, method="alpha-crown", limit=30, protect=None)
+    bounds_taking(lambda count: 2 * count, clock, monkeypatch)
+    times, records, _ = paced(setup, clock, method="alpha-crown", limit=30, protect=None)
     assert np.diff(times).max() < 3
     assert records.index.tolist() == list(range(30))
     assert (records.radius == 1e-9).all()
 
 
-def test_batches_stay_full_where_small_ones_take_as_long(setup, monkeypatch):
-    clock = ModelClock(monkeypatch.setattr, fixed=0.2, each=0)
-    times, _ = paced(setup, clock)
+def test_slow_bounds_fill_their_batch_on_a_gpu(setup, monkeypatch):
+    clock = ModelClock(monkeypatch.setattr, fixed=0.005, each=0)
+    bounds_taking(lambda _: 2, clock, monkeypatch)
+    times, *_ = paced(setup, clock, method="alpha-crown", protect=None)
+    assert times[-1] < 2 * 12  # where 4 batches would do, and one image at a time makes 400
+
+
+@pytest.mark.parametrize("each", [0, 0.00001])
+@pytest.mark.parametrize(
+    "values", [{}, PGD | {"attack_steps": 10}, {"search": "published", "eps": 0.02}]
+)
+def test_a_gpu_gets_full_blocks_from_the_start(monkeypatch, values, each):
+    model = toys.linear()
+    setup = set_up(settings(), model, toys.labelled(model, 2048)).guided_by("own")
+    setup.classifier.batch_size = 1024
+    # Each step is 20 times as slow as on a GPU, so that the run is long enough to be paced.
+    clock = ModelClock(monkeypatch.setattr, fixed=0.1, each=20 * each)
+    begun, begin = [], Gatherer.begin
+    monkeypatch.setattr(Gatherer, "begin", lambda g, s: begun.append(len(s)) or begin(g, s))
+    times, *_ = paced(setup, clock, **values)
+    assert begun == [1024, 1024]
     monkeypatch.setattr(pacing, "clock", lambda: 0.0)
-    assert times[-1] < 1.05 * paced(setup, clock)[0][-1]
+    assert times[-1] < 1.05 * paced(setup, clock, **values)[0][-1]
 
 
 @pytest.mark.parametrize("limit", [None, 100])
@@ -120,16 +195,21 @@ def test_a_stopped_run_weights_its_rates_back_and_opens_from_its_packed_records(
     assert "weighted" not in repr(whole)
 
 
-def test_the_time_left_counts_down_and_is_not_fooled_by_cheap_early_images(setup, monkeypatch):
+def test_the_time_left_counts_down_and_allows_for_cheap_early_images_and_work_under_way(
+    setup, monkeypatch
+):
     info, now = describe_run(settings(), setup), [0.0]
-    monkeypatch.setattr(time_left.time, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(time_left, "clock", lambda: now[0])
     records = info.blank_records(info.total)
     records.label[:] = Y[image_order(info, setup.reader)]
     records.steps[records.label != 0] = 10
     seconds = 0.1 * (time_left.FORWARD + records.steps[:, 0, 0])
-    estimate, now[0] = time_left.TimeLeft(info, info.blank_records(0)), seconds[:100].sum()
+    estimate = time_left.TimeLeft(info, info.blank_records(0), info.total)
+    for images in slice(100), slice(100, 200):  # the second hundred are done, but not yet recorded
+        now[0] += seconds[images].sum()
+        estimate.charge(images)
     estimate.add(records.take(slice(100)))
-    assert estimate.progress(100).left == pytest.approx(seconds[100:].sum(), rel=0.03)
+    assert estimate.progress(100).left == pytest.approx(seconds[200:].sum(), rel=0.04)
     shown = []
     for _ in range(3):
         now[0] += 1

@@ -97,26 +97,17 @@ class BatchEvaluator:
             # A free lane is filled first, since a gap between starts becomes one between records.
             starved = not count and concluding.has_room and (more or beginning or waiting)
             if concluding and not starved:
-                self.serving = slice(concluding.handed_on, concluding.added)
-                yield from concluding.step(bool(pace and pace.hurried))
-                for evaluated in concluding.ended():
-                    if pace:
-                        pace.concluded()
-                    yield evaluated
+                yield from self._conclude(concluding, pace)
                 if count or concluding.lanes == 1 or not concluding:
                     continue  # else the next images are made ready between its steps
-            if waiting and not ((more or beginning) and self._has_room(waiting, pace)):
-                self.serving = slice(concluding.added, beginning.handed_on)
-                yield from self._step(pace)
-                continue
-            if more and beginning.has_room and (more := bool(samples := next(unbegun, ()))):
-                beginning.add(self._gatherer.begin(samples), len(samples), len(samples))
-            self.serving = slice(beginning.handed_on, beginning.added)
-            yield from beginning.step()
-            for block in beginning.ended():
-                waiting.append(block)
-                if pace:
-                    pace.begun()
+            if not waiting or ((more or beginning) and self._has_room(waiting, pace)):
+                if more and beginning.has_room and (more := bool(samples := next(unbegun, ()))):
+                    beginning.add(self._gatherer.begin(samples), len(samples), len(samples))
+                if not (begun := (yield from self._begin(beginning, pace))):
+                    continue
+                waiting += begun
+            self.serving = slice(concluding.added, beginning.handed_on)
+            yield from self._step(pace)
 
     def evaluate_at(self, reader: Reader, indices: Sequence[int]) -> Generator[Evaluated | None]:
         size = self.block_size
@@ -127,6 +118,21 @@ class BatchEvaluator:
         """Images are read ahead, in blocks whose size was chosen on older speeds."""
         samples = chain.from_iterable(blocks)
         return iter(lambda: list(islice(samples, pace.block_size(self.block_size))), [])
+
+    def _begin(self, stage: Stage[Block], pace: Pace | None) -> Steps[list[Block]]:
+        self.serving = slice(stage.handed_on, stage.added)
+        yield from stage.step()
+        if (blocks := list(stage.ended())) and pace:
+            pace.begun(self.block_size)
+        return blocks
+
+    def _conclude(self, stage: Stage[Evaluated], pace: Pace | None) -> Generator[Evaluated | None]:
+        self.serving = slice(stage.handed_on, stage.added)
+        yield from stage.step(bool(pace and pace.hurried))
+        for evaluated in stage.ended():
+            if pace:
+                pace.concluded()
+            yield evaluated
 
     def _step(self, pace: Pace | None) -> Steps[None]:
         if self._search and pace:

@@ -75,7 +75,10 @@ class Gatherer:
     @property
     def _refills(self) -> bool:
         """Whether the search takes its steps between the two methods. Others run to their end."""
-        return self.info.settings.search != "published" and self.classifier.gradients in ("own", None)
+        return self.info.settings.search != "published" and self.classifier.gradients in (
+            "own",
+            None,
+        )
 
     def _shown(self, inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
         """The images, their logits and their targets.

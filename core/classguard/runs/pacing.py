@@ -40,6 +40,7 @@ class Pace:
     ) -> None:
         self._classifier, self._probes, self._total = classifier, setup.probes, total
         self._settings, timed = settings, setup.settings.batch_size is None
+        self._timed = timed
         self._first = 1 if timed and len(settings.attacks) > 1 else FIRST
         masked = classifier.gradients not in ("own", None)
         slow = masked or settings.costed or settings.search in ("thorough", "published")
@@ -50,9 +51,10 @@ class Pace:
         self._searching = Work()
         self._began = self._last = self.now()
         self._steps, self._wait = 0, SHORTEST_WAIT
+        self._quickest = 0.0  # the seconds that the first block took to conclude
 
-    def begun(self) -> None:
-        self._widen(self.beginning, self.block_size(self._classifier.batch_size))
+    def begun(self, largest: int) -> None:
+        self._widen(self.beginning, self.block_size(largest))
         self._aim()
 
     def stepped(self, images: int, since: float) -> None:
@@ -61,7 +63,8 @@ class Pace:
 
     def concluded(self) -> None:
         self._last, self._steps = self.now(), 0
-        if not self._settings.branching_seconds:  # which is a budget of time for one image
+        self._quickest = self._quickest or self.concluding.recent.seconds
+        if not self._settings.method:  # bounds share no steps, and branching is timed
             self._widen(self.concluding, self._entries_to_conclude())
         self._aim()
 
@@ -91,21 +94,25 @@ class Pace:
     def hurried(self) -> bool:
         """Whether the oldest block is to be concluded alone. Not if all outlast a wait."""
         fitting = self.concluding.recent.fitting(self._wait)
-        return self._slack < -self._wait / 4 and fitting >= self._entries_to_conclude()
+        return self._slack < 0 and fitting >= self._entries_to_conclude()
 
     def has_time_for(self, largest: int) -> bool:
         """Whether to go on with later blocks before the oldest images are finished."""
         if self.beginning.lanes > 1:  # their steps can be left at any time
             return self._recording and self._slack > self._wait / 2
+        if self.beginning or not self._recording:
+            return bool(self.beginning)
+        # Just after a record is the best time, even for a block that outlasts the wait.
         fitting = self.beginning.recent.fitting(self._slack - self._wait / 4)
-        return bool(self.beginning) or (self._recording and fitting > self.block_size(largest))
+        return not self._steps or fitting > self.block_size(largest)
 
     def block_size(self, largest: int) -> int:
         """`largest` images fill a batch."""
         recent, rows = self.beginning.recent, self._classifier.batch_size / largest
-        if self._recording and (recent.shared or not self._settings.attack_rows or not recent.seconds):
-            return round(min(largest, self._size(self.beginning, rows)))
         # An attack may have passed over the images so far, so that their speed says little.
+        untried = self._settings.attack_rows and recent.seconds and not recent.shared
+        if self._recording and not untried:
+            return round(min(largest, self._size(self.beginning, rows)))
         size = max(self._first, 2 * self.beginning.handed_on * self._recording)
         return round(min(largest, max(size, self._quick(size) / rows)))
 
@@ -133,8 +140,10 @@ class Pace:
     def _entries_to_conclude(self) -> float:
         """Costs, bounds and the longer searches make that slow."""
         recent, settings = self.concluding.recent, self._settings
-        if settings.method and settings.search != "thorough":  # bounds gain nothing from a batch
-            return recent.fitting(self._wait / 2)
+        if settings.method and settings.search != "thorough":
+            # One image's bounds can outlast a wait. On a GPU, many more take no longer.
+            flat = self._quick(1) == self._classifier.batch_size > 4
+            return recent.fitting(max(self._wait / 2, 4 * self._quickest * flat))
         if not self._slow_to_conclude:
             return math.inf
         return self._size(self.concluding, 1) if recent.entries else self._quick(1)
@@ -164,4 +173,4 @@ class Pace:
 
     @cached_property
     def _fixed_cost(self) -> float:
-        return fixed_cost(self._classifier, self._probes.batch[0], self.now)
+        return fixed_cost(self._classifier, self._probes.batch[0], self.now) if self._timed else 0

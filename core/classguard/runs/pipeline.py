@@ -211,7 +211,9 @@ def _save(writer: RunWriter, blocks: list[Entries], saved: list[Records]) -> Non
         saved.append(block.records)
 
 
-def _report(saving: Future[None] | None, saved: list[Records], time_left: TimeLeft) -> Generator[Event]:
+def _report(
+    saving: Future[None] | None, saved: list[Records], time_left: TimeLeft
+) -> Generator[Event]:
     """Wait for the commits, and report those that were made, even if a later one failed."""
     failure = saving.exception() if saving else None
     if saved:

@@ -28,7 +28,9 @@ class Work:
     def add(self, recent: "Work") -> None:
         """Recent work counts the most."""
         if recent.entries:
-            vars(self).update({name: old / 2 + vars(recent)[name] for name, old in vars(self).items()})
+            vars(self).update(
+                {name: old / 2 + vars(recent)[name] for name, old in vars(self).items()}
+            )
 
     @property
     def unshared(self) -> float:
