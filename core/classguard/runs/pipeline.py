@@ -56,9 +56,11 @@ def run(
     path = Path(out).expanduser().absolute()
     check_destination(path, overwrite)
     setup = set_up(settings, model, data, denoiser)
-    check = check_run(settings, setup, path.parent)
-    check.enforce()
-    info = _as_begun(check, setup)
+    with ThreadPoolExecutor(1) as background:
+        files = background.submit(file_checksums, setup.settings)
+        check = check_run(settings, setup, path.parent)
+        check.enforce()
+        info = _as_begun(check, setup).model_copy(update={"model_files": files.result()})
     if settings.views:
         band = yield from pausing_with(
             Progress(0, info.total, None), measure_view_band(setup, info)
@@ -111,7 +113,6 @@ def _as_begun(check: Check, setup: Setup) -> RunInfo:
     return info.model_copy(
         update={
             "notes": tuple(notes),
-            "model_files": file_checksums(info.settings),
             "behaviour": None if info.erratic else behaviour(setup, info.settings.sigmas),
             "steered_in": "bfloat16" if setup.classifier.low_precision else "float32",
         }
