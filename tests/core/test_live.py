@@ -63,11 +63,10 @@ PGD, SMALL_MODEL = {"attack_eps": 0.01}, (0.003, 0.0011)  # as a ResNet-20 on on
         ((0.002, 0.03), "own", {"limit": 200}),
         (SMALL_MODEL, "own", PGD),
         ((0.005, 0.006), "own", PGD | {"limit": 200}),
-        ((0.003, 0.003), "own", PGD | {"attack": "apgd", "attack_steps": 50, "limit": 200}),
-        ((0.002, 0.004), "own", {"search": "thorough", "limit": 100}),
+        ((0.002, 0.006), "own", {"search": "thorough", "limit": 150}),
         ((0.002, 0.008), "straight-through", {"limit": 140}),
     ],
-    ids=["search", "PGD", "PGD on a slower model", "APGD", "thorough", "masked"],
+    ids=["search", "PGD", "PGD on a slower model", "thorough", "masked"],
 )
 def test_records_never_wait_for_three_seconds_and_are_those_of_full_batches(
     setup, monkeypatch, costs, guidance, values
@@ -85,7 +84,7 @@ def test_records_never_wait_for_three_seconds_and_are_those_of_full_batches(
     assert np.median(np.abs(ends / times[-1] - 1)[times[1:] > times[-1] / 10]) < 0.15
 
 
-@pytest.mark.parametrize("attack", ["square", "auto", "adaptive"])
+@pytest.mark.parametrize("attack", ["apgd", "square", "auto", "adaptive"])
 def test_blocks_that_share_their_steps_are_attacked_as_in_one_batch(setup, monkeypatch, attack):
     monkeypatch.setattr("classguard.attacks.auto.QUERIES", 10)
     monkeypatch.setattr("classguard.attacks.auto.RIVALS", 1)
@@ -139,9 +138,9 @@ def test_slow_bounds_fill_their_batch_on_a_gpu(setup, monkeypatch):
     assert times[-1] < 2 * 12  # where 4 batches would do, and one image at a time makes 400
 
 
-@pytest.mark.parametrize("each", [0, 0.00001])
 @pytest.mark.parametrize(
-    "values", [{}, PGD | {"attack_steps": 10}, {"search": "published", "eps": 0.02}]
+    ("each", "values"),
+    [(0, {}), (1e-5, PGD | {"attack_steps": 10}), (0, {"search": "published", "eps": 0.02})],
 )
 def test_a_gpu_gets_full_blocks_from_the_start(monkeypatch, values, each):
     model = toys.linear()

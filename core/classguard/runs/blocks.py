@@ -52,11 +52,11 @@ class Block:
         return int(np.concatenate([[len(self.samples)], *busy]).min()) - self.taken
 
     def holding(self, entries: float) -> int:
-        """How many of the next images hold at most so many searched `entries`, but at least one."""
+        """How many of the next images hold about so many searched `entries`, and at least one."""
         rows = self.searched.row[self.searched.row >= self.taken]
-        if entries >= len(rows) or not len(later := rows[rows > rows[0]]):
+        if entries + 0.5 >= len(rows) or not len(later := rows[rows > rows[0]]):
             return self.left
-        return int(max(rows[int(entries)], later[0])) - self.taken
+        return int(max(rows[int(entries + 0.5)], later[0])) - self.taken
 
     def take(self, count: int) -> Self:
         """The next images, as a block of their own."""

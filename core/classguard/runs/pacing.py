@@ -25,6 +25,7 @@ LONGEST_STEP = 0.8  # seconds, so that the time left moves and Stop is quick
 STEPS_IN_A_WAIT = 5  # a search step takes this fraction of the wait that is left
 LOSS = 0.025  # of the speed of full batches
 MOST_STEPS_UNTOLD = 8  # after which finished images are recorded, whatever the clock says
+LEAST_ROWS = 0.8  # of a batch that an image counts for, which bounds the images under way
 
 clock: Clock = time.perf_counter
 
@@ -39,8 +40,8 @@ class Pace:
         self, classifier: Classifier, setup: Setup, settings: RunSettings, total: int
     ) -> None:
         self._classifier, self._probes, self._total = classifier, setup.probes, total
-        self._settings, timed = settings, setup.settings.batch_size is None
-        self._timed = timed
+        self._settings = settings
+        self._timed = timed = setup.settings.batch_size is None
         self._first = 1 if timed and len(settings.attacks) > 1 else FIRST
         masked = classifier.gradients not in ("own", None)
         slow = masked or settings.costed or settings.search in ("thorough", "published")
@@ -62,9 +63,9 @@ class Pace:
         self._searching.add(Work(images, self.now() - since))
 
     def concluded(self) -> None:
-        self._last, self._steps = self.now(), 0
+        late, self._last, self._steps = self.hurried, self.now(), 0
         self._quickest = self._quickest or self.concluding.recent.seconds
-        if not self._settings.method:  # bounds share no steps, and branching is timed
+        if not (late or self._settings.method):  # bounds share no steps, and branching is timed
             self._widen(self.concluding, self._entries_to_conclude())
         self._aim()
 
@@ -77,8 +78,9 @@ class Pace:
     def _widen(self, stage: Stage[Any], size: float) -> None:
         """By one lane at a time, since each new task delays those before it."""
         recent, wanted = stage.recent, 1.0
-        if recent.shared and recent.seconds:  # images that end early may leave a few more under way
-            wanted = self._efficient(8) / (size * max(recent.rows / recent.entries, 0.8))
+        if recent.shared and recent.seconds:
+            rows = size * max(recent.rows / recent.entries, LEAST_ROWS)
+            wanted = self._efficient(8) / rows  # in steady work, a small part of LOSS
         stage.lanes = max(1, min(stage.lanes + 1, int(wanted + 0.25)))
 
     @property
@@ -94,7 +96,7 @@ class Pace:
     def hurried(self) -> bool:
         """Whether the oldest block is to be concluded alone. Not if all outlast a wait."""
         fitting = self.concluding.recent.fitting(self._wait)
-        return self._slack < 0 and fitting >= self._entries_to_conclude()
+        return self._slack < -self._wait / 8 and fitting >= self._entries_to_conclude()
 
     def has_time_for(self, largest: int) -> bool:
         """Whether to go on with later blocks before the oldest images are finished."""
@@ -142,8 +144,7 @@ class Pace:
         recent, settings = self.concluding.recent, self._settings
         if settings.method and settings.search != "thorough":
             # One image's bounds can outlast a wait. On a GPU, many more take no longer.
-            flat = self._quick(1) == self._classifier.batch_size > 4
-            return recent.fitting(max(self._wait / 2, 4 * self._quickest * flat))
+            return recent.fitting(max(self._wait / 2, 4 * self._quickest * self._flat))
         if not self._slow_to_conclude:
             return math.inf
         return self._size(self.concluding, 1) if recent.entries else self._quick(1)
@@ -151,6 +152,7 @@ class Pace:
     def _size(self, stage: Stage[Any], rows: float) -> float:
         """The entries of a task, each of which has so many `rows` unless that was measured."""
         recent = stage.recent
+        # While lanes are few, each new one delays the others by much.
         fitting = recent.fitting(self._wait * (0.5 if stage.lanes < 3 else 0.85))
         if fitting * rows >= self._classifier.batch_size:
             return fitting
@@ -158,18 +160,22 @@ class Pace:
         return max(fitting, self._efficient(recent.unshared) / rows, 1)
 
     def _quick(self, least: int) -> float:
-        """A batch that takes about twice as long as one image. On a GPU, that is a full one."""
+        """A first batch: it takes not much longer than one image does."""
         if self._total <= least:
             return least
-        fixed, largest = self._fixed_cost, self._classifier.batch_size
-        return largest if 4 * fixed >= largest else fixed
+        return self._classifier.batch_size if self._flat else self._fixed_cost
 
     def _efficient(self, times: float) -> float:
         """The smallest batch that loses no more than LOSS, at `times` the model's fixed cost."""
         fixed, largest = times * self._fixed_cost, self._classifier.batch_size
-        if max(fixed, 4 * self._fixed_cost) >= largest:  # a smaller batch would hardly be quicker
+        if self._flat or fixed >= largest:
             return largest
         return fixed / ((1 + LOSS) * (1 + fixed / largest) - 1)
+
+    @property
+    def _flat(self) -> bool:
+        """Whether a small batch would hardly be quicker than a full one, as on a GPU."""
+        return self._fixed_cost >= max(self._classifier.batch_size / 4, FIRST)
 
     @cached_property
     def _fixed_cost(self) -> float:
