@@ -114,9 +114,11 @@ class Familiarity(BaseModel, frozen=True):
 
         Copies count once. None if there are too few images to set a cut-off.
         """
-        features = features[:, :COARSE]
-        features, first, copy = np.unique(features, axis=0, return_index=True, return_inverse=True)
-        if (count := len(features)) < FEWEST_IMAGES:
+        features = np.ascontiguousarray(features[:, :COARSE])
+        # As bytes, since sorting along an axis holds the GIL and so stalls the window.
+        rows = features.view(f"S{features.itemsize * features.shape[1]}").ravel()
+        _, first, copy = np.unique(rows, return_index=True, return_inverse=True)
+        if (count := len(features := features[first])) < FEWEST_IMAGES:
             return None
         distinct, unit = np.unique(units[first], return_inverse=True)
         if len(distinct) < FOLDS:  # too few groups to keep them whole
@@ -129,7 +131,7 @@ class Familiarity(BaseModel, frozen=True):
         cutoff = float(np.sort(distances)[rank - 1])
         mean, whitening = _gaussian(features)
         fitted = cls(mean=mean.tolist(), whitening=whitening.tolist(), cutoff=cutoff)
-        return fitted, distances[copy.ravel()] >= cutoff
+        return fitted, distances[copy] >= cutoff
 
     def distances(self, features: Features) -> NDArray[np.float64]:
         return _distances(features[:, :COARSE], np.array(self.mean), np.array(self.whitening))
