@@ -23,7 +23,8 @@ class Gather:
     scale: Tensor | None = None
 
     def apply(self, rows: Tensor, absolute: bool = False) -> Tensor:
-        rows = rows if self.index is None else rows.index_select(1, self.index)
+        if self.index is not None:  # on a CPU, `index_select` would use one thread only
+            rows = rows.gather(1, self.index.expand(len(rows), -1))
         return rows if self.scale is None else rows * (self.scale.abs() if absolute else self.scale)
 
     def transposed(self, rows: Tensor) -> Tensor:
@@ -32,7 +33,7 @@ class Gather:
         rows = rows if self.scale is None else rows * self.scale
         if self.index is None:
             return rows
-        return rows.new_zeros(len(rows), self.inputs).index_add_(1, self.index, rows)
+        return rows.new_zeros(len(rows), self.inputs).scatter_add_(1, self.index.expand_as(rows), rows)
 
     @cached_property
     def repeats(self) -> bool:
