@@ -71,8 +71,8 @@ class Pace:
 
     def _aim(self) -> None:
         """Images under way count as done, which errs toward a short run and short waits."""
-        done = self.concluding.added if self.concluding.recent.shared else self.beginning.handed_on
-        whole = (self.now() - self._began) * self._total / done
+        slowest = self.concluding if self.concluding.recent.shared else self.beginning
+        whole = (self.now() - self._began) * self._total / slowest.added
         self._wait = min(max(SHARE_OF_RUN * whole, SHORTEST_WAIT), self._longest)
 
     def _widen(self, stage: Stage[Any], size: float) -> None:
