@@ -1,5 +1,6 @@
-"""Telling the window's own stalls from the machine's, by an idle process beside it."""
+"""Telling the window's own stalls from the machine's, by an idle process on each core."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,12 +12,14 @@ from PySide6.QtCore import Qt, QTimer
 
 LIMIT = 0.05  # seconds
 IDLE = """
-import os, time
+import os, sys, time
+if sys.platform == "linux":
+    os.sched_setaffinity(0, [int(sys.argv[1])])
 parent, last = os.getppid(), time.time()
 while os.getppid() == parent:
     time.sleep(0.002)
     if (now := time.time()) - last > 0.006:
-        print(last, now, flush=True)
+        os.write(1, f"{last} {now} ".encode())
     last = now
 """
 
@@ -25,9 +28,12 @@ class Stalls:
     """The gaps between the ticks of a timer, each with the GUI thread's own CPU time in it."""
 
     def __init__(self):
-        self._log = Path(tempfile.mkdtemp(), "pauses")
-        with self._log.open("w") as log:
-            self._idle = subprocess.Popen([sys.executable, "-c", IDLE], stdout=log)
+        cores = os.sched_getaffinity(0) if sys.platform == "linux" else [0]
+        folder = Path(tempfile.mkdtemp())
+        self._logs = [folder / str(core) for core in cores]
+        for log in self._logs:  # a virtual machine's cores are paused one at a time
+            with log.open("w") as out:
+                subprocess.Popen([sys.executable, "-c", IDLE, log.name], stdout=out)
         self._timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(self._tick)
         self._timer.start()
@@ -41,9 +47,9 @@ class Stalls:
         self.ticks.append((time.time(), time.thread_time()))
 
     def paused(self, began, ended):
-        """The seconds of that time in which the idle process could not run either."""
-        pauses = np.array(self._log.read_text().split(), float).reshape(-1, 2)
-        return float(np.diff(pauses.clip(began, ended)).sum())
+        """The seconds of that time in which an idle process could not run either."""
+        pauses = (np.array(log.read_text().split(), float) for log in self._logs)
+        return max(np.diff(each.reshape(-1, 2).clip(began, ended)).sum() for each in pauses)
 
     def __str__(self):
         self._tick()

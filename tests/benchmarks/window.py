@@ -4,8 +4,8 @@ The large run is the demo's images five times over, under five attacks. Stop is 
 where CLASSGUARD_REFERENCE_DATA is set. Run it on a display, such as under xvfb-run.
 
 A stall is the machine's as far as an idle process is paused at the same time. CPU time is the GUI
-thread's own, which other programs disturb little. What is neither was spent waiting: for the GIL, a
-file or a free core.
+thread's own, which other programs disturb little, though a virtual machine may count its pauses in
+it. What is neither was spent waiting: for the GIL, a file or a free core.
 """
 
 import os

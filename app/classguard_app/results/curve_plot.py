@@ -33,7 +33,7 @@ class CurvePlot(Plot):
         self._lowest = 0.0  # recall
         self.getViewBox().sigResized.connect(self._frame)
         self.clicked.connect(self._go_to)
-        ViewUpdater(self, session, self._build, self._draw, self._mark)
+        self._updater = ViewUpdater(self, session, self._build, self._draw, self._mark)
 
     def _wanted(self) -> list[tuple[OpenRun, int]]:
         run = self._session.on_screen
@@ -83,8 +83,8 @@ class CurvePlot(Plot):
 
     def _mark(self) -> None:
         if list(self.traces) != self._wanted():
-            self._build()
-            self._draw()
+            self._updater.queue()
+            return
         run = self._session.on_screen
         if (drawn := run.drawn) is not self._drawn:
             self._drawn = drawn

@@ -20,7 +20,7 @@ class EpsPlot(Plot):
         self.hideButtons()
         self.setYRange(0, 100, padding=0.08)
         self.clicked.connect(self._go_to)
-        ViewUpdater(self, session, self._build, self._draw, self._mark)
+        self._updater = ViewUpdater(self, session, self._build, self._draw, self._mark)
 
     def _build(self) -> None:
         current, runs = self._session.on_screen, self._session.counterparts(same_unit=True)
@@ -46,8 +46,8 @@ class EpsPlot(Plot):
 
     def _mark(self) -> None:
         if list(self.traces) != self._session.counterparts(same_unit=True):
-            self._build()
-            self._draw()
+            self._updater.queue()
+            return
         self.line.setValue(self._scale.position(self._session.on_screen.level))
 
     def _go_to(self, point: QPointF) -> None:

@@ -44,8 +44,8 @@ class HistogramPlot(Plot):
         self.getAxis("left").setTicks([ticks[1:]])
         self.clicked.connect(lambda point: self._choose(point.x(), point.x(), point.y() > 0))
         box.dragged.connect(self._choose)
-        updater = ViewUpdater(self, session, self._build, self._draw, self._mark)
-        session.filtered.connect(lambda: updater.redo(MARK))
+        self._updater = ViewUpdater(self, session, self._build, self._draw, self._mark)
+        session.filtered.connect(lambda: self._updater.redo(MARK))
 
     def _build(self) -> None:
         current = self._session.on_screen
@@ -94,8 +94,8 @@ class HistogramPlot(Plot):
     def _mark(self) -> None:
         run = self._session.on_screen
         if run.attack != self._attack:
-            self._build()
-            self._draw()
+            self._updater.queue()
+            return
         self.line.setValue(self._scale.position(run.level))
         self.band.setVisible(run.filter.span is not None)
         if run.filter.span is not None:

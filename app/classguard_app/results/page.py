@@ -27,6 +27,7 @@ from classguard_app.widgets.theme import GAP, PAD, TIGHT
 ACROSS, DOWN = Qt.Orientation.Horizontal, Qt.Orientation.Vertical
 NARROWEST = 0.31  # of the width, for the figures
 IMAGES = 0.505  # of the page and what is `above` it, unless the user drags the divider
+SETTLE_MS = 300  # after the slider's last move. Moving the divider repaints the whole page.
 
 
 class Results(QWidget):
@@ -61,7 +62,10 @@ class Results(QWidget):
         for signal in (self.grid.doubleClicked, self.grid.opened):
             signal.connect(lambda *_: self.fill_inspector.setChecked(True))
         self.audit.started.connect(self._show_all)
-        self.figures.refitted.connect(self._share_width)
+        self._sliding = QTimer(self, singleShot=True, interval=SETTLE_MS)
+        self._sliding.timeout.connect(self._share_width)
+        session.selected.connect(self._sliding.start)
+        self.figures.refitted.connect(lambda: self._sliding.isActive() or self._share_width())
         commands.find.triggered.connect(self._find)
         commands.larger.triggered.connect(lambda: self.headline.step(1))
         commands.smaller.triggered.connect(lambda: self.headline.step(-1))

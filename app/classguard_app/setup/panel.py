@@ -60,6 +60,7 @@ class SetupPanel(QWidget):
         self._asked: set[str] = set()  # shown in any case, since they were filled in or named
         self._rows: list[FieldRows] = []
         self._smoothing = False
+        self._filling = False  # several fields are being set, and are arranged once at the end
         self._lay_out()
         self.fields["views"].set_value("true")
         for name, field in self.fields.items():
@@ -100,9 +101,13 @@ class SetupPanel(QWidget):
 
     def set_values(self, texts: Mapping[str, str | None], quietly: bool = False) -> None:
         before = self.blockSignals(quietly or self.signalsBlocked())
-        for name, text in texts.items():
-            self.fields[name].set_value(text or "")
-        self.blockSignals(before)
+        filling, self._filling = self._filling, True
+        try:
+            for name, text in texts.items():
+                self.fields[name].set_value(text or "")
+        finally:
+            self._filling = filling
+            self.blockSignals(before)
         for key in ("camera", "attack", "certify"):
             if any(name in texts and self._is_set(name) for name in FOLDED[key].names):
                 self.folds[key].unfold()
@@ -194,6 +199,8 @@ class SetupPanel(QWidget):
         self.edited.emit()
 
     def _arrange(self) -> None:
+        if self._filling:
+            return
         texts, used = self._texts(), self.values()
         self._asked.update(filter(self._is_set, NAMES))
 

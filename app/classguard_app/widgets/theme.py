@@ -186,7 +186,9 @@ def set_appearance(name: str) -> None:
     sheet = SHEET.format(**asdict(scheme), radius=RADIUS, marks=marks)
     if sheet == application.styleSheet():
         return
-    if not application.styleSheet():
+    if application.styleSheet():
+        application.setStyleSheet("")  # replacing a sheet takes four times as long as two steps
+    else:
         application.setStyle("Fusion")  # the one style that is the same on every platform
     for role, value in asdict(scheme).items():
         _colours[role].setRgba(QColor(value).rgba())

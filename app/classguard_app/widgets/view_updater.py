@@ -32,8 +32,8 @@ class ViewUpdater(QObject):
         super().__init__(view)
         self._view, self._session, self._stages = view, session, (build, draw, mark)
         self._first = BUILD  # the earliest stage that is out of date
-        session.reconfigured.connect(partial(self._queue, BUILD))
-        session.recorded.connect(partial(self._queue, DRAW))
+        session.reconfigured.connect(partial(self.queue, BUILD))
+        session.recorded.connect(partial(self.queue, DRAW))
         session.selected.connect(partial(self.redo, MARK))
         view.installEventFilter(self)
 
@@ -41,16 +41,16 @@ class ViewUpdater(QObject):
         self._first = min(self._first, stage)
         self._catch_up()
 
-    def _queue(self, stage: int) -> None:
+    def queue(self, stage: int = BUILD) -> None:
         self._first = min(self._first, stage)
         if self._view.isVisible():
             self._session.redraws.add(self._catch_up)
 
     def eventFilter(self, _view: QObject, event: QEvent) -> bool:
         if (kind := event.type()) == QEvent.Type.Show:
-            self._queue(self._first)
+            self.queue(self._first)
         elif kind == QEvent.Type.PaletteChange:
-            self._queue(BUILD)
+            self.queue(BUILD)
         return False
 
     def _catch_up(self) -> None:
