@@ -1,6 +1,6 @@
 """The whole way through the window by Tab, the arrows, Space, Enter and typing."""
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtWidgets import (
     QAbstractButton,
     QAbstractItemView,
@@ -96,6 +96,8 @@ def test_from_the_start_screen_to_a_guard_a_report_and_a_reviewed_folder(user):
     for fold in panel.folds.values():
         use(user, fold.button)
     user.wait(lambda: not window.preview.pending)
+    use(user, panel.camera, *[Key.Key_Down] * 4)
+    assert panel.camera.visibleRegion().contains(panel.camera.rect().bottomLeft() - QPoint(-9, 9))
     go_round(user, window)
     use(user, window.top.run)
     user.wait(lambda: user.session.current and not window.runner.busy)

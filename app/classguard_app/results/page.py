@@ -65,7 +65,7 @@ class Results(QWidget):
         self._sliding = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._sliding.timeout.connect(self._share_width)
         session.selected.connect(self._sliding.start)
-        self.figures.refitted.connect(lambda: self._sliding.isActive() or self._share_width())
+        self.figures.refitted.connect(self._refit)
         commands.find.triggered.connect(self._find)
         commands.larger.triggered.connect(lambda: self.headline.step(1))
         commands.smaller.triggered.connect(lambda: self.headline.step(-1))
@@ -90,6 +90,10 @@ class Results(QWidget):
         self._halves = Split("figures and images", ACROSS, {self.figures: 1, self.images: 2})
         self._halves.splitterMoved.connect(lambda: setattr(self, "_dragged", True))
         column(self.headline, (self._halves, 1), on=self._page, spacing=GAP - 2)
+
+    def _refit(self) -> None:
+        if not self._sliding.isActive():
+            self._share_width()
 
     def _share_width(self) -> None:
         """The figures get the width that their tables need, until the user drags it."""

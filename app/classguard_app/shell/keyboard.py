@@ -10,16 +10,18 @@ from PySide6.QtWidgets import (
     QDialog,
     QMainWindow,
     QScrollArea,
+    QTableView,
     QWidget,
 )
 
 from classguard_app.widgets.theme import WIDE
 
 ENTER = Qt.Key.Key_Return, Qt.Key.Key_Enter
+STEPS = Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown
 
 
 class KeyboardWindow(QMainWindow):
-    """Enter presses the button that has the focus, and Tab scrolls to where it lands."""
+    """Enter presses the button that has the focus, and the page scrolls to keep that in sight."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,11 +32,13 @@ class KeyboardWindow(QMainWindow):
     def focusNextPrevChild(self, forward: bool) -> bool:  # noqa: N802
         """A scroll area follows the focus by itself, but only once the focus is within it."""
         moved = super().focusNextPrevChild(forward)
-        outer = focused = self.focusWidget()
-        while focused and outer and (outer := outer.parentWidget()):
-            if isinstance(outer, QScrollArea):
-                outer.ensureWidgetVisible(focused, 0, WIDE)
+        self._reveal_focus()
         return moved
+
+    def keyReleaseEvent(self, event: QKeyEvent) -> None:
+        """A table that is as tall as its rows cannot scroll to the current one itself."""
+        if event.key() in STEPS and isinstance(self.focusWidget(), QTableView):
+            self._reveal_focus()
 
     def eventFilter(self, button: QObject, event: QEvent) -> bool:
         if not (isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress):
@@ -42,6 +46,13 @@ class KeyboardWindow(QMainWindow):
         if event.key() in ENTER and not event.isAutoRepeat():
             cast(QAbstractButton, button).click()
         return event.key() in ENTER
+
+    def _reveal_focus(self) -> None:
+        focused = self.focusWidget()
+        outer: QWidget | None = focused
+        while focused and outer and (outer := outer.parentWidget()):
+            if isinstance(outer, QScrollArea):
+                outer.ensureWidgetVisible(focused, 0, WIDE)
 
     def _watch(self, old: QWidget | None, new: QWidget | None) -> None:
         """A dialog has its own use for Enter."""

@@ -60,6 +60,7 @@ QDialogButtonBox {{ dialogbuttonbox-buttons-have-icons: 0; }}
 QDialogButtonBox QPushButton {{ min-width: 48px; }}
 QInputDialog QLineEdit {{ min-width: 340px; }}
 QFileDialog QToolButton {{ padding: 1px; }}
+#backButton, #forwardButton, #toParentButton {{ background: {faint}; }} /* their arrows are black */
 #start QPushButton {{ min-height: 26px; min-width: 144px; }}
 QAbstractScrollArea::corner {{ background: transparent; border: none; }}
 QSplitter::handle {{ background: transparent; }}
