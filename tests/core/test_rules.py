@@ -58,7 +58,7 @@ def test_the_threshold_is_shown_exported_and_reported_on_request(run, tmp_path):
             assert float(row["rejection_rate"]) == reaching(float(row["eps"])).mean()
     classguard.report(run, out=tmp_path / "r.json", rule="threshold", level=0.25)
     text = json.dumps(json.loads((tmp_path / "r.json").read_text("utf-8")), ensure_ascii=False)
-    assert "At P ≥ 0.25: " in text
+    assert "At P ≥ 0.25, on clean images: " in text
     assert f"{reaching(0.25).mean():.1%} of images go to review" in text
 
 
