@@ -96,7 +96,7 @@ def test_blocks_that_share_their_steps_are_attacked_as_in_one_batch(setup, monke
     values = (
         PGD | {"attack": attack, "limit": 24} | ({"attack_steps": 8} if attack != "auto" else {})
     )
-    clock = ModelClock(monkeypatch.setattr, 0.01, 0.05)
+    clock = ModelClock(monkeypatch.setattr, 0.05, 0.25)
     _, records, _ = paced(setup, clock, **values)
     assert max(joined) > 1
     monkeypatch.setattr(pacing, "clock", lambda: 0.0)

@@ -94,9 +94,11 @@ class Pace:
 
     @property
     def hurried(self) -> bool:
-        """Whether the oldest block is to be concluded alone. Not if all outlast a wait."""
-        fitting = self.concluding.recent.fitting(self._wait)
-        return self._slack < -self._wait / 8 and fitting >= self._entries_to_conclude()
+        """Whether the oldest block is so late that it is to be concluded alone."""
+        if self.concluding.lanes == 1:
+            return False
+        usual = self._entries_to_conclude() / self.concluding.recent.fitting(1)
+        return self.now() - self._last > 1.125 * max(self._wait, 1.2 * usual)
 
     def has_time_for(self, largest: int) -> bool:
         """Whether to go on with later blocks before the oldest images are finished."""
@@ -113,7 +115,9 @@ class Pace:
         recent, rows = self.beginning.recent, self._classifier.batch_size / largest
         # An attack may have passed over the images so far, so that their speed says little.
         untried = self._settings.attack_rows and recent.seconds and not recent.shared
-        if self._recording and not untried:
+        # And searching a full block would delay the first few that are concluded.
+        starting = self._slow_to_conclude and self.concluding.lanes < 3 and recent.seconds
+        if self._recording and not (untried or starting):
             return round(min(largest, self._size(self.beginning, rows)))
         size = max(self._first, 2 * self.beginning.handed_on * self._recording)
         return round(min(largest, max(size, self._quick(size) / rows)))
@@ -152,12 +156,16 @@ class Pace:
     def _size(self, stage: Stage[Any], rows: float) -> float:
         """The entries of a task, each of which has so many `rows` unless that was measured."""
         recent = stage.recent
-        # While lanes are few, each new one delays the others by much.
-        fitting = recent.fitting(self._wait * (0.5 if stage.lanes < 3 else 0.85))
+        few = stage.lanes < 3  # each new lane then delays the others by much
+        share = 0.5 if few else 0.85
+        fitting, most = recent.fitting(share * self._wait), recent.fitting(share * self._longest)
         if fitting * rows >= self._classifier.batch_size:
             return fitting
         rows = recent.rows / recent.entries if recent.shared else rows
-        return max(fitting, self._efficient(recent.unshared) / rows, 1)
+        least = self._efficient(recent.unshared) / rows
+        if recent.unshared < 0.5 and not self._flat and (few or 3 * most > least):
+            least = min(least, max(most, least / 3))  # some speed is given up to keep the limit
+        return max(fitting, least, 1)
 
     def _quick(self, least: int) -> float:
         """A first batch: it takes not much longer than one image does."""

@@ -55,13 +55,14 @@ def fixed_cost(classifier: Classifier, probes: Tensor, now: Clock) -> float:
     def seconds(count: int) -> float:
         first = once(count)  # the first of each size also chooses kernels
         steady = first > STEADY_PASS and probes.device.type == "cpu"
-        return first if steady else min(first, once(count))
+        repeats = 0 if steady else 1 if first > STEADY_PASS / 10 else 5
+        return min([first, *(once(count) for _ in range(repeats))])
 
     largest, count = classifier.batch_size, 1
     several = one = seconds(1)
     if not one or (one > 2 * STEADY_PASS and probes.device.type == "cpu"):
         return 0  # a model this slow gains little from batches
-    while several < 2 * one and count < largest:  # until the difference is more than noise
+    while several < 3 * one and count < largest:  # until the difference is more than noise
         several = seconds(count := min(4 * count, largest))
     if several <= one:
         return largest
