@@ -94,7 +94,9 @@ def test_blocks_that_share_their_steps_are_attacked_as_in_one_batch(setup, monke
         shared_calls, "_answer_together", lambda calls: joined.append(len(calls)) or together(calls)
     )
     values = (
-        PGD | {"attack": attack, "limit": 24} | ({"attack_steps": 8} if attack != "auto" else {})
+        PGD
+        | {"attack": attack, "limit": 80 if attack == "adaptive" else 24}
+        | ({"attack_steps": 8} if attack != "auto" else {})
     )
     clock = ModelClock(monkeypatch.setattr, 0.05, 0.25)
     _, records, _ = paced(setup, clock, **values)
