@@ -5,7 +5,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+import classguard
 import toys
+from classguard.guard.file import read_guard
 from classguard.models.outputs import Logits
 
 WEIGHT = torch.tensor([[0.4, -0.05, 0, 0], [0, 0, -0.05, 0.4]])
@@ -43,3 +45,26 @@ def test_scores_straight_from_a_linear_layer_are_logits(end, activation):
     assert model.activation == activation
     if activation is None:
         assert torch.equal(model(toys.images(5)), Ending(end)(toys.images(5)))
+
+
+@pytest.mark.parametrize(
+    ("end", "logits_of"),
+    [
+        (lambda x: x, lambda scores: scores),
+        (lambda x: x.softmax(1)[:, :3], lambda scores: scores),
+        (lambda x: x / x.sum(1, True), torch.log),
+        (lambda x: x.sigmoid(), torch.logit),
+    ],
+)
+def test_a_format_1_guard_keeps_the_probabilities_that_it_was_calibrated_on(
+    end, logits_of, tmp_path
+):
+    model = Ending(end)
+    images, labels = toys.labelled(model, 40)
+    settings = {"search": "none", "multi_label": False, "force": True}
+    classguard.protect(model, (images, labels), 0, **settings).calibrate(tmp_path / "g", review=0.5)
+    stored = read_guard(tmp_path / "g")
+    info = stored.info.model_copy(update={"search_version": None, "behaviour": None})
+    found = classguard.Guard(stored.model_copy(update={"info": info}), model)(images)
+    expected = logits_of(model(images).detach()).softmax(1)[:, 0]
+    assert found.probability == pytest.approx(expected.numpy(), abs=1e-5)

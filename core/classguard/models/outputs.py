@@ -35,7 +35,7 @@ class Logits(nn.Module):
     ) -> None:
         super().__init__()
         self.module, self.fixed_batch = module, fixed_batch
-        images = probe[torch.arange(fixed_batch or 1) % len(probe)]
+        images = self._smallest_batch(probe)
         with torch.no_grad():
             returned = module(images.clone())
             self.output = output or default_output(returned, len(images))
@@ -68,6 +68,17 @@ class Logits(nn.Module):
             return torch.cat([zero, logits], 1)
         return torch.cat([logits, zero], 1) if self.multi_label else logits
 
+    def read_as_in_format_1(self, probe: Tensor) -> None:
+        """Scores were logits unless they added up to 1, or were all of a softmax or a sigmoid."""
+        if self.activation is not None:
+            with torch.no_grad(), _Activations() as activations:
+                scores = self._scores(self._smallest_batch(probe))
+            if not _add_up_to_1(scores) and activations.behind(scores) is None:
+                self.activation = None
+
+    def _smallest_batch(self, probe: Tensor) -> Tensor:
+        return probe[torch.arange(self.fixed_batch or 1) % len(probe)]
+
     def _scores(self, images: Tensor) -> Tensor:
         return class_scores(self.module(images), len(images), self.output)
 
@@ -97,7 +108,7 @@ class Logits(nn.Module):
         rows = rows[rows.isfinite().all(1)]
         if not _within_unit(rows):
             return None
-        if scores.shape[1] > 1 and bool(((rows.sum(1) - 1).abs() < 1e-3).all()):
+        if _add_up_to_1(rows):
             return "softmax"
         if ends_in_linear_layer(lambda: self._scores(images.clone())):
             return None
@@ -107,6 +118,10 @@ class Logits(nn.Module):
 
 def _within_unit(scores: Tensor) -> bool:
     return bool(((scores >= 0) & (scores <= 1)).all())
+
+
+def _add_up_to_1(scores: Tensor) -> bool:
+    return scores.shape[1] > 1 and bool(((scores.sum(1) - 1).abs() < 1e-3).all())
 
 
 class _Activations(OperatorWatch):

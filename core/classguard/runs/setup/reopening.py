@@ -52,6 +52,8 @@ def set_up_model(
     if info.settings.fit and not info.settings.size:  # format 1 took it from the first image
         changes["size"] = info.shape[1:]
     setup = set_up(as_stored(info.settings).but(**changes), module, dataset, denoiser, labels)
+    if info.search_version is None:  # its thresholds are on the probabilities as they were read
+        setup.classifier.model.read_as_in_format_1(setup.probes.batch[0])
     if (unused := choose_device(setup.settings.device).unused) and not unused.deliberate:
         logging.getLogger("classguard").warning(unused.sentence())  # no check comes to say it
     same_denoiser = (setup.denoiser and setup.denoiser.digest) == info.denoiser_digest
