@@ -149,6 +149,11 @@ def test_a_guard_notices_dim_light_until_it_is_reset(tmp_path):
     assert "dimmer in the highlights" in guard.drift().reason
     guard.reset_drift()
     assert (guard.drift().alarm, guard.drift().images) == (False, 0)
+    for batch in np.split(images[700:1000], 10):
+        decisions = guard(batch)  # which are the caller's own, to change at will
+        decisions.prediction[:], decisions.probability[:] = -1, 100
+    assert (guard.drift().alarm, guard.drift().images) == (False, 300)
+    guard.reset_drift()
     guard(images[:20], groups=np.full(20, np.nan))  # blank cells, and so no one group
     guard(images[:3], groups=["P1", "p1 ", "P2"])
     guard(images[:2], groups=[" P1", None])
