@@ -89,14 +89,7 @@ class _Recorder(OperatorWatch):
             raise refusal("the training of this model, whose last layer is not plain")
         return new[output]
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        kwargs = kwargs or {}
+    def run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         leaves = tree_leaves((args, kwargs))
         sources = {at: known for at, leaf in enumerate(leaves) if (known := self.node(leaf))}
         name, _, overload = func.__name__.partition(".")

@@ -22,15 +22,9 @@ class JumpWatch(OperatorWatch):
 
     seen = False
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
-        self.seen = self.seen or _may_jump(func, args, kwargs or {}, result)
+    def run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        result = func(*args, **kwargs)
+        self.seen = self.seen or _may_jump(func, args, kwargs, result)
         return result
 
 

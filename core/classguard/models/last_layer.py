@@ -27,14 +27,8 @@ class _LinearResults(OperatorWatch):
         super().__init__()
         self.results: dict[int, Tensor] = {}  # held, so that no id is reused
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
-        result = func(*args, **(kwargs or {}))
+    def run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        result = func(*args, **kwargs)
         first = next(iter(tree_leaves(result)), None)
         if (name := func.__name__.partition(".")[0].strip("_")) in WEIGHT_AT:
             weight = args[WEIGHT_AT[name]]

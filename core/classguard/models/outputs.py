@@ -137,15 +137,9 @@ class _Activations(OperatorWatch):
         if error is not None and self._out_of_memory:  # TorchScript drops the message on the way
             raise torch.OutOfMemoryError(str(error)) from error
 
-    def __torch_dispatch__(
-        self,
-        func: Any,
-        types: object,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Any:
+    def run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         try:
-            result = func(*args, **(kwargs or {}))
+            result = func(*args, **kwargs)
         except Exception as error:
             self._out_of_memory = is_out_of_memory(error)
             raise

@@ -1,8 +1,9 @@
 """Seeing each operator that a model runs, inside TorchScript too."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from types import MethodType
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -17,6 +18,19 @@ class OperatorWatch(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+
+    def run(self, func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """The result of one operator."""
+        raise NotImplementedError
+
+    def __torch_dispatch__(
+        self,
+        func: Any,
+        types: object,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        return self.run(func, args, kwargs or {})
 
     def __enter__(self) -> Self:
         super().__enter__()  # type: ignore[no-untyped-call]
