@@ -24,10 +24,6 @@ from classguard.models.devices import full_precision, halved
 from classguard.models.head import Head
 from classguard.steps import Steps, finish, inside
 
-# Once glibc has freed a block of this size, it keeps twice as much for reuse. Until then it returns
-# each chunk's memory to the system, and the page faults take as long as the arithmetic.
-KEPT_BYTES = 31 << 20
-
 T = TypeVar("T")
 
 
@@ -45,7 +41,6 @@ class Bounder:
         for image in (*probe[:3], 1 - probe[0]):
             if not self._at_images(image[None])[1].isfinite():
                 raise refusal("this model, whose trace gives other logits than it does itself")
-        torch.empty(KEPT_BYTES, dtype=torch.uint8)
         every_layer = 4 * sum(node.size for node in self.output.lineage)
         fitting = max(1, chunk_bytes(classifier.device) // every_layer)
         self.batch_size = 1 if method == "alpha-crown" else fitting

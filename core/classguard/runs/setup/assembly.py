@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from classguard.allocator import free_a_large_block
 from classguard.data.batches import Reader
 from classguard.data.classes import Classes, read_classes
 from classguard.data.imageset import ImageSet
@@ -72,6 +73,8 @@ def bring_together(
 ) -> Setup:
     """Choose the reading of the model that suits these images."""
     device, classifiers = _device(settings, networks[0]), Classifiers()
+    if device.type == "cpu":
+        free_a_large_block()
     stats, names = ImageStats.of(images, networks[0].frame.channels), named_classes(settings)
     networks = [_with_settings(each, settings) for each in networks]
     try:
