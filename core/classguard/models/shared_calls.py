@@ -33,9 +33,12 @@ class Call:
 
     @property
     def kind(self) -> Hashable:
-        """The copies that attacks make of one classifier differ in their precision alone."""
-        loss = self.arguments[1:2]
-        return self.method.__func__, loss, loss and self.method.__self__.low_precision
+        """Each attack makes its own copies of the classifier. Those that compute alike share it."""
+        own = self.method.__self__
+        function = own.model, own._front, id(own.head)
+        if loss := self.arguments[1:2]:
+            return function, loss, own.gradients, own.low_precision
+        return function, own._layout
 
 
 _deferred: ContextVar[list[Call] | None] = ContextVar("deferred", default=None)
@@ -54,7 +57,7 @@ def shared(method: Callable[..., Result], *arguments: object) -> Steps[Result]:
 
 @contextmanager
 def deferring() -> Iterator[list[Call]]:
-    """Collect the shared calls of one classifier. `answer` them before their callers go on."""
+    """Collect the shared calls. `answer` them before their callers go on."""
     calls: list[Call] = []
     token = _deferred.set(calls)
     try:
