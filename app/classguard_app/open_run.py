@@ -15,7 +15,7 @@ from classguard.protection.rules.base import Rule
 from classguard.reports.browsing import Filter
 from classguard.reports.figures import AttackFigures, Figures, figures
 from classguard.reports.table import Row, row_at
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.reopening import set_up_again
 from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps, finish

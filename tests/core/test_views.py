@@ -14,11 +14,11 @@ from torch import nn
 import classguard
 import toys
 from classguard import InputError
+from classguard.guard.examining import ForwardEvaluator
 from classguard.protection.records import Records
 from classguard.protection.rules.scale import PROBABILITY
 from classguard.protection.rules.views import STAGES, ViewsRule, band_for, bracket
 from classguard.protection.views import all_views
-from classguard.runs.evaluation import BatchEvaluator
 
 MODEL = toys.convolutional()
 X, Y = toys.labelled(MODEL, 80)
@@ -111,8 +111,10 @@ def test_deciding_a_level_takes_only_the_passes_that_the_records_foretell(counte
     seen, run = counted
     (rule,), setup = run.info.rules_named(name), run._setup
     level = float(np.quantile(rule.scores(run.records), 0.15)) + 1e-3
-    evaluator, before = BatchEvaluator.deciding(setup, run.info, rule, level), seen["images"]
-    blocks = filter(None, evaluator.evaluate_at(setup.reader, range(len(X))))
+    classifier, views_level = setup.classifier, level if name == "views" else None
+    evaluator = ForwardEvaluator(classifier, run.info, classifier.mask([0]), views_level)
+    before = seen["images"]
+    blocks = filter(None, evaluator.evaluate(setup.reader.blocks(range(len(X)), 32)))
     found = Records.join([each.records for each in blocks])
     assert np.array_equal(rule.held_back(found, level), rule.held_back(run.records, level))
     assert seen["images"] - before == rule.passes(run.records, level).sum() < 3 * len(X)

@@ -12,7 +12,8 @@ from classguard.runs.preflight.findings import Finding, setup_findings
 from classguard.runs.preflight.previews import Examples
 from classguard.runs.preflight.traits import Traits, traits
 from classguard.runs.settings import RunSettings, SetupSettings
-from classguard.runs.setup.assembly import Setup, open_alone, set_up
+from classguard.runs.setup.assembly import open_alone, set_up
+from classguard.runs.setup.loaded import Setup
 from classguard_app import dialogs
 from classguard_app.runner import Runner
 from classguard_app.session import Session

@@ -26,7 +26,7 @@ from classguard.steps import finish
 
 if TYPE_CHECKING:
     from classguard.runs.inspection.proof import Verdict
-    from classguard.runs.setup.assembly import Setup
+    from classguard.runs.setup.loaded import Setup
     from classguard.runs.sharpening import Sharpened
 
 

@@ -33,7 +33,8 @@ class Gather:
         rows = rows if self.scale is None else rows * self.scale
         if self.index is None:
             return rows
-        return rows.new_zeros(len(rows), self.inputs).scatter_add_(1, self.index.expand_as(rows), rows)
+        sums = rows.new_zeros(len(rows), self.inputs)
+        return sums.scatter_add_(1, self.index.expand_as(rows), rows)
 
     @cached_property
     def repeats(self) -> bool:

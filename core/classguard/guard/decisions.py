@@ -16,7 +16,7 @@ from classguard.protection.records import NO_CLASS, Records
 from classguard.protection.rules.base import Rule, Status
 
 if TYPE_CHECKING:
-    from classguard.runs.evaluation import Evaluated
+    from classguard.runs.blocks import Evaluated
 
 SCORES = "probability", "log_odds", "views_log_odds", "radius", "unfamiliarity"
 COLUMNS = "path", "decision", "status", "prediction", "class", "distance", "problem", *SCORES

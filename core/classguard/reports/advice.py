@@ -29,7 +29,7 @@ from classguard.runs.events import Progress
 from classguard.runs.info import RunInfo
 
 if TYPE_CHECKING:
-    from classguard.runs.setup.assembly import Setup
+    from classguard.runs.setup.loaded import Setup
 
 Load = Callable[[], "Setup"]
 

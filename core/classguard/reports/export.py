@@ -21,7 +21,7 @@ from classguard.reports.witnesses import WitnessExport, holds_witnesses
 from classguard.runs.store.runfile import RunFile
 
 if TYPE_CHECKING:
-    from classguard.runs.setup.assembly import Setup
+    from classguard.runs.setup.loaded import Setup
 
 Destination = str | Path | None
 

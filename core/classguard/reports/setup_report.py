@@ -18,7 +18,7 @@ from classguard.reports.table import DASH
 from classguard.runs.preflight.checking import Check, check_run
 from classguard.runs.preflight.findings import Finding, note
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.scoring import Scored
 from classguard.runs.store.pictures import Array
 

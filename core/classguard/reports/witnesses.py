@@ -19,7 +19,7 @@ from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps
 
 if TYPE_CHECKING:  # an export of tables alone imports this module, and must not wait for torch
-    from classguard.runs.setup.assembly import Setup
+    from classguard.runs.setup.loaded import Setup
 
 ARRAYS = {"index", "attack", "attack_eps", "distance", "input", "witness"}
 

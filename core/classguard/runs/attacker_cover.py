@@ -26,7 +26,7 @@ from classguard.runs.evaluation import BatchEvaluator
 from classguard.runs.events import Progress
 from classguard.runs.info import RunInfo
 from classguard.runs.proving import noise_seed
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.reopening import check_images
 from classguard.smoothing.sampling import Noise
 from classguard.steps import pausing_with

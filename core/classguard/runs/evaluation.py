@@ -11,13 +11,12 @@ from classguard.data.batches import Reader, Sample
 from classguard.protection.rules.base import Rule
 from classguard.protection.search.config import Cutoff
 from classguard.protection.search.nearest import NearestSearch
-from classguard.runs.blocks import Block
-from classguard.runs.blocks import Evaluated as Evaluated
+from classguard.runs.blocks import Block, Evaluated
 from classguard.runs.gathering import Gatherer
 from classguard.runs.info import RunInfo
 from classguard.runs.pacing import Pace
 from classguard.runs.proving import Prover
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.stages import Stage
 from classguard.steps import Steps
 
@@ -51,13 +50,13 @@ class BatchEvaluator:
     def deciding(
         cls, setup: Setup, info: RunInfo, rule: Rule, level: float, alone: bool = False
     ) -> Self:
-        """For a guard: only the work that decides this rule at this level.
+        """For a guard that searches or proves: only the work that decides this rule at this level.
 
         With `alone`, the search tries that ε alone, so its witnesses may differ from the run's.
         """
         searching, proving = rule.needs in ("search", "bounds"), rule.needs in ("bounds", "votes")
         own = cls(setup, info, proving, searching, Cutoff(level, alone) if searching else None)
-        own._gatherer = replace(own._gatherer, views=rule.name == "views", level=level)
+        own._gatherer = replace(own._gatherer, views=False, level=level)
         return own
 
     @property
@@ -110,9 +109,7 @@ class BatchEvaluator:
             yield from self._step(pace)
 
     def evaluate_at(self, reader: Reader, indices: Sequence[int]) -> Generator[Evaluated | None]:
-        size = self.block_size
-        blocks = (indices[start : start + size] for start in range(0, len(indices), size))
-        return self.evaluate(reader.batches(blocks))
+        return self.evaluate(reader.blocks(indices, self.block_size))
 
     def _cut(self, blocks: Iterable[Sequence[Sample]], pace: Pace) -> Iterator[Sequence[Sample]]:
         """Images are read ahead, in blocks whose size was chosen on older speeds."""

@@ -8,7 +8,7 @@ from classguard.protection.records import Records
 from classguard.runs.info import RunInfo
 
 if TYPE_CHECKING:
-    from classguard.runs.setup.assembly import Setup
+    from classguard.runs.setup.loaded import Setup
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Gatherer:
     search: NearestSearch | None
     prover: Prover | None
     views: bool
-    level: float | None = None  # a guard's: views and branching stop once they have decided it
+    level: float | None = None  # a guard's: branching tries no other ε
 
     def begin(self, samples: Sequence[Sample]) -> Steps[Block]:
         classifier, info = self.classifier, self.info
@@ -43,7 +43,7 @@ class Gatherer:
         records, usable = predictions(info, protected, samples, inputs), inputs.usable.by_image()
         outside = usable.where(~protected[usable.logits.argmax(1)])
         if self.views:
-            yield from record_views(classifier, info, records, outside, self.level)
+            yield from record_views(classifier, info, records, outside, None)
         found = (yield from self._submit(samples, outside)) if self._refills else []
         keys = [samples[row].index for row in usable.row], usable.attack.tolist()
         counters = self.prover.submit(usable.images, *keys) if self.prover else []

@@ -14,7 +14,7 @@ from typing import Any
 from classguard.models.classifier import Classifier
 from classguard.runs.blocks import Block, Evaluated
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.speeds import Clock, Work, fixed_cost
 from classguard.runs.stages import Stage
 

@@ -26,8 +26,9 @@ from classguard.runs.predictions import measure_view_band
 from classguard.runs.preflight.checking import Check, check_run
 from classguard.runs.preflight.planning import image_order
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup, set_up
+from classguard.runs.setup.assembly import set_up
 from classguard.runs.setup.behaviour import behaviour
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.reopening import check_images, set_up_again
 from classguard.runs.store.entries import Entries, entries
 from classguard.runs.store.runfile import RunFile

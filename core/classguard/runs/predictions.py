@@ -20,7 +20,7 @@ from classguard.protection.rules.views import STAGES, band_for, bracket, undecid
 from classguard.protection.views import VIEWS, View
 from classguard.runs.info import RunInfo
 from classguard.runs.inputs import Inputs, labels_of
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.steps import Steps
 
 

@@ -13,7 +13,7 @@ from classguard.protection.proofs import prove
 from classguard.protection.records import NO_CLASS, TOP_VOTES, Records
 from classguard.protection.search.witnesses import Witnesses
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.smoothing.certificates import Procedure
 from classguard.smoothing.sampling import Sampler, VoteCounter
 from classguard.steps import Steps

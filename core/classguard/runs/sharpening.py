@@ -19,7 +19,7 @@ from classguard.runs.events import Progress
 from classguard.runs.info import RunInfo
 from classguard.runs.inspection.entry import alike, is_recorded
 from classguard.runs.inspection.recovery import recover
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.store.pictures import Pictures, View
 from classguard.runs.store.runfile import RunFile
 from classguard.runs.store.safekeeping import sole_writer

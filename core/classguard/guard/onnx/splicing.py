@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from classguard.models.exported import Exported
 from classguard.models.formats import model_format
 from classguard.models.returned import class_scores
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 
 OPSET = 18  # the oldest that torch exports
 DOMAIN = "classguard"  # of the nodes that stand for the model until it is spliced in

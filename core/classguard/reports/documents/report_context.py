@@ -22,7 +22,7 @@ from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps, pausing_with
 
 if TYPE_CHECKING:
-    from classguard.runs.setup.assembly import Setup
+    from classguard.runs.setup.loaded import Setup
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ from classguard.runs.audit.settings import AuditSettings
 from classguard.runs.audit.sources import other_model, substitute
 from classguard.runs.events import Progress
 from classguard.runs.inspection.entry import alike
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.reopening import check_images
 from classguard.runs.store.pictures import Pictures, View
 from classguard.runs.store.runfile import RunFile

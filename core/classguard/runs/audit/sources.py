@@ -16,7 +16,8 @@ from classguard.models.loading import load_networks
 from classguard.models.remembered import recalled
 from classguard.models.small_cnn import small_cnn
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup.assembly import Setup, bring_together
+from classguard.runs.setup.assembly import bring_together
+from classguard.runs.setup.loaded import Setup
 from classguard.steps import Steps
 
 SIDE = 32  # the most that the substitute sees

@@ -11,7 +11,7 @@ from classguard.models.classifier import Classifier
 from classguard.models.margins import target_classes, target_probability
 from classguard.protection.records import Records
 from classguard.runs.info import RunInfo
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.store.pictures import View
 
 SAME_INPUT = 1e-3  # the relative difference in η up to which a remade attack is the recorded one

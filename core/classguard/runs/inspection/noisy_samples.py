@@ -6,7 +6,7 @@ import torch
 
 from classguard.runs.proving import noise_seed
 from classguard.runs.settings import RunSettings
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.store.pictures import Array
 from classguard.smoothing.sampling import Noise
 

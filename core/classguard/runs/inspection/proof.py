@@ -12,7 +12,7 @@ from classguard.errors import InputError
 from classguard.protection.proofs import prove
 from classguard.protection.records import Records
 from classguard.runs.inspection.entry import alike, entry_of
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.store.pictures import Pictures, View
 from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps

@@ -6,7 +6,7 @@ import numpy as np
 
 from classguard.protection.records import Records
 from classguard.runs.evaluation import BatchEvaluator
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.reopening import check_images
 from classguard.runs.store.pictures import Pictures
 from classguard.runs.store.runfile import RunFile

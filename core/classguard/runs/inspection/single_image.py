@@ -13,7 +13,7 @@ from classguard.protection.records import Records
 from classguard.protection.search.thorough import thorough_search
 from classguard.protection.settings import Threshold
 from classguard.runs.inspection.entry import alike, entry_of
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.store.pictures import Array, Pictures, View
 from classguard.runs.store.runfile import RunFile
 from classguard.steps import Steps

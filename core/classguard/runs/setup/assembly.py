@@ -32,7 +32,7 @@ from classguard.runs.setup.first_pass import (
     has_two_classes,
     with_each_output,
 )
-from classguard.runs.setup.loaded import Setup as Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.probe_set import ProbeSet
 from classguard.runs.setup.processor_check import check_processor
 from classguard.runs.setup.ranking import Ranker

@@ -10,8 +10,8 @@ from classguard.data.fingerprints import packed, unpacked
 from classguard.models.card import DENOISER, ModelCard
 from classguard.models.checkpoints.loading import described
 from classguard.runs.preflight.unseen import Indices
-from classguard.runs.setup.assembly import Setup
 from classguard.runs.setup.classifiers import Classifiers
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.train.settings import TrainSettings
 from classguard.training.settings import RecipeSettings, ScheduleSettings
 

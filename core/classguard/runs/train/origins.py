@@ -18,8 +18,9 @@ from classguard.models.gradients import no_gradients
 from classguard.models.loading import copied
 from classguard.models.network import Network
 from classguard.runs.settings import SetupSettings
-from classguard.runs.setup.assembly import Setup, bring_together, named_classes, set_up
+from classguard.runs.setup.assembly import bring_together, named_classes, set_up
 from classguard.runs.setup.first_pass import readable_sample
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.probe_set import SMALL_IMAGE
 from classguard.runs.train.settings import TrainSettings
 from classguard.smoothing.dncnn import DnCNN, new_dncnn

@@ -19,7 +19,7 @@ from classguard.models.device_choice import choose_device
 from classguard.models.gradient_check import MISLEADING, REMEDY
 from classguard.runs.preflight.findings import Finding, enforce, note, setup_findings, stop, warning
 from classguard.runs.preflight.forecast import rough_time
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.setup.reopening import as_stored
 from classguard.runs.train.checkpoints import Checkpoint, TrainState
 from classguard.runs.train.describing import card_for

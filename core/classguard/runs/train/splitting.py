@@ -10,7 +10,7 @@ from classguard.data.holdout import held_out
 from classguard.data.labels import UNLABELLED
 from classguard.errors import InputError
 from classguard.runs.preflight.unseen import CHUNK, Indices
-from classguard.runs.setup.assembly import Setup
+from classguard.runs.setup.loaded import Setup
 from classguard.runs.train.settings import TrainSettings
 from classguard.steps import Steps
 
