@@ -21,6 +21,7 @@ from classguard.runs.gathering import Gatherer
 from classguard.runs.preflight.planning import describe_run, image_order
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.assembly import set_up
+from classguard.runs.speeds import Work
 from classguard.runs.store.runfile import RunFile
 from simulated_time import ModelClock
 
@@ -111,6 +112,16 @@ def test_an_attack_that_passes_over_the_first_images_is_not_taken_for_quick(monk
     clock = ModelClock(monkeypatch.setattr, 0.002, 0.003)
     times, *_ = paced(setup, clock, **PGD, attack_goal="hide", limit=80)
     assert np.diff(times).max() < 3 < times[-1] / 3
+
+
+def test_blocks_keep_a_size_long_after_the_last_image_that_was_attacked(setup, monkeypatch):
+    ModelClock(monkeypatch.setattr, 0.01, 0.05)
+    pace = pacing.Pace(setup.classifier, setup, settings(**PGD, attack_goal="hide"), 50_000)
+    pace.concluding.handed_on = pace.beginning.handed_on = 8
+    pace.beginning.recent.add(Work(entries=8, seconds=9, steps=52, shared=50, rows=2))
+    for _ in range(1200):  # in which that block's weight falls below the smallest float
+        pace.beginning.recent.add(Work(entries=8, seconds=4, steps=2))
+        assert 1 <= pace.block_size(8) <= 8
 
 
 def bounds_taking(seconds, clock, monkeypatch):

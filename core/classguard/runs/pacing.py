@@ -161,7 +161,7 @@ class Pace:
         fitting, most = recent.fitting(share * self._wait), recent.fitting(share * self._longest)
         if fitting * rows >= self._classifier.batch_size:
             return fitting
-        rows = recent.rows / recent.entries if recent.shared else rows
+        rows = recent.rows / recent.entries or rows
         least = self._efficient(recent.unshared) / rows
         if recent.unshared < 0.5 and not self._flat and (few or 3 * most > least):
             least = min(least, max(most, least / 3))  # some speed is given up to keep the limit
