@@ -95,10 +95,10 @@ def decided(block: "Evaluated", guard: GuardFile, rule: Rule) -> Decided:
             witness[row] = pictures.witness.image
     distance = np.where(np.isnan(witness[:, 0, 0, 0]), np.inf, records.nearest[:, 0])
     distance[status == Status.PROTECTED] = 0
-    columns = rule.predictions(records), records.probability, records.odds, rule.radii(records)
+    columns = records.probability, records.odds, rule.radii(records)
     # Copies, since the caller may change them while the records wait for the drift test.
-    prediction, probability, odds, radius = (each[:, 0].copy() for each in columns)
-    found = prediction, review, reason, distance, witness
+    probability, odds, radius = (each[:, 0].copy() for each in columns)
+    found = rule.predictions(records)[:, 0].copy(), review, reason, distance, witness
     decisions = Decisions(*found, probability, odds, views, radius, unfamiliarity)
     return Decided(block.samples, records, decisions, calibration.baseline)
 
