@@ -2,6 +2,7 @@
 
 # ruff: noqa: F403, F405  (the names in __all__ are imported on first use)
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,9 @@ from classguard.errors import InputError
 
 if TYPE_CHECKING:
     from classguard.api import *
+
+# onnxruntime reports to Microsoft unless this is set before it starts.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "Guard",
