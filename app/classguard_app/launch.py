@@ -11,6 +11,7 @@ import click
 
 from classguard.allocator import keep_freed_memory
 from classguard_app.downloads import relay_progress
+from classguard_app.preloading import preload
 
 NO_DISPLAY = "There is no display; run 'classguard demo' or 'classguard protect' instead."
 
@@ -31,6 +32,8 @@ def main(run: Path | None, demo: bool) -> None:
     keep_freed_memory()
     gc.disable()  # collecting during the imports would take a fifth of the launch time
     import torch  # noqa: F401  (before Qt, whose libraries can clash with torch's)
+
+    preload()
 
     try:
         from PySide6.QtGui import QIcon

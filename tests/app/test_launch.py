@@ -38,3 +38,13 @@ def test_a_library_that_cannot_be_loaded_is_named(tmp_path):
     sentence = refusal(QT_QPA_PLATFORM="xcb", LD_LIBRARY_PATH=str(tmp_path))
     assert "libxcb-cursor.so.0" in sentence
     assert "docs/install.md" in sentence
+
+
+def test_onnx_is_ready_before_the_window_and_its_telemetry_is_off():
+    code = (
+        "import os, sys; from classguard_app import launch; launch.preload(); "
+        "print(os.environ['ORT_DISABLE_TELEMETRY'], {'ml_dtypes', 'onnxruntime'} <= {*sys.modules})"
+    )
+    environment = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert said.split() == ["1", "True"]

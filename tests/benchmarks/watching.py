@@ -10,11 +10,13 @@ from PySide6.QtCore import QEventLoop, QTimer
 from PySide6.QtWidgets import QApplication
 
 from classguard_app.interpreter import share_the_interpreter
+from classguard_app.preloading import preload
 from classguard_app.window import Window
 
 
 def open_window(width, height):
     os.environ["XDG_DATA_HOME"] = tempfile.mkdtemp()
+    preload()
     application = QApplication.instance() or QApplication([])
     window = Window()
     window.resize(width, height)
