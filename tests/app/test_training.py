@@ -33,7 +33,9 @@ def test_train_watch_and_compare_on_unseen_images(user, recipe):
     np.testing.assert_allclose(drawn[1][1], 100 * robust)
     assert page.plots.losses.line.getData()[1] == pytest.approx(training.trained.losses)
     user.wait(page.compare.isEnabled)
-    assert re.match(r"Two runs take about [\d:]+ on 20 images", page.comparing.text())
+    assert re.match(
+        r"Two runs take about \d+ (second|minute)s? on 20 images", page.comparing.text()
+    )
     user.qtbot.mouseClick(page.compare, LEFT)
     user.wait(lambda: training.gain)
     before, after = user.session.side_by_side

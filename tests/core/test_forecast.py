@@ -30,6 +30,25 @@ def test_the_first_batch_of_a_size_does_not_set_the_estimate(count, monkeypatch)
     assert sum(batches) <= count + 1
 
 
+def test_one_pause_of_the_machine_does_not_set_the_estimate(monkeypatch):
+    def differentiate(images, *rest):
+        spent.append(next(seconds))
+        return own(images, *rest)
+
+    seconds, spent = iter([0.05, 0.1, 0.002]), []  # cold, paused, and as usual
+    classifier = Classifier(toys.linear(), toys.images(2))
+    targets, own = classifier.mask([0]).expand(32, -1), classifier.differentiate
+    monkeypatch.setattr(classifier, "differentiate", differentiate)
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
+    measured = forecast.measure(classifier, "linf", toys.images(32), targets)
+    assert measured.seconds == pytest.approx(0.002 / 16)
+
+
+def test_an_estimate_is_in_words():
+    said = map(forecast.rough_time, [0, 22.4, 100, 1800, 11_000, 1e6])
+    assert ", ".join(said) == "1 second, 22 seconds, 100 seconds, 30 minutes, 3 hours, 12 days"
+
+
 @pytest.mark.parametrize(("total", "batch"), [(10_000, 256), (40, 40)])
 def test_a_gpu_is_timed_warm_on_the_runs_batch_and_until_it_has_finished(total, batch, monkeypatch):
     """Its calls return at once, and the clock moves only when a result is fetched."""

@@ -5,7 +5,6 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
 import torch
@@ -17,6 +16,7 @@ from classguard.attacks.effort import attack_gradients
 from classguard.attacks.norms import NORMS
 from classguard.attacks.settings import Attack
 from classguard.epsilons import NormName
+from classguard.errors import counted
 from classguard.models.classifier import Classifier
 from classguard.models.margins import hard_margin
 from classguard.models.settings import Guidance
@@ -28,6 +28,8 @@ FORWARD = 0.4  # a forward pass, in gradients
 GRADIENTS = {"none": 0.0, "nearest": 8.0, "published": 31.0, "thorough": 160.0}  # per search
 MASKED = {"straight-through": 80.0, "approximate": 80.0, "outputs": 2500 * FORWARD}  # per search
 GPU_BATCHES = 2  # timed, of which the faster counts
+QUICK = 0.2  # seconds: a batch so short that one pause of the machine would distort its time
+UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 COST_GRADIENTS = 15
 ROW_BYTES = 80
 
@@ -44,8 +46,10 @@ class Forecast:
         return f"about {rough_time(self.seconds)} and {decimal(self.size)}{proofs}"
 
 
-def rough_time(seconds: float) -> timedelta:
-    return timedelta(seconds=max(1, round(float(f"{min(seconds, 1e11):.2g}"))))
+def rough_time(seconds: float) -> str:
+    """Such as "22 seconds" or "3 hours": in the largest unit of which there are two."""
+    unit = next((name for name, size in UNITS.items() if seconds >= 2 * size), "second")
+    return counted(max(1, round(float(f"{min(seconds, 1e11) / UNITS[unit]:.2g}"))), unit)
 
 
 @dataclass(frozen=True)
@@ -105,6 +109,7 @@ def _timed_warm(
     The first batch of each size is slow, since kernels are chosen and memory is reserved. A CPU
     takes the rows in two halves, so that the second is warm at no extra cost. A GPU is timed on
     the run's own batch, because it takes almost as long on a few images as on many.
+    A quick batch is timed once more.
     """
 
     def timed(rows: Tensor) -> tuple[float, NDArray[np.float32]]:
@@ -117,7 +122,10 @@ def _timed_warm(
     else:
         batches = (torch.arange(max(count, gpu_batch)),) * GPU_BATCHES
     times, parts = zip(*map(timed, batches), strict=True)
-    return min(times), np.concatenate(parts)[:count]
+    seconds = min(times)
+    if seconds * len(batches[-1]) < QUICK:
+        seconds = min(seconds, timed(batches[-1])[0])
+    return seconds, np.concatenate(parts)[:count]
 
 
 def forecast(
