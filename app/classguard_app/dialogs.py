@@ -84,10 +84,10 @@ def ask_file(parent: QWidget, title: str, kinds: str = "") -> str | None:
     return QFileDialog.getOpenFileName(parent, title, filter=kinds)[0] or None
 
 
-def ask_new_file(parent: QWidget, title: str, name: str, suffix: str = "") -> Path | None:
-    """A missing `suffix` is added. If the new name exists, the user is asked again."""
+def ask_new_file(parent: QWidget, title: str, name: str, *suffixes: str) -> Path | None:
+    """A name with none of `suffixes` gets the first. If that exists, the user is asked again."""
     chosen, _ = QFileDialog.getSaveFileName(parent, title.rstrip("…"), name)
-    if not chosen or chosen.lower().endswith(suffix):
+    if not chosen or chosen.lower().endswith(suffixes or ""):
         return Path(chosen) if chosen else None
-    path = Path(chosen + suffix)
-    return ask_new_file(parent, title, str(path), suffix) if path.exists() else path
+    path = Path(chosen + suffixes[0])
+    return ask_new_file(parent, title, str(path), *suffixes) if path.exists() else path

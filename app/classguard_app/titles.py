@@ -50,6 +50,13 @@ TITLES = {
     "rate": "Learning rate",
     "micro_batch": "Images per pass",
     "augment": "Augmentation",
+    "miss": "Miss at most",
+    "review": "Review at most",
+    "under": "Cover these too",
+    "attacker": "Any attack within",
+    "volume": "Images a day",
+    "prevalence": "Protected share",
+    "present": "Threshold today",
 }
 WORDS = {
     **{str(name): symbol for name, symbol in NORM_SYMBOLS.items()},
@@ -87,12 +94,13 @@ WORDS = {
     "true": "Yes",
     "false": "No",
 }
-ANY_CHANGE = "Any change of class"
+ANY_CHANGE, CHEAPEST = "Any change of class", "The cheapest rule"
 COMMANDS = {  # what stands for each of the command line's
     "'classguard certify'": "`sigma`",
     "'classguard reject'": f"“{ANY_CHANGE}”",
     "'classguard train'": "the Train page",
     "'classguard resume'": "Resume",
+    "`rule='best'`": f"“{CHEAPEST}”",
 }
 
 

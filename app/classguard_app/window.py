@@ -182,6 +182,7 @@ class Window(KeyboardWindow):
         self.session.filed.connect(self._update_commands)
         self.tour.wants_step.connect(self.pages.go_to)
         self.tour.ended.connect(self.memory.end_tour)
+        self.banner.shown.connect(self.tour.give_way)
         self.session.failed.connect(self._show_error)
         self.session.message.connect(self.log.add)
         self.runner.logged.connect(self.log.add)
@@ -248,7 +249,7 @@ class Window(KeyboardWindow):
         self.pages.unlock(self.decide)
         self.pages.switch_to(self.results)
         if info.settings.data != DEMO_SETTINGS.data:
-            self.tour.hide()
+            self.tour.say("")
         elif self._tour_is_due:
             self._tour_is_due = False
             self.tour.go_to(0)
@@ -258,7 +259,7 @@ class Window(KeyboardWindow):
         self.pages.switch_to(self.welcome)
         for page in (self.results, self.decide):
             self.pages.unlock(page, False)
-        self.tour.hide()
+        self.tour.say("")
         self._update_commands()
 
     def _update_commands(self) -> None:

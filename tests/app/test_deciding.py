@@ -260,3 +260,11 @@ def test_adding_a_reports_suffix_overwrites_nothing_unasked(user, stored):
     assert earlier.read_text() == "earlier"
     assert offered == ["report.html", str(earlier)]
     assert (user.folder / "other.html").exists()
+
+
+def test_a_report_that_is_named_as_a_pdf_is_one(user, stored):
+    open_run(user, stored)
+    answer_with(user, save=(path := user.folder / "report.PDF"))
+    open_report(user).accept()
+    user.wait(lambda: user.window.status.message.text().startswith("Wrote"))
+    assert path.read_bytes().startswith(b"%PDF")

@@ -31,6 +31,12 @@ def test_a_setting_is_named_by_its_field():
     )
 
 
+def test_a_goal_is_named_as_decide_names_it():
+    assert with_fields("See `attacker` and `under`; `rule='best'` chooses.") == (
+        "See “Any attack within” and “Cover these too”; “The cheapest rule” chooses."
+    )
+
+
 def test_no_tip_names_a_keyword(user):
     owners = [*user.window.findChildren(QWidget), *user.window.findChildren(QAction)]
     assert [each.toolTip() for each in owners if re.search(FLAG, each.toolTip())] == []

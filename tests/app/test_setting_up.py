@@ -344,3 +344,14 @@ def test_labels_that_match_no_class_are_matched_by_keyboard(user):
     user.run()
     records = user.session.current.records
     assert records.label.tolist() == labels[records.index].tolist()
+
+
+def test_the_check_does_not_say_ready_while_the_run_loads(user):
+    user.set_up()
+    settle(user)
+    status = user.window.check.status
+    before = status.text()
+    user.press(user.commands.run)
+    assert status.text().startswith("Running")
+    user.press(user.commands.stop)
+    user.wait(lambda: status.text() == before)

@@ -128,6 +128,20 @@ def test_notices_leave_half_of_results_to_the_images_and_the_table_whole(user):
     assert table.horizontalHeader().length() <= table.viewport().width()
 
 
+def test_the_tour_gives_way_to_an_error_and_returns(user):
+    window = user.window
+    open_stored(user, "run")
+    window.tour.go_to(0)
+    user.session.failed.emit(InputError("No."))
+    assert (window.banner.isVisible(), window.tour.isVisible()) == (True, False)
+    window.banner.hide()
+    assert window.tour.isVisible()
+    open_stored(user, "other")  # which is not the demo, and so ends the tour
+    user.session.failed.emit(InputError("No."))
+    window.banner.hide()
+    assert not window.tour.isVisible()
+
+
 def test_two_ticked_runs_get_a_verdict_that_follows_the_goal(user):
     open_stored(user, "right", images=400)
     open_stored(user, "wrong", seed=1, images=400)

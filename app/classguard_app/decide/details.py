@@ -7,6 +7,7 @@ from PySide6.QtGui import QFont, QKeyEvent
 from PySide6.QtWidgets import QTabBar, QWidget
 
 from classguard.reports.advice import Advice
+from classguard.reports.documents.conclusion import CHOICE
 from classguard.reports.prices import LABELS
 from classguard.reports.slices import Slices
 from classguard_app.decide.price_chart import PriceChart
@@ -66,14 +67,14 @@ class Details(QWidget):
         self.rules, self.slices = WholeTable(TITLES[RULES]), WholeTable(TITLES[SLICES])
         self.by = chooser("Column", "A further column of the list of images.")
         self.notes, self.slice_notes = (label(scale=SMALL, muted=True) for _ in range(2))
-        self.left_out = label()
+        self.left_out, self.trial = label(), label(CHOICE, scale=SMALL, muted=True)
         self.promise, self._hint = label(), label(HINT, scale=SMALL, muted=True, wrap=False)
         self._hint.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self._parts = [QWidget() for _ in TITLES]
         by = row(self.by, (label("Worst first, with 95% intervals", muted=True, wrap=False), 1))
         contents: tuple[tuple[Part, ...], ...] = (
             ((self.chart, 100), self.prices, self.notes),
-            (self.rules, self.left_out),
+            (self.rules, self.trial, self.left_out),
             (by, self.slices, self.slice_notes),
             (self.promise,),
         )
@@ -105,6 +106,7 @@ class Details(QWidget):
             self.prices.embolden(advice.recommended_rows)
             self.notes.setText(with_fields("\n".join(advice.price_notes)))
         self.rules.present(advice.headings, advice.rows, 1)
+        self.trial.setVisible(bool(advice.trials))
         self.left_out.setText(with_fields("\n".join(advice.left_out)))
         self.promise.setText(with_fields("\n\n".join(advice.meaning[not advice.affordable :])))
         self.by.clear()

@@ -20,11 +20,12 @@ from classguard.protection.goals import Goal
 from classguard.reports.alternatives import USUAL_MISSES, USUAL_REVIEW
 from classguard.runs.info import RunInfo
 from classguard_app.open_run import OpenRun
+from classguard_app.titles import CHEAPEST, TITLES
 from classguard_app.widgets.layouts import column, row
 from classguard_app.widgets.text import Label, label, named
 from classguard_app.widgets.theme import GAP, HEADING, PAD, SMALL, TIGHT
 
-GOALS = {"miss": "Miss at most", "review": "Review at most", "level": "The slider’s level"}
+GOALS = {"miss": TITLES["miss"], "review": TITLES["review"], "level": "The slider’s level"}
 USUAL = {"miss": USUAL_MISSES[0], "review": USUAL_REVIEW}
 TYPED = Qt.ItemDataRole.UserRole
 STATES = Qt.CheckState.Unchecked, Qt.CheckState.Checked
@@ -79,7 +80,7 @@ class GoalForm(QWidget):
             "Add camera changes or attacks in Set up, to cover them here.", scale=SMALL, muted=True
         )
         meaning = Goal.model_fields["attacker"].description or ""
-        self.attacked = named(QCheckBox("Any attack within"), "Any attack", meaning)
+        self.attacked = named(QCheckBox(TITLES["attacker"]), "Any attack", meaning)
         self.attacker = named(QLineEdit(), "The attacker’s ε", "Such as 4/255.")
         self.attacker.setFixedWidth(NUMBER_WIDTH)
         self._lay_out()
@@ -108,11 +109,11 @@ class GoalForm(QWidget):
         column(
             *(heading("Your goal"), row((self.kind, 1), self.share)),
             *(line("Confidence", self.confidence), self.rule),
-            *(heading("Cover these too"), self.under, self.no_conditions),
+            *(heading(TITLES["under"]), self.under, self.no_conditions),
             attacker,
-            *(heading("In production"), line("Images a day", self.volume)),
-            line("Protected share", self.prevalence),
-            line("Threshold today", self.present),
+            *(heading("In production"), line(TITLES["volume"], self.volume)),
+            line(TITLES["prevalence"], self.prevalence),
+            line(TITLES["present"], self.present),
             (QWidget(), 1),
             on=self,
             spacing=GAP,
@@ -129,7 +130,7 @@ class GoalForm(QWidget):
             if before and before.protected != info.protected:
                 self.prevalence.setValue(0)
             self.rule.clear()
-            self.rule.addItem("The cheapest rule", {"rule": "best"})
+            self.rule.addItem(CHEAPEST, {"rule": "best"})
             for each in info.rules:
                 self.rule.addItem(str(each), {"rule": each.name, "sigma": each.sigma or None})
             if info.rule.name == "strict":

@@ -31,6 +31,7 @@ KINDS = {
     ".csv": "The table as CSV",
     "": "A folder of figures, as SVG and PNG",
 }
+ALIKE = ".html", ".pdf"  # they hold the same, so the name that is typed may choose between them
 PARTS = {"pictures": "Pictures of your images", "names": "File names", "notes": "Your notes"}
 SLICES = "The worst of them are named, so leave it off for a column such as the patient."
 
@@ -69,11 +70,11 @@ class ReportDialog(QDialog):
         self.save, cancel = Button("Save…", look="primary"), Button("Cancel")
         self.save.setDefault(True)
         column(
-            label(f"Of {', '.join(run.title for run in runs)}, for the goal in Decide"),
+            label(f"A report on {', '.join(run.title for run in runs)}, for the goal in Decide."),
             self.kind,
             *self.parts.values(),
             self.slices,
-            card(self.contents, title="What will leave this machine"),
+            card(self.contents, title="What its readers will see"),
             row((QWidget(), 1), cancel, self.save),
             on=self,
             spacing=GAP,
@@ -117,9 +118,11 @@ class ReportDialog(QDialog):
 
     def _write(self) -> None:
         report, suffix = self.report, self.kind.currentData()
-        parent = self.parentWidget() or self
+        parent, alike = self.parentWidget() or self, ALIKE * (suffix in ALIKE)
         if report is not None and (
-            path := dialogs.ask_new_file(parent, "Save the report", f"report{suffix}", suffix)
+            path := dialogs.ask_new_file(
+                parent, "Save the report", f"report{suffix}", suffix, *alike
+            )
         ):
             for run in self._runs:
                 refuse_to_replace(path, run.info.settings)

@@ -29,6 +29,7 @@ LABEL_HEADINGS = "Label", "Class", "Images", "Right"  # short, to fit beside the
 MAPPED = 1  # the column that can be edited
 TALLEST = 180  # pixels of a table, before it scrolls
 UNTICKED = "Now tick what must not be missed."
+BUSY = "Running. Queue adds another run."
 
 
 class ClassEditor(QStyledItemDelegate):
@@ -117,6 +118,11 @@ class CheckPage(QWidget):
         self.crop.present(overview)
         self._details.show()
         self._details.setEnabled(True)
+
+    def show_busy(self, busy: bool) -> None:
+        """A run that is still loading must not leave "Ready to run" standing."""
+        if self._overview is not None and self.status.text() in (self._overview.headline, BUSY):
+            self.status.setText(BUSY if busy else self._overview.headline)
 
     def _list_readings(self, overview: Overview) -> None:
         """After a reading is chosen, the others stay listed so that the choice can be undone."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from PySide6.QtCore import QAbstractListModel, QModelIndex, QPersistentModelIndex, QSize, Qt, Signal
-from PySide6.QtGui import QKeyEvent, QPixmap
+from PySide6.QtGui import QIcon, QKeyEvent, QPixmap
 from PySide6.QtWidgets import QLineEdit, QListView, QWidget
 
 from classguard.data.classes import Classes
@@ -55,7 +55,9 @@ class ClassListModel(QAbstractListModel):
         if picture is None:
             return self._blank
         smooth = Qt.TransformationMode.SmoothTransformation
-        return QPixmap.fromImage(picture.scaled(ICON, ICON, mode=smooth))
+        icon = QIcon(small := QPixmap.fromImage(picture.scaled(ICON, ICON, mode=smooth)))
+        icon.addPixmap(small, QIcon.Mode.Selected)  # or Qt would tint it
+        return icon
 
 
 class CheckList(QListView):

@@ -54,6 +54,7 @@ class SetupPage(QWidget):
         check.load.clicked.connect(panel.sources_edited)
         check.findings.remedied.connect(self._remedy)
         check.findings.wants_doctor.connect(commands.doctor.trigger)
+        runner.changed.connect(lambda: check.show_busy(runner.busy))
         preview.loaded.connect(self._await_check)
         preview.restored.connect(self._await_check)
         preview.checked.connect(self._show_check)

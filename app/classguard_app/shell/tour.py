@@ -43,6 +43,10 @@ class Tour(Notice):
         self.next.clicked.connect(lambda: self.go_to(self._place + 1))
         self.dismiss.clicked.connect(lambda: self.go_to(len(STOPS)))
 
+    def give_way(self, to_error: bool) -> None:
+        """One notice at a time above the page leaves the images their room."""
+        self.setVisible(bool(self.message.text()) and not to_error)
+
     def go_to(self, place: int) -> None:
         self._place = place
         if place == len(STOPS):
