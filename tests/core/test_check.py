@@ -47,8 +47,11 @@ def test_a_forgotten_normalisation_stops_the_run_and_names_the_right_one():
 
 
 @pytest.mark.parametrize(("mistakes", "tried"), [(7, False), (8, True)])
-def test_other_readings_are_tried_only_if_a_sign_test_could_prefer_one(mistakes, tried):
+def test_other_readings_are_tried_only_if_a_sign_test_could_prefer_one(
+    mistakes, tried, monkeypatch
+):
     """Seven wins and no loss have a chance of 1/128, which is over 0.5%, and eight of 1/256."""
+    monkeypatch.setattr("classguard.runs.preflight.forecast.QUICK", 0)  # it times no batch again
     labels, model, given = RIGHT[:30].clone(), toys.linear(), []
     labels[:mistakes] = (labels[:mistakes] + 1) % 4
     model.register_forward_pre_hook(lambda _, inputs: given.append(inputs[0].flatten(1)))
