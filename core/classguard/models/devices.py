@@ -13,6 +13,7 @@ from classguard.models import tf32
 from classguard.models.device_choice import choose_device
 
 CPU_BATCH_BYTES = 224 << 20  # larger batches are no faster, and make results and Stop slower
+BYTES_PER_THREAD = 32 << 20  # with few threads, a larger one only overflows the cache
 LARGEST_BATCH = {"cpu": 128, "mps": 512, "cuda": 1024}
 
 
@@ -63,17 +64,27 @@ def in_batches(
         try:
             batches = zip(*(tensor.split(size) for tensor in tensors), strict=True)
             parts = zip(*(function(*batch) for batch in batches), strict=True)
-            return [torch.cat(each) for each in parts], size
+            return [torch.cat(each) if len(each) > 1 else each[0] for each in parts], size
         except Exception as error:
             size = halved(min(size, len(tensors[0])), error, tensors[0].device)
+
+
+def usual_batch(wanted: int, device: torch.device) -> int:
+    """At most `wanted`, and on a CPU one of a few sizes: 1 to 8, 12, 16, 24, 32 and so on.
+
+    oneDNN compiles its kernels for each new size, and keeps them for only a few dozen.
+    """
+    spare = wanted.bit_length() - 2 if wanted > 8 and device.type == "cpu" else 0
+    return wanted >> spare << spare
 
 
 def fitting_batch(per_image: int, device: torch.device) -> int:
     """A batch size for images that each take so many bytes."""
     kind, budget = device.type, free_memory(device) // 4
     if kind == "cpu":
-        budget = min(budget, max(CPU_BATCH_BYTES, 4 * per_image))
-    return max(1, min(LARGEST_BATCH[kind], budget // per_image))
+        cached = max(BYTES_PER_THREAD * max(2, torch.get_num_threads()), 8 * per_image)
+        budget = min(budget, max(min(cached, CPU_BATCH_BYTES), 4 * per_image))
+    return usual_batch(max(1, min(LARGEST_BATCH[kind], budget // per_image)), device)
 
 
 def bytes_per_image(run_gradient: Callable[[Tensor], object], probe: Tensor) -> int:

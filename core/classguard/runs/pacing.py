@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any
 
 from classguard.models.classifier import Classifier
+from classguard.models.devices import usual_batch
 from classguard.runs.blocks import Block, Evaluated
 from classguard.runs.settings import RunSettings
 from classguard.runs.setup.loaded import Setup
@@ -118,7 +119,8 @@ class Pace:
         # And searching a full block would delay the first few that are concluded.
         starting = self._slow_to_conclude and self.concluding.lanes < 3 and recent.seconds
         if self._recording and not (untried or starting):
-            return round(min(largest, self._size(self.beginning, rows)))
+            size = round(min(largest, self._size(self.beginning, rows)))
+            return size if size == largest else usual_batch(size, self._classifier.device)
         size = max(self._first, 2 * self.beginning.handed_on * self._recording)
         return round(min(largest, max(size, self._quick(size) / rows)))
 

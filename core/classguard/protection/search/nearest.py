@@ -48,6 +48,10 @@ class NearestSearch:
     def _batch(self) -> int:
         return min(self.width, self._classifier.batch_size)
 
+    def _usual(self, count: int) -> int:
+        full = count == self._classifier.batch_size
+        return count if full else devices.usual_batch(count, self._classifier.device)
+
     def submit(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Candidates]:
         """Queue images that are predicted outside their targets. `step` fills the result in."""
         result = Candidates.pending(images, targets)
@@ -107,7 +111,7 @@ class NearestSearch:
         """
         if (state := self._state) is None or self._schedule is None or not self._owners:
             return 0
-        if count := min(self._active, self._batch):
+        if count := self._usual(min(self._active, self._batch)):
             rows = state.status.argsort(stable=True)[:count]
             old = self._table.index_select(0, rows)
             before = state.from_table(old)
@@ -127,7 +131,7 @@ class NearestSearch:
         waiting = np.flatnonzero((status == DOUBTFUL) | (status == FINAL))
         active = min(int((status == ACTIVE).sum()), self.width)
         if len(waiting) and CONFIG.active_per_waiting * len(waiting) >= active:
-            rows = torch.tensor(waiting, device=self._table.device)
+            rows = torch.tensor(waiting[: self._usual(len(waiting))], device=self._table.device)
             verified = verify(self._classifier, state.from_table(self._table[rows]), self._norm)
             self._table.index_copy_(0, rows, verified.table())
 
