@@ -196,6 +196,7 @@ class Window(KeyboardWindow):
         self.train.wants_setup.connect(partial(self.pages.switch_to, self.setup))
         self.panel.edited.connect(self._update_commands)
         self.pages.currentChanged.connect(self._update_commands)
+        self.top.decide.clicked.connect(lambda: self.pages.switch_to(self.decide))
         self.decide.wants_review.connect(self.review.begin)
         self.decide.wants_review.connect(partial(self.pages.switch_to, self.review))
         self.decide.wants_training.connect(self.train.propose)
@@ -276,4 +277,4 @@ class Window(KeyboardWindow):
             notice.move_to(host)
         self.outdated.say(OUTDATED * outdated)
         self.comparison.offer(shows_run)
-        self.top.invite(page is self.setup, runner.busy)
+        self.top.invite(page is self.setup, page is self.results, runner.busy)

@@ -57,6 +57,15 @@ def test_keys_reach_every_step_that_has_something_to_show(user):
         assert window.pages.currentIndex() == window.pages.bar.currentIndex() == place
 
 
+def test_the_primary_action_of_results_leads_to_decide(user):
+    open_stored(user, "a")
+    window = user.window
+    assert window.top.decide.isVisible()
+    window.top.decide.click()
+    assert window.decide.isVisible()
+    assert not window.top.decide.isVisible()
+
+
 def test_the_keys_for_an_image_do_nothing_while_it_is_out_of_sight(user):
     open_stored(user, "a")
     user.session.focus_on(group=Group.ALL)

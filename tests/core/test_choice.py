@@ -18,9 +18,11 @@ import classguard
 import toys
 from classguard import Guard, InputError
 from classguard.cli.main import classguard as command
+from classguard.protection.calibration import Scores
 from classguard.protection.choice import cheapest
 from classguard.protection.goals import Goal
 from classguard.reports.advice import Advice, advise
+from classguard.reports.slices import slices
 from classguard.runs.calibrating import Calibrator, calibrate
 
 MODEL = toys.linear(2)
@@ -267,6 +269,18 @@ def test_slices_come_worst_first_in_every_output(tmp_path):
     assert "north" not in repr(classguard.report(result, by="site", names=False, gallery=0))
     with pytest.raises(InputError, match="did you mean"):
         result.slices("sites")
+
+
+def test_one_miss_of_one_is_not_the_worst_slice(run):
+    info, records = simulated(run, 600, np.random.default_rng(0), (0, 0, 9))
+    rule = info.build_rule("threshold")
+    scores = np.where(records.label == 0, Scores.of(records, rule).miss_score[:, 0], np.nan)
+    site = dict.fromkeys(records.index.tolist(), "large")
+    site[int(records.index[np.nanargmax(scores)])] = "single"
+    large, single = slices(
+        {"site": site}, "site", records, rule, np.nanquantile(scores, 0.8)
+    ).slices
+    assert (large.value, single.missed.value) == ("large", 1)
 
 
 def test_a_load_out_of_reach_names_one_that_every_row_can_meet(run):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QWidget
 
@@ -40,6 +41,7 @@ class Inspector(QFrame):
         self._origin, self._source, self._distance = "", ("", ""), 0.0
         self._said: tuple[Key | None, str] = None, ""
         self.decision, self.origin = label(bold=True, wrap=False), label(muted=True, wrap=False)
+        self.origin.elide = Qt.TextElideMode.ElideMiddle  # a file's name ends its path
         self.bracket = label(wrap=False)
         self.witness, self.votes = WitnessView(), VotesView(session)
         self.file, self.fitted, self._files = FilePane(), ImagePane(caption_lines=1), QWidget()

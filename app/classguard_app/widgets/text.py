@@ -18,6 +18,7 @@ class Label(QLabel):
     """Without word wrap, text that does not fit is elided, and shown in full on hover."""
 
     role = "text"  # a colour of the theme
+    elide = Qt.TextElideMode.ElideRight
 
     def fit_to(self, text: str) -> None:
         self.setFixedWidth(self.fontMetrics().horizontalAdvance(text) + 1)  # which is rounded
@@ -29,10 +30,7 @@ class Label(QLabel):
             flags |= Qt.TextFlag.TextWordWrap.value
         else:
             shorten = self.fontMetrics().elidedText
-            text = "\n".join(
-                shorten(line, Qt.TextElideMode.ElideRight, area.width())
-                for line in text.split("\n")
-            )
+            text = "\n".join(shorten(line, self.elide, area.width()) for line in text.split("\n"))
             self.setToolTip("" if text == self.text() else tip(*self.text().split("\n")))
         with QPainter(self) as painter:
             painter.setPen(colour(self.role if self.isEnabled() else "faint"))

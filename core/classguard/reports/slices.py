@@ -126,5 +126,6 @@ def slices(
 
 
 def _badness(each: Slice) -> tuple[float, ...]:
-    missed, load = each.missed, each.load.low if each.load else 0  # one image of one is no load
-    return (missed.value, missed.value and missed.low, load) if missed else (0, 0, load)
+    """By the intervals' lower ends, so that one miss of one does not come before 20 of 100."""
+    missed, load = each.missed, each.load.low if each.load else 0
+    return (missed.value and missed.low, missed.value, load) if missed else (0, 0, load)
