@@ -123,6 +123,13 @@ def test_at_a_gpus_pace_the_search_reads_every_fourth_step_and_finds_the_same(
     assert np.mean(found.steps == expected.steps) > 0.9
 
 
+def test_a_cpu_takes_few_sizes_of_batch_and_at_least_two_thirds_of_what_is_wanted():
+    sizes = {wanted: devices.usual_batch(wanted, torch.device("cpu")) for wanted in range(1, 129)}
+    assert set(sizes.values()) == {*range(1, 9), 12, 16, 24, 32, 48, 64, 96, 128}
+    assert all(2 * wanted / 3 < size <= wanted for wanted, size in sizes.items())
+    assert devices.usual_batch(95, torch.device("cuda")) == 95
+
+
 class Launches(TorchDispatchMode):
     """Counts the operators that a GPU would have to launch. A view is none."""
 
@@ -141,7 +148,7 @@ def test_at_a_gpus_pace_a_step_launches_few_operators_beside_the_models(
     monkeypatch.setattr(devices, "steps_unwatched", lambda _device: 4)
     x = toys.images(20)
     classifier = Classifier(layered(), x[:2], None, precision)
-    x = x[classifier.logits(x).argmax(1) != 0]
+    x = x[classifier.logits(x).argmax(1) != 0][:8]
     search = NearestSearch(classifier, NORMS["linf"], SIZES)
     finish(search.submit(x, classifier.logits(x), classifier.mask([0]).expand(len(x), -1)))
     with Launches() as model:
