@@ -130,6 +130,17 @@ def test_a_cpu_takes_few_sizes_of_batch_and_at_least_two_thirds_of_what_is_wante
     assert devices.usual_batch(95, torch.device("cuda")) == 95
 
 
+def test_logits_are_kept_when_a_model_reuses_its_output():
+    class Reusing(torch.nn.Module):
+        def forward(self, x):
+            return buffer[: len(x)].copy_(linear(x))
+
+    buffer, linear, x = torch.zeros(8, 4), toys.linear().requires_grad_(False), toys.images(8)
+    classifier = Classifier(Reusing(), x[:2], batch_size=8)
+    first, _ = classifier.logits(x[:4]), classifier.logits(x[4:])
+    torch.testing.assert_close(first, linear(x[:4]))
+
+
 class Launches(TorchDispatchMode):
     """Counts the operators that a GPU would have to launch. A view is none."""
 

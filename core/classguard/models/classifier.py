@@ -194,7 +194,7 @@ class Classifier:
         given = self.denoised(images).contiguous(memory_format=self._layout)
         try:
             with torch.no_grad(), full_precision(self.device):
-                return self.head(self.model(given))
+                return self.head(self.model(given)).clone()  # a model may reuse its output
         except Exception as error:  # code that calls `view` refuses channels-last
             if self._layout == torch.contiguous_format or is_out_of_memory(error):
                 raise
