@@ -69,13 +69,14 @@ def in_batches(
             size = halved(min(size, len(tensors[0])), error, tensors[0].device)
 
 
-def usual_batch(wanted: int, device: torch.device) -> int:
+def usual_batch(wanted: int, device: torch.device, full: int | None = None) -> int:
     """At most `wanted`, and on a CPU one of a few sizes: 1 to 8, 12, 16, 24, 32 and so on.
 
-    oneDNN compiles its kernels for each new size, and keeps them for only a few dozen.
+    oneDNN compiles its kernels for each new size, and keeps them for only a few dozen. A `full`
+    batch stays whole, since its size recurs anyway.
     """
     spare = wanted.bit_length() - 2 if wanted > 8 and device.type == "cpu" else 0
-    return wanted >> spare << spare
+    return wanted if wanted == full else wanted >> spare << spare
 
 
 def fitting_batch(per_image: int, device: torch.device) -> int:

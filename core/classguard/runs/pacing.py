@@ -120,7 +120,7 @@ class Pace:
         starting = self._slow_to_conclude and self.concluding.lanes < 3 and recent.seconds
         if self._recording and not (untried or starting):
             size = round(min(largest, self._size(self.beginning, rows)))
-            return size if size == largest else usual_batch(size, self._classifier.device)
+            return usual_batch(size, self._classifier.device, largest)
         size = max(self._first, 2 * self.beginning.handed_on * self._recording)
         return round(min(largest, max(size, self._quick(size) / rows)))
 

@@ -47,7 +47,6 @@ def choose_guidance(classifier: Classifier, images: Tensor) -> Guidance:
 
 
 def own_gradient_error(classifier: Classifier, images: Tensor) -> GradientError:
-
     return gradient_error(classifier.for_samples().logits, classifier.exact().differentiate, images)
 
 

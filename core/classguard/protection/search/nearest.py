@@ -49,8 +49,7 @@ class NearestSearch:
         return min(self.width, self._classifier.batch_size)
 
     def _usual(self, count: int) -> int:
-        full = count == self._classifier.batch_size
-        return count if full else devices.usual_batch(count, self._classifier.device)
+        return devices.usual_batch(count, self._classifier.device, self._classifier.batch_size)
 
     def submit(self, images: Tensor, logits: Tensor, targets: Tensor) -> Steps[Candidates]:
         """Queue images that are predicted outside their targets. `step` fills the result in."""
